@@ -1,0 +1,92 @@
+"""One-line cases for operators: `check("sum", [values(2, 3)], axis=1)`."""
+
+import mxnet as mx
+import numpy as np
+from oracle import Raised, agree, assert_same, both_refuse, outcome
+
+
+def values(*shape, dtype="float32", low=-2.0, high=2.0, seed=0):
+    """Uniform numbers that depend only on the arguments."""
+    return np.random.RandomState([seed, *shape]).uniform(low, high, shape).astype(dtype)
+
+
+def _wrapper(namespace, name):
+    if name.startswith("_contrib_"):
+        return getattr(namespace.contrib, name.removeprefix("_contrib_"))
+    return getattr(namespace._internal if name.startswith("_") else namespace.op, name)
+
+
+def _array(value):
+    return mx.nd.array(value, dtype=value.dtype)
+
+
+def _as_list(result):
+    return list(result) if isinstance(result, list | tuple) else [result]
+
+
+def call(name, inputs, params, training=False):
+    """The imperative outputs, and the inputs afterwards."""
+    arrays = [_array(value) for value in inputs]
+    with mx.autograd.train_mode() if training else mx.autograd.predict_mode():
+        return {"outputs": _as_list(_wrapper(mx.nd, name)(*arrays, **params)), "inputs": arrays}
+
+
+def _describe(name, inputs, params):
+    variables = [mx.sym.var(f"in{i}") for i in range(len(inputs))]
+    symbol = _wrapper(mx.sym, name)(*variables, name="op", **params)
+    shapes = {f"in{i}": value.shape for i, value in enumerate(inputs)}
+    dtypes = {f"in{i}": value.dtype for i, value in enumerate(inputs)}
+    return {
+        "names": [symbol.list_arguments(), symbol.list_auxiliary_states(), symbol.list_outputs()],
+        "shapes": symbol.infer_shape(**shapes),
+        "dtypes": symbol.infer_type(**dtypes),
+    }
+
+
+def _in_a_plan(name, inputs, params, training):
+    """Runs the operator inside a graph that hands it channels-last views and keeps its outputs."""
+    operands, stored = [], {}
+    for i, value in enumerate(inputs):
+        variable = mx.sym.var(f"in{i}")
+        if value.ndim >= 2:
+            axes = [0, *range(2, value.ndim), 1] if value.ndim > 2 else [1, 0]
+            variable = mx.sym.transpose(variable, np.argsort(axes).tolist())
+            value = value.transpose(axes)
+        operands.append(variable)
+        stored[f"in{i}"] = _array(value)
+    symbol = _wrapper(mx.sym, name)(*operands, **params)
+    graph = mx.sym.Group([mx.sym.identity(output) for output in symbol])
+    with mx.autograd.train_mode() if training else mx.autograd.predict_mode():
+        return _as_list(mx.nd.CachedOp(graph)(*[stored[name] for name in graph.list_inputs()]))
+
+
+def check(name, inputs, tolerance=None, training=False, symbolic=True, **params):
+    """The operator agrees with the original, imperatively and as a symbol, and with itself in a plan.
+
+    Returns its outputs.
+    """
+    outputs = agree(call, name, inputs, params, training, tolerance=tolerance)["outputs"]
+    if symbolic:
+        agree(_describe, name, inputs, params)
+        assert_same(outcome(_in_a_plan, name, inputs, params, training), outputs, tolerance, "plan")
+    return outputs
+
+
+def check_refused(name, inputs, **params):
+    """Both libraries raise the same class of error, and ours names the operator."""
+    assert "Error in operator" in both_refuse(call, name, inputs, params)
+
+
+def run(name, inputs, training=False, **params):
+    """remx's outputs, for cases where the original is wrong or crashes."""
+    result = outcome(call, name, inputs, params, training)
+    assert not isinstance(result, Raised), result
+    return result["outputs"]
+
+
+def refusal(name, inputs, **params):
+    """remx's error message, for cases where the original is wrong or crashes."""
+    result = outcome(call, name, inputs, params)
+    assert isinstance(result, Raised), result
+    assert result.error_class != "InternalError", result
+    return result.message

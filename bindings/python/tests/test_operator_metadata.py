@@ -1,0 +1,62 @@
+"""The frontends generate their wrappers from this metadata, so it must be the original's."""
+
+import ctypes
+
+import mxnet as mx
+import pytest
+from mxnet.base import _LIB, check_call
+from oracle import original, outcome
+
+
+def describe(name):
+    handle = ctypes.c_void_p()
+    check_call(_LIB.NNGetOpHandle(name.encode(), ctypes.byref(handle)))
+    canonical, about, count_key, returns = (ctypes.c_char_p() for _ in range(4))
+    count = ctypes.c_uint()
+    names, types, helps = (ctypes.POINTER(ctypes.c_char_p)() for _ in range(3))
+    outputs = (canonical, about, count, names, types, helps, count_key, returns)
+    check_call(_LIB.MXSymbolGetAtomicSymbolInfo(handle, *map(ctypes.byref, outputs)))
+    arguments = [(names[i].decode(), types[i].decode()) for i in range(count.value)]
+    # Wrappers put the arrays first, whatever order they are reported in.
+    arguments.sort(key=lambda argument: not argument[1].startswith(("NDArray", "Symbol")))
+    return {
+        "name": canonical.value.decode(),
+        "written": b"Not implemented" not in about.value,
+        "count_key": count_key.value.decode(),
+        "arguments": [name for name, _ in arguments],
+        "types": [type_info for _, type_info in arguments],
+    }
+
+
+def registry():
+    return {name: describe(name) for name in mx.operator.get_all_registered_operators()}
+
+
+OURS = outcome(registry)
+
+
+@pytest.fixture(scope="module")
+def theirs():
+    return original(registry)
+
+
+def test_every_forward_name_is_listed(theirs):
+    assert OURS.keys() <= theirs.keys()
+    assert [name for name in theirs if name not in OURS and "backward" not in name] == []
+
+
+def test_names_arguments_and_types_are_the_originals(theirs):
+    for name, ours in OURS.items():
+        keys = ["name", "count_key", "arguments"] + ["types"] * ours["written"]
+        assert {key: ours[key] for key in keys} == {key: theirs[name][key] for key in keys}
+
+
+def test_an_unwritten_operator_raises_with_its_name():
+    unwritten = [name for name, ours in OURS.items() if not ours["written"]]
+    for name in unwritten:
+        handle = ctypes.c_void_p()
+        check_call(_LIB.NNGetOpHandle(name.encode(), ctypes.byref(handle)))
+        with pytest.raises(NotImplementedError, match=OURS[name]["name"]):
+            mx._ctypes.ndarray._imperative_invoke(handle.value, [], [], [], None, False, False)
+    with pytest.raises(NotImplementedError, match="_contrib_quantize_v2"):
+        mx.nd.contrib.quantize_v2(mx.nd.ones(2))

@@ -1,0 +1,111 @@
+"""Elementwise operators, activations and casts."""
+
+import numpy as np
+import pytest
+from operator_check import check, check_refused, run, values
+
+FLOATS = ["float16", "float32", "float64"]
+INTEGERS = ["uint8", "int8", "int32", "int64"]
+UNARY = """abs arccos arccosh arcsin arcsinh arctan arctanh cbrt ceil cos cosh degrees erf erfinv
+    exp expm1 fix floor gamma gammaln log log10 log1p log2 logical_not negative radians rcbrt
+    reciprocal relu rint round rsqrt sigmoid sign sin sinh softsign sqrt square tan tanh trunc
+    _copy BlockGrad make_loss zeros_like ones_like _contrib_div_sqrt_dim""".split()
+COMPARISONS = """equal not_equal greater greater_equal lesser lesser_equal logical_and logical_or
+    logical_xor""".split()
+BINARY = "add sub mul div mod power maximum minimum hypot".split() + COMPARISONS
+SCALAR = "plus minus rminus mul div rdiv mod rmod power rpower maximum minimum hypot".split()
+
+
+def whole(*shape, dtype, seed=0):
+    """Small numbers other than zero, with ties."""
+    x = values(*shape, low=1, high=4.9, seed=seed).astype("int8")
+    return (x if dtype == "uint8" else x * np.sign(values(*shape, seed=seed + 9))).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", UNARY)
+def test_unary(name, dtype):
+    # The original computes the special functions of float64 in float32.
+    tolerance = 1e-5 if dtype == "float64" else None
+    x = values(3, 5, 37, dtype=dtype, low=-0.99, high=3)
+    x.flat[:4] = [0.5, 1.5, 2.5, -0.5]
+    check(name, [x], tolerance)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+@pytest.mark.parametrize("name", "abs negative relu sign square floor logical_not exp".split())
+def test_unary_on_integers(name, dtype):
+    check(name, [whole(4, 9, dtype=dtype)])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int32", "uint8"])
+@pytest.mark.parametrize("name", BINARY)
+def test_binary(name, dtype):
+    a, b = whole(2, 3, 11, dtype=dtype), whole(2, 3, 11, dtype=dtype, seed=1)
+    if name == "power":
+        a, b = np.minimum(abs(a), 3), abs(b)
+    check(f"elemwise_{name}" if name in BINARY[:4] else f"_{name}", [a, b])
+    check(f"broadcast_{name}", [a[:, :1], b[0, :, :1]])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int32"])
+@pytest.mark.parametrize("name", SCALAR + COMPARISONS)
+def test_with_a_scalar(name, dtype):
+    check(f"_{name}_scalar", [abs(whole(5, 7, dtype=dtype))], scalar=2.5)
+
+
+def test_a_float_scalar_may_promote_integers():
+    check("_mul_scalar", [whole(4, dtype="int32")], scalar=2.5, is_int=False)
+    check("_plus_scalar", [np.array([True, False])], scalar=2)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_activations(dtype):
+    x = values(2, 5, 3, 7, dtype=dtype, low=-6, high=6)
+    tolerance = 1e-6 if dtype == "float64" else None
+    for act_type in ["relu", "sigmoid", "softrelu", "softsign", "tanh"]:
+        check("Activation", [x], tolerance, act_type=act_type)
+    for act_type in ["elu", "gelu", "leaky", "selu"]:
+        check("LeakyReLU", [x], tolerance, act_type=act_type, slope=0.3)
+    for gamma in [(5,), (1,), (5, 3), (1, 5, 3, 7)]:
+        check("LeakyReLU", [x, values(*gamma, dtype=dtype)], act_type="prelu")
+    check("clip", [x], a_min=-1, a_max=2.5)
+    check("hard_sigmoid", [x], tolerance, alpha=0.3)
+    check("smooth_l1", [x], tolerance, scalar=0.7)
+
+
+def test_rrelu_draws_slopes_only_in_training():
+    x, bounds = -np.ones(5000, "float32"), {"lower_bound": 0.2, "upper_bound": 0.4}
+    np.testing.assert_allclose(run("LeakyReLU", [x], act_type="rrelu", **bounds)[0], -0.3, 1e-6)
+    slopes = -run("LeakyReLU", [x], training=True, act_type="rrelu", **bounds)[0]
+    assert 0.2 <= slopes.min() < 0.21 and 0.39 < slopes.max() <= 0.4
+
+
+@pytest.mark.parametrize("source", [*FLOATS, *INTEGERS, "bool"])
+def test_casts(source):
+    for target in [*FLOATS, *INTEGERS, "bool"]:
+        check("Cast", [values(3, 9, low=0, high=100).astype(source)], dtype=target)
+
+
+def test_several_inputs():
+    for count in (1, 2, 5):
+        check("add_n", [values(2, 3, 4, seed=i) for i in range(count)])
+    mixed = [values(2, 3, dtype="float16"), values(4)]
+    check("amp_multicast", mixed, num_outputs=2)
+    check("amp_multicast", mixed, num_outputs=2, cast_narrow=True)
+
+
+def test_integer_division_by_zero_gives_zero():
+    a, b = np.array([7, -(2**31), 9], "int32"), np.array([0, -1, 2], "int32")
+    assert run("elemwise_div", [a, b])[0].tolist() == [0, -(2**31), 4]
+    assert run("_mod", [a, b])[0].tolist() == [0, 0, 1]
+
+
+def test_bad_calls():
+    check_refused("elemwise_add", [values(2, 3), values(3, 2)])
+    check_refused("broadcast_add", [values(2, 3), values(2, 2)])
+    check_refused("broadcast_add", [values(2), values(2, dtype="float64")])
+    check_refused("Activation", [values(2)], act_type="swish")
+    check_refused("Activation", [values(2)])
+    check_refused("clip", [values(2)], a_min=0, a_max=1, colour="red")
+    check_refused("LeakyReLU", [values(2, 3), values(4)], act_type="prelu")

@@ -1,0 +1,71 @@
+//! The device that an array lives on.
+
+use super::{Result, bail, ensure, error};
+use std::fmt;
+use std::str::FromStr;
+
+/// The discriminants are the codes of the C ABI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum DeviceKind {
+    Cpu = 1,
+    Gpu = 2,
+    CpuPinned = 3,
+    CpuShared = 5,
+}
+
+const KINDS: [(DeviceKind, &str); 4] = [
+    (DeviceKind::Cpu, "cpu"),
+    (DeviceKind::Gpu, "gpu"),
+    (DeviceKind::CpuPinned, "cpu_pinned"),
+    (DeviceKind::CpuShared, "cpu_shared"),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Context {
+    pub kind: DeviceKind,
+    pub id: i32,
+}
+
+impl Context {
+    pub const CPU: Self = Self { kind: DeviceKind::Cpu, id: 0 };
+
+    pub fn gpu(id: i32) -> Self {
+        Self { kind: DeviceKind::Gpu, id }
+    }
+
+    pub fn from_codes(kind: i32, id: i32) -> Result<Self> {
+        let found = KINDS.iter().find(|(known, _)| *known as i32 == kind);
+        let (kind, _) = found.ok_or_else(|| error!("unknown device type {kind}"))?;
+        Ok(Self { kind: *kind, id })
+    }
+
+    /// Fails unless arrays can be made on this device.
+    pub fn check_available(self) -> Result<()> {
+        ensure!(
+            self.kind != DeviceKind::Gpu,
+            "{self} is not available: this build has no GPU support"
+        );
+        Ok(())
+    }
+}
+
+impl fmt::Display for Context {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let name = KINDS.iter().find(|(kind, _)| *kind == self.kind).map_or("", |(_, name)| name);
+        write!(f, "{name}({})", self.id)
+    }
+}
+
+impl FromStr for Context {
+    type Err = super::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if let Some((name, id)) = text.trim().strip_suffix(')').and_then(|t| t.split_once('('))
+            && let Some(&(kind, _)) = KINDS.iter().find(|(_, known)| *known == name)
+            && let Ok(id) = id.trim().parse()
+        {
+            return Ok(Self { kind, id });
+        }
+        bail!("invalid context '{text}': expected a form such as cpu(0)")
+    }
+}

@@ -1,0 +1,179 @@
+//! Where the elements of a view lie in its buffer. Offsets and strides count elements.
+
+use super::shape::show;
+use super::{Result, Shape, ensure};
+use smallvec::{SmallVec, smallvec};
+
+pub type Strides = SmallVec<[isize; 5]>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Layout {
+    pub offset: usize,
+    pub shape: Shape,
+    pub strides: Strides,
+}
+
+impl Layout {
+    /// Plain row-major order.
+    pub fn plain(shape: &[usize]) -> Self {
+        let mut strides: Strides = smallvec![1; shape.len()];
+        for axis in (1..shape.len()).rev() {
+            strides[axis - 1] = strides[axis] * shape[axis].max(1) as isize;
+        }
+        Self { offset: 0, shape: shape.into(), strides }
+    }
+
+    /// A dense layout in which axis 1, the channels of `N C ...`, varies fastest.
+    pub fn channels_last(shape: &[usize]) -> Self {
+        let rank = shape.len();
+        Self::plain(&Self::plain(shape).move_axis(1, rank - 1).shape).move_axis(rank - 1, 1)
+    }
+
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn is_plain(&self) -> bool {
+        let mut expected = 1;
+        for (&extent, &stride) in self.shape.iter().zip(&self.strides).rev() {
+            if extent > 1 && stride != expected {
+                return self.len() == 0;
+            }
+            expected *= extent as isize;
+        }
+        true
+    }
+
+    /// The lowest position and one past the highest, which are equal for an empty view.
+    pub fn span(&self) -> (isize, isize) {
+        let start = self.offset as isize;
+        if self.len() == 0 {
+            return (start, start);
+        }
+        let reaches = self.shape.iter().zip(&self.strides).map(|(&n, &s)| (n as isize - 1) * s);
+        reaches.fold((start, start + 1), |(low, high), r| (low + r.min(0), high + r.max(0)))
+    }
+
+    pub fn permute(&self, axes: &[usize]) -> Self {
+        Self {
+            offset: self.offset,
+            shape: axes.iter().map(|&axis| self.shape[axis]).collect(),
+            strides: axes.iter().map(|&axis| self.strides[axis]).collect(),
+        }
+    }
+
+    pub fn move_axis(&self, from: usize, to: usize) -> Self {
+        let mut axes: Shape = (0..self.shape.len()).filter(|&axis| axis != from).collect();
+        axes.insert(to, from);
+        self.permute(&axes)
+    }
+
+    /// `count` positions along `axis`, from `start`, `step` apart. They must be in range.
+    pub fn slice(&self, axis: usize, start: usize, count: usize, step: isize) -> Self {
+        let mut result = self.clone();
+        result.shape[axis] = count;
+        if count > 0 {
+            let last = start as isize + (count as isize - 1) * step;
+            let extent = self.shape[axis];
+            assert!(start < extent && (0..extent as isize).contains(&last), "slice out of range");
+            result.offset = self.offset.wrapping_add_signed(start as isize * self.strides[axis]);
+        }
+        if count > 1 {
+            result.strides[axis] *= step;
+        }
+        result
+    }
+
+    pub fn insert_axis(&self, axis: usize) -> Self {
+        let mut result = self.clone();
+        result.shape.insert(axis, 1);
+        result.strides.insert(axis, 0);
+        result
+    }
+
+    /// Drops `axis`, keeping position `index` of it.
+    pub fn select(&self, axis: usize, index: usize) -> Self {
+        let mut result = self.slice(axis, index, 1, 1);
+        result.shape.remove(axis);
+        result.strides.remove(axis);
+        result
+    }
+
+    pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
+        let pairs = || self.shape.iter().rev().zip(shape.iter().rev());
+        let fits = self.shape.len() <= shape.len() && pairs().all(|(&a, &b)| a == b || a == 1);
+        ensure!(fits, "cannot broadcast {} to {}", show(&self.shape), show(shape));
+        let mut strides: Strides = smallvec![0; shape.len() - self.shape.len()];
+        strides
+            .extend(self.shape.iter().zip(&self.strides).map(|(&n, &s)| s * isize::from(n != 1)));
+        Ok(Self { offset: self.offset, shape: shape.into(), strides })
+    }
+
+    /// The same elements in the same order under another shape, if strides can express that.
+    pub fn reshape(&self, shape: &[usize]) -> Option<Self> {
+        let mut result = Self { offset: self.offset, ..Self::plain(shape) };
+        if result.len() != self.len() {
+            return None;
+        }
+        if self.is_plain() {
+            return Some(result);
+        }
+        // Walk both shapes from the inside out; a run of evenly spaced elements can be cut anywhere.
+        let mut old = self.shape.iter().zip(&self.strides).rev().filter(|(n, _)| **n > 1);
+        let (mut run, mut stride) = (1, 1);
+        for (axis, &extent) in shape.iter().enumerate().rev() {
+            while run % extent != 0 {
+                let (&old_extent, &old_stride) = old.next()?;
+                if run == 1 {
+                    stride = old_stride;
+                } else if old_stride != stride * run as isize {
+                    return None;
+                }
+                run *= old_extent;
+            }
+            result.strides[axis] = stride;
+            (run, stride) = (run / extent, stride * extent as isize);
+        }
+        Some(result)
+    }
+
+    /// The position of every element, in row-major order of the view.
+    pub fn positions(&self) -> impl Iterator<Item = usize> + '_ {
+        (0..self.len()).map(|index| self.position(index))
+    }
+
+    /// The position of the element with row-major number `index`.
+    pub fn position(&self, mut index: usize) -> usize {
+        let mut position = self.offset;
+        for (&extent, &stride) in self.shape.iter().zip(&self.strides).rev() {
+            position = position.wrapping_add_signed((index % extent) as isize * stride);
+            index /= extent;
+        }
+        position
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reshaped_view_keeps_the_order_of_elements() {
+        let base = Layout::plain(&[2, 3, 4]);
+        let views = [base.permute(&[1, 0, 2]), base.permute(&[2, 0, 1]), base.slice(2, 3, 4, -1)];
+        let shapes = [&[24][..], &[4, 6], &[6, 4], &[3, 2, 2, 2], &[2, 2, 6, 1], &[3, 8]];
+        let mut expressible = 0;
+        for (view, shape) in views.iter().flat_map(|view| shapes.map(|shape| (view, shape))) {
+            if let Some(reshaped) = view.reshape(shape) {
+                assert!(reshaped.positions().eq(view.positions()), "{view:?} as {shape:?}");
+                expressible += 1;
+            }
+        }
+        assert_eq!(expressible, 5);
+    }
+
+    #[test]
+    fn channels_last_puts_axis_one_innermost() {
+        assert_eq!(Layout::channels_last(&[2, 3, 4, 5]).strides[..], [60, 1, 15, 3]);
+    }
+}

@@ -1,0 +1,91 @@
+//! The names of the scalar functions that every device implements.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unary {
+    Abs,
+    Arccos,
+    Arccosh,
+    Arcsin,
+    Arcsinh,
+    Arctan,
+    Arctanh,
+    Cbrt,
+    Ceil,
+    /// Into `[min, max]`. NaN stays NaN.
+    Clip(f32, f32),
+    Cos,
+    Cosh,
+    Degrees,
+    /// `x` if positive, else `alpha * (exp(x) - 1)`.
+    Elu(f32),
+    Erf,
+    Erfinv,
+    Exp,
+    Expm1,
+    Floor,
+    Gamma,
+    Gammaln,
+    Gelu,
+    /// `alpha * x + beta`, clipped into `[0, 1]`.
+    HardSigmoid(f32, f32),
+    /// `x` if positive, else `slope * x`.
+    LeakyRelu(f32),
+    Log,
+    Log10,
+    Log1p,
+    Log2,
+    LogicalNot,
+    Negative,
+    Radians,
+    Rcbrt,
+    Reciprocal,
+    Relu,
+    /// To the nearest integer, halves downward.
+    Rint,
+    /// To the nearest integer, halves away from zero.
+    Round,
+    Rsqrt,
+    Selu,
+    Sigmoid,
+    Sign,
+    Sin,
+    Sinh,
+    /// The Huber loss with this sigma.
+    SmoothL1(f32),
+    Softrelu,
+    Softsign,
+    Sqrt,
+    Square,
+    Tan,
+    Tanh,
+    Trunc,
+}
+
+/// Comparisons and logical functions give 1 or 0. Integer arithmetic wraps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    /// Integers truncate toward zero, and give 0 for a zero divisor.
+    Div,
+    /// Takes the sign of the divisor, and gives 0 for a zero divisor.
+    Mod,
+    Power,
+    /// NaN if either is.
+    Maximum,
+    /// NaN if either is.
+    Minimum,
+    Hypot,
+    Equal,
+    NotEqual,
+    Greater,
+    GreaterEqual,
+    Lesser,
+    LesserEqual,
+    LogicalAnd,
+    LogicalOr,
+    LogicalXor,
+    /// `a` if positive, else `a * b`.
+    Prelu,
+}

@@ -1,0 +1,24 @@
+//! Plain values and process-wide facilities that every other layer uses.
+
+pub mod context;
+pub mod dtype;
+pub mod error;
+pub mod fork_gate;
+pub mod layout;
+pub mod math;
+pub mod param_types;
+pub mod params;
+pub mod settings;
+pub mod shape;
+pub mod sync;
+pub mod thread_state;
+
+pub use context::Context;
+pub use dtype::{DType, Element, Scalar};
+pub use error::{Error, ErrorKind, Result};
+pub(crate) use error::{bail, ensure, error};
+pub use layout::Layout;
+pub use shape::{PartialShape, Shape};
+
+/// The version of MXNet whose ABI and file formats this library has.
+pub const MXNET_VERSION: i32 = 10901;

@@ -1,0 +1,52 @@
+//! The one gate that every export passes through.
+
+use super::results::to_c_string;
+use crate::base::error::catch_panic;
+use crate::base::{ErrorKind, Result, fork_gate};
+use crate::profiler::Span;
+use crate::runtime::dlpack;
+use std::cell::RefCell;
+use std::ffi::{CString, c_char, c_int};
+
+thread_local!(static LAST_ERROR: RefCell<CString> = RefCell::default());
+
+/// Runs the body of the export `name`. Returns 0, or sets the thread's error and returns -1.
+#[inline]
+pub fn guard(name: &'static str, body: impl FnOnce() -> Result<()>) -> c_int {
+    let mut body = Some(body);
+    run(name, true, &mut || body.take().map_or(Ok(()), |body| body()))
+}
+
+/// For the profiler's own calls, which stay out of its trace.
+#[inline]
+pub fn unprofiled_guard(name: &'static str, body: impl FnOnce() -> Result<()>) -> c_int {
+    let mut body = Some(body);
+    run(name, false, &mut || body.take().map_or(Ok(()), |body| body()))
+}
+
+fn run(name: &'static str, profiled: bool, body: &mut dyn FnMut() -> Result<()>) -> c_int {
+    let _inside = fork_gate::enter();
+    let outcome = catch_panic(|| {
+        let _span = profiled.then(|| Span::api_call(name));
+        body()
+    });
+    // Before the error is set, since a deleter may make calls that fail.
+    dlpack::run_due_deleters();
+    let Err(error) = outcome else { return 0 };
+    let names_itself =
+        error.kind() == ErrorKind::NotImplemented && error.message().starts_with(name);
+    let text = if names_itself { error.to_string() } else { format!("{error} (in {name})") };
+    set_last_error(&text);
+    -1
+}
+
+pub fn set_last_error(text: &str) {
+    // A thread that is ending has nowhere left to keep it.
+    let _ = LAST_ERROR.try_with(|last| last.replace(to_c_string(text)));
+}
+
+pub fn last_error() -> *const c_char {
+    LAST_ERROR
+        .try_with(|last| last.borrow().as_ptr())
+        .unwrap_or(c"MXNetError: the thread is ending".as_ptr())
+}

@@ -1,0 +1,209 @@
+//! Listing, describing and calling operators. What these calls list and describe is static.
+
+use super::ndarray::array_handle;
+use super::prelude::*;
+use super::results::TextList;
+use crate::ops::{OpDef, registry};
+use crate::runtime::imperative;
+use once_cell::sync::Lazy;
+
+struct Description {
+    /// The name, the description and the count parameter.
+    texts: TextList,
+    argument_names: TextList,
+    argument_types: TextList,
+    argument_help: TextList,
+}
+
+static DESCRIPTIONS: Lazy<Vec<Description>> = Lazy::new(|| {
+    let describe = |op: &OpDef| Description {
+        texts: TextList::new([op.name, op.about, op.count_parameter]),
+        argument_names: TextList::new(op.arguments.iter().map(|argument| argument.name)),
+        argument_types: TextList::new(op.arguments.iter().map(|argument| &argument.type_info)),
+        argument_help: TextList::new(op.arguments.iter().map(|argument| argument.help)),
+    };
+    registry::all().iter().map(describe).collect()
+});
+
+pub fn op_handle(op: &'static OpDef) -> OpHandle {
+    std::ptr::from_ref(op).cast_mut().cast()
+}
+
+fn op_index(handle: OpHandle) -> Result<usize> {
+    let offset = handle.addr().wrapping_sub(registry::all().as_ptr().addr());
+    let (index, rest) = (offset / size_of::<OpDef>(), offset % size_of::<OpDef>());
+    ensure!(rest == 0 && index < registry::all().len(), "the operator handle is null or invalid");
+    Ok(index)
+}
+
+pub fn op(handle: OpHandle) -> Result<&'static OpDef> {
+    Ok(&registry::all()[op_index(handle)?])
+}
+
+pub unsafe fn list_names(out_size: *mut u32, out_array: *mut *mut *const c_char) -> Result<()> {
+    static NAMES: Lazy<TextList> = Lazy::new(|| TextList::new(registry::names()));
+    outputs!(out_size, out_array);
+    (*out_size, *out_array) = (NAMES.len() as u32, NAMES.as_ptr());
+    Ok(())
+}
+
+pub unsafe fn list_handles(out_size: *mut u32, out_array: *mut *mut OpHandle) -> Result<()> {
+    static HANDLES: Lazy<Vec<&OpDef>> = Lazy::new(|| registry::all().iter().collect());
+    outputs!(out_size, out_array);
+    (*out_size, *out_array) = (HANDLES.len() as u32, HANDLES.as_ptr().cast_mut().cast());
+    Ok(())
+}
+
+pub unsafe fn describe(
+    creator: OpHandle,
+    name: *mut *const c_char,
+    description: *mut *const c_char,
+    num_args: *mut u32,
+    arg_names: *mut *mut *const c_char,
+    arg_type_infos: *mut *mut *const c_char,
+    arg_descriptions: *mut *mut *const c_char,
+    key_var_num_args: *mut *const c_char,
+    return_type: *mut *const c_char,
+) -> Result<()> {
+    outputs!(name, description, num_args, arg_names, arg_type_infos, arg_descriptions);
+    let found = &DESCRIPTIONS[op_index(creator)?];
+    (*name, *description) = (found.texts.get(0), found.texts.get(1));
+    (*num_args, *arg_names) = (found.argument_names.len() as u32, found.argument_names.as_ptr());
+    (*arg_type_infos, *arg_descriptions) =
+        (found.argument_types.as_ptr(), found.argument_help.as_ptr());
+    set_if_wanted(key_var_num_args, found.texts.get(2));
+    set_if_wanted(return_type, c"".as_ptr());
+    Ok(())
+}
+
+/// Lists every operator name and alias, sorted.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXListAllOpNames(
+    out_size: *mut u32,
+    out_array: *mut *mut *const c_char,
+) -> c_int {
+    guard("MXListAllOpNames", || list_names(out_size, out_array))
+}
+
+/// Lists each operator once.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXSymbolListAtomicSymbolCreators(
+    out_size: *mut u32,
+    out_array: *mut *mut AtomicSymbolCreator,
+) -> c_int {
+    guard("MXSymbolListAtomicSymbolCreators", || list_handles(out_size, out_array))
+}
+
+/// Gives an operator's canonical name.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXSymbolGetAtomicSymbolName(
+    creator: AtomicSymbolCreator,
+    name: *mut *const c_char,
+) -> c_int {
+    guard("MXSymbolGetAtomicSymbolName", || {
+        outputs!(name);
+        *name = DESCRIPTIONS[op_index(creator)?].texts.get(0);
+        Ok(())
+    })
+}
+
+/// Describes an operator: its inputs, then its parameters. `return_type` may be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXSymbolGetAtomicSymbolInfo(
+    creator: AtomicSymbolCreator,
+    name: *mut *const c_char,
+    description: *mut *const c_char,
+    num_args: *mut u32,
+    arg_names: *mut *mut *const c_char,
+    arg_type_infos: *mut *mut *const c_char,
+    arg_descriptions: *mut *mut *const c_char,
+    key_var_num_args: *mut *const c_char,
+    return_type: *mut *const c_char,
+) -> c_int {
+    guard("MXSymbolGetAtomicSymbolInfo", || {
+        describe(
+            creator,
+            name,
+            description,
+            num_args,
+            arg_names,
+            arg_type_infos,
+            arg_descriptions,
+            key_var_num_args,
+            return_type,
+        )
+    })
+}
+
+/// Calls `run(inputs, targets)` under the convention of operators and cached graphs: if `*outputs`
+/// is null it is pointed at new handles, and otherwise it holds `*num_outputs` targets.
+pub unsafe fn call_on_arrays<Results: IntoIterator<Item = Array>>(
+    (num_inputs, inputs): (c_int, *mut NDArrayHandle),
+    (num_outputs, outputs): (*mut c_int, *mut *mut NDArrayHandle),
+    out_stypes: Option<*mut *const c_int>,
+    run: impl FnOnce(&[&Array], &[Option<&Array>]) -> Result<Results>,
+) -> Result<()> {
+    outputs!(num_outputs, outputs);
+    ensure!(out_stypes.is_none_or(|out| !out.is_null()), "the argument out_stypes is null");
+    let inputs =
+        list!(inputs, num_inputs).iter().map(|&input| super::ndarray::array(input, "inputs"));
+    let inputs = inputs.collect::<Result<smallvec::SmallVec<[_; 4]>>>()?;
+    if outputs.is_null() {
+        let handles: Vec<_> = run(&inputs, &[])?.into_iter().map(array_handle).collect();
+        (*num_outputs, *outputs) = (handles.len() as c_int, keep_list("outputs", handles));
+    } else {
+        ensure!(*num_outputs > 0, "outputs is not null, but num_outputs is {num_outputs}");
+        let targets = objects::<NDArray>(*outputs, *num_outputs, "outputs")?;
+        let results = run(&inputs, &targets.iter().map(|target| target.get()).collect::<Vec<_>>())?;
+        targets.iter().zip(results).for_each(|(target, result)| target.fill_placeholder(&result));
+    }
+    if let Some(out_stypes) = out_stypes {
+        *out_stypes = keep_list("storage types", vec![0; *num_outputs as usize]);
+    }
+    Ok(())
+}
+
+/// Calls an operator. If `*outputs` is null, it is pointed at new handles for the caller to free.
+/// Otherwise it holds `*num_outputs` arrays to write. An error in the work itself is deferred.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXImperativeInvoke(
+    creator: AtomicSymbolCreator,
+    num_inputs: c_int,
+    inputs: *mut NDArrayHandle,
+    num_outputs: *mut c_int,
+    outputs: *mut *mut NDArrayHandle,
+    num_params: c_int,
+    param_keys: *mut *const c_char,
+    param_vals: *mut *const c_char,
+) -> c_int {
+    guard("MXImperativeInvoke", || {
+        let (op, pairs) = (op(creator)?, pairs(param_keys, param_vals, num_params)?);
+        call_on_arrays((num_inputs, inputs), (num_outputs, outputs), None, |inputs, targets| {
+            imperative::invoke(op, &pairs, inputs, targets)
+        })
+    })
+}
+
+/// `MXImperativeInvoke`, which also gives the storage type of each output.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXImperativeInvokeEx(
+    creator: AtomicSymbolCreator,
+    num_inputs: c_int,
+    inputs: *mut NDArrayHandle,
+    num_outputs: *mut c_int,
+    outputs: *mut *mut NDArrayHandle,
+    num_params: c_int,
+    param_keys: *mut *const c_char,
+    param_vals: *mut *const c_char,
+    out_stypes: *mut *const c_int,
+) -> c_int {
+    guard("MXImperativeInvokeEx", || {
+        let (op, pairs) = (op(creator)?, pairs(param_keys, param_vals, num_params)?);
+        call_on_arrays(
+            (num_inputs, inputs),
+            (num_outputs, outputs),
+            Some(out_stypes),
+            |inputs, targets| imperative::invoke(op, &pairs, inputs, targets),
+        )
+    })
+}

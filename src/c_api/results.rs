@@ -1,0 +1,83 @@
+//! The buffers behind returned pointers. They belong to the calling thread, and each stays valid
+//! until that thread fills the same slot again, whatever other calls it makes in between.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::ffi::{CString, c_char};
+
+thread_local! {
+    static SLOTS: RefCell<Vec<(&'static str, Box<dyn Any>)>> = const { RefCell::new(Vec::new()) };
+}
+
+pub fn keep<T: Any>(slot: &'static str, value: T) -> *mut T {
+    let kept = Box::into_raw(Box::new(value));
+    // On a thread that is ending the slots are gone, and the value is leaked instead.
+    let _ = SLOTS.try_with(|slots| {
+        // SAFETY: the box was made just above.
+        let value: Box<dyn Any> = unsafe { Box::from_raw(kept) };
+        let mut slots = slots.borrow_mut();
+        match slots.iter_mut().find(|(name, _)| *name == slot) {
+            Some((_, old)) => *old = value,
+            None => slots.push((slot, value)),
+        }
+    });
+    kept
+}
+
+pub fn keep_list<T: Any>(slot: &'static str, items: impl IntoIterator<Item = T>) -> *mut T {
+    let mut items: Vec<T> = items.into_iter().collect();
+    let start = items.as_mut_ptr();
+    keep(slot, items);
+    start
+}
+
+/// Ends at the first NUL, as C would read it.
+pub fn to_c_string(text: impl AsRef<[u8]>) -> CString {
+    CString::new(text.as_ref().split(|&byte| byte == 0).next().unwrap_or_default())
+        .unwrap_or_default()
+}
+
+pub fn keep_text(slot: &'static str, text: impl AsRef<[u8]>) -> *const c_char {
+    keep_list(slot, to_c_string(text).into_bytes_with_nul()).cast()
+}
+
+pub fn keep_texts(
+    slot: &'static str,
+    texts: impl IntoIterator<Item = impl AsRef<[u8]>>,
+) -> *mut *const c_char {
+    let texts = TextList::new(texts);
+    let start = texts.as_ptr();
+    keep(slot, texts);
+    start
+}
+
+/// An array of C strings.
+pub struct TextList {
+    pointers: Vec<*const c_char>,
+    _texts: Vec<CString>,
+}
+
+// SAFETY: the pointers lead into strings that the list owns and never changes.
+unsafe impl Send for TextList {}
+// SAFETY: as above.
+unsafe impl Sync for TextList {}
+
+impl TextList {
+    pub fn new(texts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        let texts: Vec<_> = texts.into_iter().map(to_c_string).collect();
+        Self { pointers: texts.iter().map(|text| text.as_ptr()).collect(), _texts: texts }
+    }
+
+    pub fn len(&self) -> usize {
+        self.pointers.len()
+    }
+
+    pub fn get(&self, index: usize) -> *const c_char {
+        self.pointers[index]
+    }
+
+    /// Mutable only because the headers say so.
+    pub fn as_ptr(&self) -> *mut *const c_char {
+        self.pointers.as_ptr().cast_mut()
+    }
+}

@@ -1,0 +1,19 @@
+//! Exports that are not written yet. `docs/compatibility.md` lists them from these files.
+
+mod arrays;
+mod data;
+mod extensions;
+mod graph;
+mod kvstore;
+mod nnvm;
+mod packed;
+mod predict;
+mod rtc;
+mod subgraph_tests;
+mod training;
+
+use super::prelude::*;
+
+fn unwritten(name: &'static str) -> c_int {
+    guard(name, || Err(Error::not_implemented(name)))
+}

@@ -1,0 +1,138 @@
+//! Functions of two elements, and the choice between two by a third.
+
+use super::simd::vectorized;
+use super::{View, elementwise};
+use crate::base::dtype::with_compute_type;
+use crate::base::math::Binary;
+use crate::base::{DType, Element};
+
+/// The type that holds the values of both dtypes.
+fn common_compute_type(a: DType, b: DType) -> DType {
+    match (a.compute_type(), b.compute_type()) {
+        (a, b) if a == b => a,
+        _ => DType::F64,
+    }
+}
+
+/// All three have one shape. `out` may be `a` or `b` itself.
+pub fn zip(function: Binary, out: View, a: View, b: View) {
+    let cost = if matches!(function, Binary::Mod | Binary::Power | Binary::Hypot) { 16 } else { 1 };
+    match common_compute_type(a.dtype(), b.dtype()) {
+        DType::F32 => {
+            elementwise::run(out, &[a, b], cost, &|x, out| zip_f32(function, x[0], x[1], out))
+        }
+        DType::F64 => elementwise::run::<f64>(out, &[a, b], cost, &|x, out| {
+            zip_slices(function, x[0], x[1], out)
+        }),
+        _ => elementwise::run::<i64>(out, &[a, b], cost, &|x, out| {
+            zip_slices(function, x[0], x[1], out)
+        }),
+    }
+}
+
+/// `a` where the bool `condition` holds, else `b`. All four have one shape.
+pub fn choose(out: View, condition: View, a: View, b: View) {
+    assert_eq!(condition.dtype(), DType::Bool);
+    with_compute_type!(out.dtype(), T => elementwise::run::<T>(out, &[condition, a, b], 2, &|x, out| {
+        for (((out, &condition), &a), &b) in out.iter_mut().zip(x[0]).zip(x[1]).zip(x[2]) {
+            *out = if condition != T::default() { a } else { b };
+        }
+    }));
+}
+
+vectorized! {
+    fn zip_f32<V>(function: Binary, a: &[f32], b: &[f32], out: &mut [f32]) {
+        zip_slices(function, a, b, out)
+    }
+}
+
+#[inline(always)]
+#[allow(clippy::eq_op)] // `a != a` is the test for NaN that integers pass too.
+fn zip_slices<T: Arithmetic>(function: Binary, a: &[T], b: &[T], out: &mut [T]) {
+    macro_rules! each {
+        (|$a:ident, $b:ident| $value:expr) => {
+            for ((out, &$a), &$b) in out.iter_mut().zip(a).zip(b) {
+                *out = $value;
+            }
+        };
+    }
+    let (zero, one) = (T::default(), T::from_i64(1));
+    let truth = |holds: bool| if holds { one } else { zero };
+    match function {
+        Binary::Add => each!(|a, b| a.plus(b)),
+        Binary::Sub => each!(|a, b| a.minus(b)),
+        Binary::Mul => each!(|a, b| a.times(b)),
+        Binary::Div => each!(|a, b| a.over(b)),
+        Binary::Mod => each!(|a, b| match a.remainder(b) {
+            _ if b == zero => zero,
+            rest if rest != zero && (rest < zero) != (b < zero) => rest.plus(b),
+            rest => rest,
+        }),
+        Binary::Power => each!(|a, b| a.power(b)),
+        Binary::Maximum => each!(|a, b| if a > b || a != a { a } else { b }),
+        Binary::Minimum => each!(|a, b| if a < b || a != a { a } else { b }),
+        Binary::Hypot => each!(|a, b| T::from_f64(a.to_f64().hypot(b.to_f64()))),
+        Binary::Equal => each!(|a, b| truth(a == b)),
+        Binary::NotEqual => each!(|a, b| truth(a != b)),
+        Binary::Greater => each!(|a, b| truth(a > b)),
+        Binary::GreaterEqual => each!(|a, b| truth(a >= b)),
+        Binary::Lesser => each!(|a, b| truth(a < b)),
+        Binary::LesserEqual => each!(|a, b| truth(a <= b)),
+        Binary::LogicalAnd => each!(|a, b| truth((a != zero) & (b != zero))),
+        Binary::LogicalOr => each!(|a, b| truth((a != zero) | (b != zero))),
+        Binary::LogicalXor => each!(|a, b| truth((a != zero) ^ (b != zero))),
+        Binary::Prelu => each!(|a, b| if a > zero { a } else { a.times(b) }),
+    }
+}
+
+/// Arithmetic on a compute type that never traps.
+pub trait Arithmetic: Element {
+    fn plus(self, other: Self) -> Self;
+    fn minus(self, other: Self) -> Self;
+    fn times(self, other: Self) -> Self;
+    fn over(self, other: Self) -> Self;
+    /// With the sign of `self`.
+    fn remainder(self, other: Self) -> Self;
+    fn power(self, other: Self) -> Self;
+}
+
+macro_rules! arithmetic {
+    ($type:ty, |$a:ident, $b:ident| $($method:ident: $value:expr),* $(,)?) => {
+        impl Arithmetic for $type {$(
+            #[inline(always)]
+            fn $method(self, $b: Self) -> Self {
+                let $a = self;
+                $value
+            }
+        )*}
+    };
+    ($($float:ty),*) => {$(
+        arithmetic!($float, |a, b| plus: a + b, minus: a - b, times: a * b, over: a / b,
+            remainder: a % b, power: if b == 2.0 { a * a } else { a.powf(b) });
+    )*};
+}
+
+arithmetic!(f32, f64);
+arithmetic!(i64, |a, b|
+    plus: a.wrapping_add(b),
+    minus: a.wrapping_sub(b),
+    times: a.wrapping_mul(b),
+    over: if b == 0 { 0 } else { a.wrapping_div(b) },
+    remainder: if b == 0 { 0 } else { a.wrapping_rem(b) },
+    power: integer_power(a, b),
+);
+
+/// A negative exponent gives the true value truncated toward zero, and 0 for a zero base.
+fn integer_power(mut base: i64, exponent: i64) -> i64 {
+    if exponent < 0 && base != 1 && base != -1 {
+        return 0;
+    }
+    let (mut result, mut bits) = (1i64, exponent.unsigned_abs());
+    while bits > 0 {
+        if bits & 1 == 1 {
+            result = result.wrapping_mul(base);
+        }
+        (base, bits) = (base.wrapping_mul(base), bits >> 1);
+    }
+    result
+}

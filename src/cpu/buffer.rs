@@ -1,0 +1,142 @@
+//! The memory behind arrays, with the version that private derived copies are checked against.
+
+use super::memory::Block;
+use crate::base::sync::Mutex;
+use crate::base::{Context, Layout, Result};
+use crate::profiler::{self, Category};
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+enum Owner {
+    Ours(Block),
+    /// Memory of another library, which lives until this value is dropped.
+    Foreign(#[allow(dead_code)] Box<dyn Send + Sync>),
+}
+
+/// Which view a derived copy was made from, and a number that tells its forms apart.
+pub type DerivedKey = (Layout, usize);
+
+struct Derived {
+    key: DerivedKey,
+    version: u64,
+    bytes: usize,
+    value: Arc<dyn Any + Send + Sync>,
+}
+
+pub struct Buffer {
+    start: *mut u8,
+    len: usize,
+    context: Context,
+    owner: Owner,
+    version: AtomicU64,
+    /// A raw pointer has left the library, so writes can no longer be seen.
+    exposed: AtomicBool,
+    profiled: bool,
+    derived: Mutex<Vec<Derived>>,
+}
+
+// SAFETY: the pointer is owned through `owner`, and the engine orders access to what it points at.
+unsafe impl Send for Buffer {}
+// SAFETY: as above.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// The derived copies of a buffer hold at most this many times its size, or are one copy.
+    const DERIVED_BUDGET: usize = 8;
+
+    pub fn new(len: usize, context: Context) -> Result<Self> {
+        let block = Block::new(len)?;
+        let mut buffer = Self::with_owner(block.as_ptr(), len, context, Owner::Ours(block));
+        if profiler::is_recording(Category::Memory) {
+            buffer.profiled = true;
+            profiler::memory_changed(context, len as i64);
+        }
+        Ok(buffer)
+    }
+
+    /// # Safety
+    /// `len` bytes at `start` must stay valid, and aligned for their dtype, until `owner` is dropped.
+    pub unsafe fn foreign(
+        start: *mut u8,
+        len: usize,
+        context: Context,
+        owner: Box<dyn Send + Sync>,
+    ) -> Self {
+        Self::with_owner(start, len, context, Owner::Foreign(owner))
+    }
+
+    fn with_owner(start: *mut u8, len: usize, context: Context, owner: Owner) -> Self {
+        let exposed = AtomicBool::new(matches!(owner, Owner::Foreign(_)));
+        let (version, derived) = Default::default();
+        Self { start, len, context, owner, version, exposed, profiled: false, derived }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn context(&self) -> Context {
+        self.context
+    }
+
+    pub(super) fn for_reading(&self) -> *const u8 {
+        self.start
+    }
+
+    /// Every write starts here, so none can leave a derived copy looking current.
+    pub(super) fn for_writing(&self) -> *mut u8 {
+        self.version.fetch_add(1, Relaxed);
+        self.start
+    }
+
+    /// The pointer for foreign code, which may write through it at any time from now on.
+    pub fn expose(&self) -> *mut u8 {
+        self.exposed.store(true, Relaxed);
+        self.derived.lock().clear();
+        self.start
+    }
+
+    /// Whether it still holds the zeros that the system gave.
+    pub(super) fn is_untouched_zeros(&self) -> bool {
+        matches!(&self.owner, Owner::Ours(block) if block.is_fresh())
+            && self.version.load(Relaxed) == 0
+            && !self.exposed.load(Relaxed)
+    }
+
+    /// A private copy in another form, such as packed weights, made again after each write.
+    /// `make` also returns its size in bytes.
+    pub fn derived<T: Any + Send + Sync>(
+        &self,
+        key: DerivedKey,
+        make: impl FnOnce() -> Result<(T, usize)>,
+    ) -> Result<Arc<T>> {
+        if self.exposed.load(Relaxed) {
+            return Ok(Arc::new(make()?.0));
+        }
+        let version = self.version.load(Relaxed);
+        // Held while making it, so that threads that miss together make one copy between them.
+        let mut copies = self.derived.lock();
+        copies.retain(|copy| copy.version == version);
+        let mut same_key = copies.iter().filter(|copy| copy.key == key);
+        if let Some(found) = same_key.find_map(|copy| copy.value.clone().downcast().ok()) {
+            return Ok(found);
+        }
+        let (value, bytes) = make()?;
+        let value = Arc::new(value);
+        let held = |copies: &[Derived]| copies.iter().map(|copy| copy.bytes).sum::<usize>();
+        while !copies.is_empty() && held(&copies) + bytes > Self::DERIVED_BUDGET * self.len {
+            copies.remove(0);
+        }
+        copies.push(Derived { key, version, bytes, value: value.clone() });
+        Ok(value)
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if self.profiled {
+            profiler::memory_changed(self.context, -(self.len as i64));
+        }
+    }
+}

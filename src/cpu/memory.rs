@@ -1,0 +1,177 @@
+//! Raw memory. Small blocks come from the allocator; large ones are mapped, and kept in one
+//! process-wide pool when freed, because a page fault costs more than most kernels spend on a page.
+
+use crate::base::sync::Mutex;
+use crate::base::{Result, error, settings};
+use once_cell::sync::Lazy;
+use std::collections::VecDeque;
+use std::ptr::NonNull;
+
+const MAPPED_FROM: usize = 64 << 10;
+const HUGE_PAGE: usize = 2 << 20;
+const MAX_IDLE_BLOCKS: usize = 256;
+
+static MAX_IDLE_BYTES: Lazy<usize> =
+    Lazy::new(|| settings::get::<usize>("REMX_POOL_MB").unwrap_or(1024).saturating_mul(1 << 20));
+
+static POOL: Mutex<Pool> =
+    Mutex::new(Pool { idle: VecDeque::new(), idle_bytes: 0, used_bytes: 0, peak_used_bytes: 0 });
+
+struct Pool {
+    /// Oldest first.
+    idle: VecDeque<Mapping>,
+    idle_bytes: usize,
+    used_bytes: usize,
+    peak_used_bytes: usize,
+}
+
+impl Pool {
+    /// The most recently freed block that wastes at most half of itself: it may still be in cache.
+    fn reuse(&mut self, len: usize) -> Option<Mapping> {
+        let fits =
+            self.idle.iter().enumerate().rev().filter(|(_, m)| (len..=2 * len).contains(&m.len));
+        let (index, _) = fits.min_by_key(|(_, mapping)| mapping.len)?;
+        let mapping = self.idle.remove(index)?;
+        self.idle_bytes -= mapping.len;
+        Some(mapping)
+    }
+
+    /// Removes the oldest blocks, for the caller to unmap outside the lock.
+    fn shrink_to(&mut self, idle_bytes: usize) -> Vec<Mapping> {
+        let mut evicted = Vec::new();
+        while (self.idle_bytes > idle_bytes || self.idle.len() > MAX_IDLE_BLOCKS)
+            && let Some(oldest) = self.idle.pop_front()
+        {
+            self.idle_bytes -= oldest.len;
+            evicted.push(oldest);
+        }
+        evicted
+    }
+
+    /// The pool never lifts the footprint far above what the program has needed at once.
+    fn note_use(&mut self, len: usize) -> Vec<Mapping> {
+        self.used_bytes += len;
+        self.peak_used_bytes = self.peak_used_bytes.max(self.used_bytes);
+        self.shrink_to(self.peak_used_bytes / 2 * 3 + (16 << 20) - self.used_bytes)
+    }
+}
+
+/// Gives the idle blocks back to the system.
+pub fn release_idle() {
+    let _evicted = POOL.lock().shrink_to(0);
+}
+
+struct Mapping {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: a mapping is the only owner of its pages.
+unsafe impl Send for Mapping {}
+
+impl Mapping {
+    fn new(len: usize) -> Option<Self> {
+        // Huge pages need an aligned start, so map more and trim both ends.
+        let slack = if len >= HUGE_PAGE { HUGE_PAGE } else { 0 };
+        let (access, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: the calls only touch pages of the fresh mapping.
+        unsafe {
+            let mut start = libc::mmap(std::ptr::null_mut(), len + slack, access, flags, -1, 0);
+            if start == libc::MAP_FAILED {
+                return None;
+            }
+            if slack > 0 {
+                let head = start.addr().next_multiple_of(HUGE_PAGE) - start.addr();
+                libc::munmap(start, head);
+                start = start.add(head);
+                libc::munmap(start.add(len), slack - head);
+                libc::madvise(start, len, libc::MADV_HUGEPAGE);
+            }
+            Some(Self { start: NonNull::new(start.cast())?, len })
+        }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the pages were mapped by `new`, and nothing points into them any more.
+        unsafe { libc::munmap(self.start.as_ptr().cast(), self.len) };
+    }
+}
+
+/// Owned memory of unspecified content, aligned to a cache line unless it is tiny.
+pub struct Block {
+    start: NonNull<u8>,
+    /// Zero for a block from the allocator.
+    mapped_len: usize,
+    fresh: bool,
+}
+
+// SAFETY: a block is the only owner of its memory, and hands out only raw pointers when shared.
+unsafe impl Send for Block {}
+// SAFETY: as above.
+unsafe impl Sync for Block {}
+
+impl Block {
+    pub fn new(len: usize) -> Result<Self> {
+        let block = if len < MAPPED_FROM { Self::small(len) } else { Self::large(len) };
+        block.ok_or_else(|| error!("out of memory: cannot allocate {len} bytes"))
+    }
+
+    fn small(len: usize) -> Option<Self> {
+        // SAFETY: both take any size, and the alignment is a power of two that divides the size.
+        let start = unsafe {
+            if len < 1024 {
+                libc::malloc(len.max(1))
+            } else {
+                libc::aligned_alloc(64, len.next_multiple_of(64))
+            }
+        };
+        Some(Self { start: NonNull::new(start.cast())?, mapped_len: 0, fresh: false })
+    }
+
+    fn large(len: usize) -> Option<Self> {
+        // Eight sizes per doubling, so that shapes that differ a little share blocks.
+        let len =
+            len.checked_next_multiple_of(1 << (len.ilog2() - 3)).filter(|len| *len < 1 << 60)?;
+        let reused = POOL.lock().reuse(len);
+        let fresh = reused.is_none();
+        let mapping = reused.or_else(|| Mapping::new(len)).or_else(|| {
+            release_idle();
+            Mapping::new(len)
+        })?;
+        let _evicted = POOL.lock().note_use(mapping.len);
+        let mapping = std::mem::ManuallyDrop::new(mapping);
+        Some(Self { start: mapping.start, mapped_len: mapping.len, fresh })
+    }
+
+    pub fn floats(count: usize) -> Result<Self> {
+        Self::new(count.saturating_mul(size_of::<f32>()))
+    }
+
+    pub fn as_ptr<T>(&self) -> *mut T {
+        self.start.as_ptr().cast()
+    }
+
+    /// Whether it came straight from the system, as zeros that take no memory until written.
+    pub fn is_fresh(&self) -> bool {
+        self.fresh
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        if self.mapped_len == 0 {
+            // SAFETY: `small` got the pointer from the allocator.
+            return unsafe { libc::free(self.as_ptr()) };
+        }
+        let mut pool = POOL.lock();
+        pool.used_bytes -= self.mapped_len;
+        pool.idle_bytes += self.mapped_len;
+        pool.idle.push_back(Mapping { start: self.start, len: self.mapped_len });
+        let evicted = pool.shrink_to(*MAX_IDLE_BYTES);
+        drop(pool);
+        drop(evicted);
+    }
+}

@@ -1,0 +1,21 @@
+//! The memory and kernels of the CPU. They know nothing of operators.
+//!
+//! A kernel may assume that the view it writes overlaps none that it reads, unless it says
+//! otherwise, and that the engine keeps other tasks away from both.
+
+pub mod binary;
+pub mod buffer;
+pub mod copy;
+pub mod elementwise;
+pub mod memory;
+pub mod normalize;
+pub mod pool;
+pub mod reduce;
+pub mod simd;
+pub mod softmax;
+pub mod unary;
+pub mod vector_math;
+pub mod view;
+
+pub use buffer::Buffer;
+pub use view::View;

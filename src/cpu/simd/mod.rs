@@ -1,0 +1,199 @@
+//! Float32 vectors. A kernel is written once over `Vector`, and `vectorized!` compiles it for each
+//! instruction set and picks one at run time.
+
+pub mod portable;
+#[cfg(target_arch = "x86_64")]
+pub mod x86;
+
+use crate::base::settings;
+use once_cell::sync::Lazy;
+use std::ops::{Add, Div, Mul, Sub};
+
+/// The widest vector of any instruction set.
+pub const MAX_LANES: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isa {
+    Avx512,
+    Avx2,
+    Portable,
+    /// The vector width and tile shapes of AVX-512 in plain Rust, so that any machine tests them.
+    Portable16,
+}
+
+impl Isa {
+    const BEST_FIRST: [Self; 4] = [Self::Avx512, Self::Avx2, Self::Portable, Self::Portable16];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Avx512 => "avx512",
+            Self::Avx2 => "avx2",
+            Self::Portable => "portable",
+            Self::Portable16 => "portable16",
+        }
+    }
+
+    pub fn lanes(self) -> usize {
+        match self {
+            Self::Avx512 | Self::Portable16 => 16,
+            Self::Avx2 => 8,
+            Self::Portable => 4,
+        }
+    }
+
+    fn is_supported(self) -> bool {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => is_x86_feature_detected!("avx512f") && Self::Avx2.is_supported(),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
+            other => matches!(other, Self::Portable | Self::Portable16),
+        }
+    }
+}
+
+/// The best instruction set of this machine, or the one that `REMX_ISA` names. It never changes.
+pub fn isa() -> Isa {
+    static CHOSEN: Lazy<Isa> = Lazy::new(|| {
+        let supported = || Isa::BEST_FIRST.into_iter().filter(|isa| isa.is_supported());
+        let best = supported().next().unwrap_or(Isa::Portable);
+        let Some(wanted) = settings::get::<String>("REMX_ISA") else { return best };
+        supported().find(|isa| isa.name().eq_ignore_ascii_case(&wanted)).unwrap_or_else(|| {
+            let choices: Vec<_> = supported().map(Isa::name).collect();
+            settings::warn(&format!("ignoring REMX_ISA={wanted}: this machine has {choices:?}"));
+            best
+        })
+    });
+    *CHOSEN
+}
+
+/// Name the implementations only through `vectorized!`, which checks the processor. Everything that
+/// a kernel calls must be `#[inline(always)]`, closures included, or it loses the instruction set.
+pub trait Vector:
+    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+{
+    const LANES: usize;
+
+    fn splat(value: f32) -> Self;
+    /// # Safety
+    /// `LANES` floats must be readable at `from`.
+    unsafe fn load(from: *const f32) -> Self;
+    /// # Safety
+    /// `LANES` floats must be writable at `to`.
+    unsafe fn store(self, to: *mut f32);
+    /// Loads the first `count` lanes, and zeroes the others.
+    /// # Safety
+    /// `count <= LANES` floats must be readable at `from`.
+    unsafe fn load_first(from: *const f32, count: usize) -> Self;
+    /// # Safety
+    /// `count <= LANES` floats must be writable at `to`.
+    unsafe fn store_first(self, to: *mut f32, count: usize);
+
+    /// `self * factor + addend`.
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+    /// Gives `other` where either is NaN.
+    fn max(self, other: Self) -> Self;
+    /// Gives `other` where either is NaN.
+    fn min(self, other: Self) -> Self;
+    fn abs(self) -> Self;
+    /// `then` where `self < other`, and `otherwise` elsewhere, NaN included.
+    fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self;
+    /// `2^self`, for whole numbers in `-126..=127`.
+    fn exp2_of_whole(self) -> Self;
+
+    #[inline(always)]
+    fn zero() -> Self {
+        Self::splat(0.0)
+    }
+
+    /// # Safety
+    /// As for `load_first`.
+    #[inline(always)]
+    unsafe fn load_up_to(from: *const f32, count: usize) -> Self {
+        // SAFETY: by the contract above.
+        unsafe {
+            if count >= Self::LANES { Self::load(from) } else { Self::load_first(from, count) }
+        }
+    }
+
+    /// # Safety
+    /// As for `store_first`.
+    #[inline(always)]
+    unsafe fn store_up_to(self, to: *mut f32, count: usize) {
+        // SAFETY: by the contract above.
+        unsafe { if count >= Self::LANES { self.store(to) } else { self.store_first(to, count) } }
+    }
+
+    /// The first `LANES` values of a slice, padded with zeros.
+    #[inline(always)]
+    fn read(from: &[f32]) -> Self {
+        // SAFETY: no more than the slice is read.
+        unsafe { Self::load_up_to(from.as_ptr(), from.len()) }
+    }
+
+    /// Stores as many lanes as fit.
+    #[inline(always)]
+    fn write(self, to: &mut [f32]) {
+        // SAFETY: no more than the slice is written.
+        unsafe { self.store_up_to(to.as_mut_ptr(), to.len()) }
+    }
+}
+
+/// Defines `fn $name(args)`, which runs the body with `$V` as the chosen instruction set's vector.
+/// Plain loops in the body are auto-vectorised for that instruction set too.
+macro_rules! vectorized {
+    ($(#[$meta:meta])* $vis:vis fn $name:ident<$V:ident>($($arg:ident: $type:ty),* $(,)?)
+        $(-> $result:ty)? $body:block
+    ) => {
+        $(#[$meta])*
+        $vis fn $name($($arg: $type),*) $(-> $result)? {
+            use $crate::cpu::simd::{self, Isa, portable::Portable};
+
+            #[inline(always)]
+            #[allow(clippy::extra_unused_type_parameters)]
+            fn generic<$V: simd::Vector>($($arg: $type),*) $(-> $result)? $body
+
+            #[cfg(target_arch = "x86_64")]
+            #[target_feature(enable = "avx512f,avx2,fma")]
+            fn avx512($($arg: $type),*) $(-> $result)? {
+                generic::<simd::x86::Avx512>($($arg),*)
+            }
+
+            #[cfg(target_arch = "x86_64")]
+            #[target_feature(enable = "avx2,fma")]
+            fn avx2($($arg: $type),*) $(-> $result)? {
+                generic::<simd::x86::Avx2>($($arg),*)
+            }
+
+            #[inline(never)]
+            fn portable<const LANES: usize>($($arg: $type),*) $(-> $result)? {
+                generic::<Portable<LANES>>($($arg),*)
+            }
+
+            match simd::isa() {
+                // SAFETY: `isa` only names what the processor supports.
+                #[cfg(target_arch = "x86_64")]
+                Isa::Avx512 => unsafe { avx512($($arg),*) },
+                // SAFETY: as above.
+                #[cfg(target_arch = "x86_64")]
+                Isa::Avx2 => unsafe { avx2($($arg),*) },
+                Isa::Portable16 => portable::<16>($($arg),*),
+                _ => portable::<4>($($arg),*),
+            }
+        }
+    };
+}
+
+pub(crate) use vectorized;
+
+/// Asks for the cache line at `address`, which need not be valid, to be brought to the second level.
+#[inline(always)]
+pub fn prefetch(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 has the instruction.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch(address.cast(), _MM_HINT_T1);
+    }
+    let _ = address;
+}

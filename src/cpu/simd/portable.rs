@@ -1,0 +1,102 @@
+//! Vectors as plain arrays, for any processor.
+
+use super::Vector;
+use std::ops::{Add, Div, Mul, Sub};
+
+#[derive(Clone, Copy)]
+pub struct Portable<const LANES: usize>([f32; LANES]);
+
+/// The vector whose lane `$i` is `$value`.
+macro_rules! lanes {
+    (|$i:ident| $value:expr) => {{
+        let mut result = [0.0; LANES];
+        let mut $i = 0;
+        while $i < LANES {
+            result[$i] = $value;
+            $i += 1;
+        }
+        Portable(result)
+    }};
+}
+
+macro_rules! arithmetic {
+    ($($trait:ident $method:ident $op:tt),*) => {$(
+        impl<const LANES: usize> $trait for Portable<LANES> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                lanes!(|i| self.0[i] $op other.0[i])
+            }
+        }
+    )*};
+}
+
+arithmetic!(Add add +, Sub sub -, Mul mul *, Div div /);
+
+impl<const LANES: usize> Vector for Portable<LANES> {
+    const LANES: usize = LANES;
+
+    #[inline(always)]
+    fn splat(value: f32) -> Self {
+        Self([value; LANES])
+    }
+
+    #[inline(always)]
+    unsafe fn load(from: *const f32) -> Self {
+        // SAFETY: by the trait's contract.
+        Self(unsafe { from.cast::<[f32; LANES]>().read() })
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut f32) {
+        // SAFETY: by the trait's contract.
+        unsafe { to.cast::<[f32; LANES]>().write(self.0) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_first(from: *const f32, count: usize) -> Self {
+        let mut lanes = [0.0; LANES];
+        // SAFETY: by the trait's contract.
+        unsafe { from.copy_to_nonoverlapping(lanes.as_mut_ptr(), count) };
+        Self(lanes)
+    }
+
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut f32, count: usize) {
+        // SAFETY: by the trait's contract.
+        unsafe { to.copy_from_nonoverlapping(self.0.as_ptr(), count) }
+    }
+
+    /// Not fused: without the instruction, a fused multiply-add is a slow library call.
+    #[inline(always)]
+    fn mul_add(self, factor: Self, addend: Self) -> Self {
+        self * factor + addend
+    }
+
+    #[inline(always)]
+    fn max(self, other: Self) -> Self {
+        other.if_less(self, self, other)
+    }
+
+    #[inline(always)]
+    fn min(self, other: Self) -> Self {
+        self.if_less(other, self, other)
+    }
+
+    #[inline(always)]
+    fn abs(self) -> Self {
+        lanes!(|i| self.0[i].abs())
+    }
+
+    #[inline(always)]
+    fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self {
+        lanes!(|i| if self.0[i] < other.0[i] { then.0[i] } else { otherwise.0[i] })
+    }
+
+    #[inline(always)]
+    fn exp2_of_whole(self) -> Self {
+        // Adding 2^23 leaves the biased exponent in the low bits.
+        lanes!(|i| f32::from_bits((self.0[i] + (127.0 + 8_388_608.0)).to_bits() << 23))
+    }
+}

@@ -1,0 +1,59 @@
+//! `fork` and exit.
+//!
+//! Before a fork the gate closes, calls in progress end, and the queue drains, so both processes
+//! have every result. At exit nothing is torn down: workers are detached, statics are never
+//! dropped, and the library cannot be unloaded, so pending work simply ends with the process.
+
+use super::scheduler::{SCHEDULER, Scheduler};
+use super::{loops, pool};
+use crate::base::fork_gate;
+use crate::profiler;
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::sync::MutexGuard;
+
+thread_local! {
+    /// Held across the fork, because idle workers take this lock to look for jobs.
+    static HELD: Cell<Option<ManuallyDrop<MutexGuard<'static, Scheduler>>>> = const { Cell::new(None) };
+}
+
+extern "C" fn before_fork() {
+    fork_gate::close_and_wait();
+    pool::drain();
+    HELD.set(Some(ManuallyDrop::new(SCHEDULER.lock())));
+}
+
+fn unlock() {
+    drop(HELD.take().map(ManuallyDrop::into_inner));
+}
+
+extern "C" fn in_parent() {
+    unlock();
+    fork_gate::reopen_in_parent();
+}
+
+extern "C" fn in_child() {
+    unlock();
+    pool::forget_threads();
+    loops::forget_visitors();
+    profiler::detach_in_child();
+    fork_gate::reopen_in_child();
+}
+
+extern "C" fn at_exit() {
+    profiler::dump_at_exit();
+}
+
+extern "C" fn at_load() {
+    // SAFETY: the handlers live as long as the process, since the library is never unloaded.
+    unsafe {
+        libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child));
+        libc::atexit(at_exit);
+    }
+    profiler::start_if_asked_by_environment();
+}
+
+/// Runs when the library is loaded. Registering at first use would race with a fork.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = at_load;

@@ -1,0 +1,85 @@
+//! The engine orders tasks by the variables they read and write, and runs them on one pool.
+//!
+//! Results equal those of running the tasks in push order. An error inside a task is deferred: it
+//! marks the task's outputs, passes to their dependants, and is reported once, by the next wait.
+
+mod failure;
+mod fork;
+mod loops;
+mod pool;
+mod scheduler;
+mod signal;
+#[cfg(test)]
+mod tests;
+
+pub use loops::{parallel_chunks, parallel_for, parallel_ranges};
+pub use pool::{drain, set_thread_limit, thread_count};
+pub use scheduler::{Access, Var};
+
+use crate::base::{Result, settings};
+use once_cell::sync::Lazy;
+use scheduler::SCHEDULER;
+
+/// A task of at most this cost runs on the caller's thread if its inputs are ready: handing it to
+/// another thread would take longer than doing it.
+const INLINE_COST: usize = 1 << 17;
+
+static NAIVE: Lazy<bool> = Lazy::new(|| {
+    settings::get::<String>("MXNET_ENGINE_TYPE").is_some_and(|name| name == "NaiveEngine")
+});
+
+/// The body of a task. It owns everything that it touches, and never waits on the engine.
+pub trait Work: Send + 'static {
+    fn run(&mut self) -> Result<()>;
+
+    /// Called after `run` failed, or in its place if an input carries an error.
+    fn abandon(&mut self) {}
+}
+
+/// What a task asks of the machine.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Demand {
+    /// Roughly the number of simple element operations.
+    pub cost: usize,
+    /// The memory that was allocated for the task and stays alive while it is queued.
+    pub bytes: usize,
+}
+
+/// Runs `work` after every earlier task that conflicts with `access`. Waits if the queue is full.
+pub fn push(access: Access, demand: Demand, mut work: impl Work) -> Result<()> {
+    if *NAIVE {
+        return run_and_wait(access, work);
+    }
+    if demand.cost <= INLINE_COST {
+        let claimed = SCHEDULER.lock().try_claim(&access);
+        if let Some(inherited) = claimed {
+            let outcome = failure::attempt(&mut work, inherited);
+            drop(work);
+            pool::finish(None, &access, outcome);
+            return Ok(());
+        }
+    }
+    pool::enqueue(access, demand.bytes, Box::new(work))
+}
+
+fn run_and_wait(access: Access, mut work: impl Work) -> Result<()> {
+    run_here(access, || work.run()).inspect_err(|_| work.abandon())
+}
+
+/// Waits for `access`, then runs `body` on this thread. A deferred error of one of the variables
+/// is returned in its place.
+pub fn run_here<T>(access: Access, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (ticket, inherited) = pool::claim(&access);
+    let result = match inherited {
+        Some(failure) => Err(failure.report()),
+        None => crate::base::error::catch_panic(body),
+    };
+    pool::finish(ticket, &access, None);
+    result
+}
+
+/// Waits for every task pushed so far. Returns the oldest deferred error and discards the others.
+pub fn wait_all() -> Result<()> {
+    pool::drain();
+    SCHEDULER.lock().failures.report_all()
+}

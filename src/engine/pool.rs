@@ -1,0 +1,194 @@
+//! The threads that run tasks and the loops inside them.
+//!
+//! There is one worker fewer than the thread count, because the program's own thread needs a core.
+//! When that thread waits it takes a seat and helps, so busy threads never outnumber cores.
+
+use super::failure::{self, Failure};
+use super::scheduler::{Access, Job, SCHEDULER, Scheduler, TaskId};
+use super::signal::{Signal, spin_until};
+use super::{Work, loops};
+use crate::base::{Result, ensure, settings};
+use once_cell::sync::Lazy;
+use std::sync::MutexGuard;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+/// A job became ready or a loop opened. Workers sleep on it.
+static WORK: Signal = Signal::new();
+/// A task finished. Waiting callers sleep on it.
+static PROGRESS: Signal = Signal::new();
+
+static WORKERS: AtomicUsize = AtomicUsize::new(0);
+static SEATS_TAKEN: AtomicUsize = AtomicUsize::new(0);
+static SEATED_SLEEPERS: AtomicUsize = AtomicUsize::new(0);
+static THREAD_LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+struct Size {
+    threads: usize,
+    workers: usize,
+    seats: usize,
+}
+
+static SIZE: Lazy<Size> = Lazy::new(|| {
+    // This honours the affinity mask and the CPU quota.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let count = |name| settings::get::<usize>(name).filter(|&count| count > 0);
+    let limits = ["OMP_NUM_THREADS", "MXNET_OMP_MAX_THREADS"].into_iter().filter_map(count);
+    let threads = count("REMX_NUM_THREADS").unwrap_or_else(|| limits.fold(cores, usize::min));
+    let workers = (threads - 1).clamp(1, 1024);
+    Size { threads, workers, seats: cores.saturating_sub(workers).max(1) }
+});
+
+/// How many threads one loop is shared between.
+pub fn thread_count() -> usize {
+    SIZE.threads.min(THREAD_LIMIT.load(SeqCst))
+}
+
+pub fn set_thread_limit(threads: usize) {
+    THREAD_LIMIT.store(threads.max(1), SeqCst);
+}
+
+/// Starts the workers that are missing. Returns how many run.
+fn start_workers() -> usize {
+    if WORKERS.load(SeqCst) < SIZE.workers {
+        let _one_starter = SCHEDULER.lock();
+        for index in WORKERS.load(SeqCst)..SIZE.workers {
+            let builder = std::thread::Builder::new().name(format!("remx-{index}"));
+            if builder.spawn(work_for_ever).is_err() {
+                break;
+            }
+            WORKERS.fetch_add(1, SeqCst);
+        }
+    }
+    WORKERS.load(SeqCst)
+}
+
+fn work_for_ever() {
+    loop {
+        let seen = WORK.epoch();
+        if loops::help() {
+            continue;
+        }
+        let next = SCHEDULER.lock().take_job(None);
+        match next {
+            Some((id, job)) => run_job(id, job),
+            None if spin_until(|| WORK.epoch() != seen) => {}
+            None => WORK.sleep(seen),
+        }
+    }
+}
+
+fn run_job(id: TaskId, Job { access, mut work, .. }: Job) {
+    let inherited = SCHEDULER.lock().pending_failure(&access);
+    let outcome = failure::attempt(&mut *work, inherited);
+    // Its memory must be free before it leaves the queue's budget, and before a fork can happen.
+    drop(work);
+    finish(Some(id), &access, outcome);
+}
+
+pub fn finish(id: Option<TaskId>, access: &Access, outcome: Option<Failure>) {
+    let mut scheduler = SCHEDULER.lock();
+    if scheduler.release(id, access, outcome) {
+        wake_for_ready_jobs(scheduler);
+        PROGRESS.notify(usize::MAX);
+    }
+}
+
+fn wake_for_ready_jobs(scheduler: MutexGuard<Scheduler>) {
+    let ready = scheduler.ready_count();
+    drop(scheduler);
+    if ready > 0 {
+        WORK.notify(ready);
+    }
+}
+
+/// Calls idle threads to a loop that has just opened.
+pub fn announce_loop(helpers_wanted: usize) {
+    start_workers();
+    WORK.notify(helpers_wanted);
+    if SEATED_SLEEPERS.load(SeqCst) > 0 {
+        PROGRESS.notify(usize::MAX);
+    }
+}
+
+pub fn enqueue(access: Access, bytes: usize, work: Box<dyn Work>) -> Result<()> {
+    ensure!(start_workers() > 0, "cannot start a worker thread");
+    let job = Job { access, work, pushed_by: std::thread::current().id() };
+    let mut scheduler = wait_until(|scheduler| scheduler.has_room(bytes));
+    scheduler.add_job(job, bytes);
+    wake_for_ready_jobs(scheduler);
+    Ok(())
+}
+
+/// Waits until this thread holds the variables. Returns what `finish` needs, and their error.
+pub fn claim(access: &Access) -> (Option<TaskId>, Option<Failure>) {
+    let mut scheduler = SCHEDULER.lock();
+    if let Some(inherited) = scheduler.try_claim(access) {
+        return (None, inherited);
+    }
+    let ticket = scheduler.add_ticket(access);
+    drop(scheduler);
+    (Some(ticket), wait_until(|scheduler| scheduler.is_granted(ticket)).pending_failure(access))
+}
+
+/// Waits for the tasks pushed so far. Later ones do not count, or a busy thread could starve us.
+pub fn drain() {
+    let next = SCHEDULER.lock().next_id();
+    drop(wait_until(|scheduler| scheduler.all_done_before(next)));
+}
+
+/// The right of a waiting thread to use a core.
+struct Seat;
+
+impl Seat {
+    fn take() -> Option<Self> {
+        let one_more = |taken| (taken < SIZE.seats).then_some(taken + 1);
+        SEATS_TAKEN.fetch_update(SeqCst, SeqCst, one_more).ok().map(|_| Self)
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        SEATS_TAKEN.fetch_sub(1, SeqCst);
+        // Another waiter may want it.
+        PROGRESS.notify(1);
+    }
+}
+
+fn wait_until(done: impl Fn(&Scheduler) -> bool) -> MutexGuard<'static, Scheduler> {
+    let mut seat = None;
+    loop {
+        let (work_seen, progress_seen) = (WORK.epoch(), PROGRESS.epoch());
+        let mut scheduler = SCHEDULER.lock();
+        if done(&scheduler) {
+            return scheduler;
+        }
+        seat = seat.or_else(Seat::take);
+        if seat.is_none() {
+            drop(scheduler);
+            PROGRESS.sleep(progress_seen);
+            continue;
+        }
+        // Only its own jobs: a stranger's could keep it long after its wait is over.
+        let own_job = scheduler.take_job(Some(std::thread::current().id()));
+        drop(scheduler);
+        let stirred = || WORK.epoch() != work_seen || PROGRESS.epoch() != progress_seen;
+        if let Some((id, job)) = own_job {
+            run_job(id, job);
+        } else if !loops::help() && !spin_until(stirred) {
+            SEATED_SLEEPERS.fetch_add(1, SeqCst);
+            if !stirred() {
+                PROGRESS.sleep(progress_seen);
+            }
+            SEATED_SLEEPERS.fetch_sub(1, SeqCst);
+        }
+    }
+}
+
+/// In a forked child, which has no workers until it needs them.
+pub fn forget_threads() {
+    for counter in [&WORKERS, &SEATS_TAKEN, &SEATED_SLEEPERS] {
+        counter.store(0, SeqCst);
+    }
+    WORK.forget_sleepers();
+    PROGRESS.forget_sleepers();
+}

@@ -1,0 +1,240 @@
+//! Dependency tracking.
+//!
+//! Invariants, all under the one `SCHEDULER` lock:
+//! - A variable is held by one writer or by any number of readers.
+//! - Tasks that cannot hold it yet wait in its queue, in push order, and nobody overtakes them.
+//! - A task joins the queues of all its variables at once, so waits cannot form a cycle.
+
+use super::Work;
+use super::failure::{Failure, FailureLog};
+use crate::base::sync::Mutex;
+use smallvec::SmallVec;
+use std::cell::UnsafeCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::thread::ThreadId;
+
+pub static SCHEDULER: Mutex<Scheduler> = Mutex::new(Scheduler {
+    tasks: BTreeMap::new(),
+    ready: VecDeque::new(),
+    next_id: 0,
+    queued_bytes: 0,
+    failures: FailureLog::new(),
+});
+
+pub type TaskId = u64;
+
+/// The engine's token for one storage, shared by all its views.
+#[derive(Clone, Default)]
+pub struct Var(Arc<VarCell>);
+
+#[derive(Default)]
+struct VarCell(UnsafeCell<VarState>);
+
+// SAFETY: the state is only reached through `Scheduler::state`, which needs the one lock.
+unsafe impl Sync for VarCell {}
+
+#[derive(Default)]
+struct VarState {
+    readers: usize,
+    has_writer: bool,
+    waiting: VecDeque<(TaskId, Mode)>,
+    failure: Option<Failure>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Mode {
+    Read,
+    Write,
+}
+
+impl VarState {
+    fn admits(&self, mode: Mode) -> bool {
+        !self.has_writer && (mode == Mode::Read || self.readers == 0)
+    }
+
+    fn is_free_for(&self, mode: Mode) -> bool {
+        self.waiting.is_empty() && self.admits(mode)
+    }
+
+    fn hold(&mut self, mode: Mode) {
+        match mode {
+            Mode::Read => self.readers += 1,
+            Mode::Write => self.has_writer = true,
+        }
+    }
+}
+
+/// The variables of a task, each named once.
+#[derive(Clone, Default)]
+pub struct Access(SmallVec<[(Var, Mode); 4]>);
+
+impl Access {
+    /// A variable in both lists counts as written.
+    pub fn new<'a>(
+        reads: impl IntoIterator<Item = &'a Var>,
+        writes: impl IntoIterator<Item = &'a Var>,
+    ) -> Self {
+        let reads = reads.into_iter().map(|var| (var.clone(), Mode::Read));
+        let writes = writes.into_iter().map(|var| (var.clone(), Mode::Write));
+        let mut uses: SmallVec<[_; 4]> = reads.chain(writes).collect();
+        uses.sort_unstable_by_key(|(var, mode)| (Arc::as_ptr(&var.0), *mode == Mode::Read));
+        uses.dedup_by_key(|(var, _)| Arc::as_ptr(&var.0));
+        Self(uses)
+    }
+}
+
+/// A task that the pool runs.
+pub struct Job {
+    pub access: Access,
+    pub work: Box<dyn Work>,
+    pub pushed_by: ThreadId,
+}
+
+struct Task {
+    /// How many of its variables it does not hold yet.
+    blockers: usize,
+    bytes: usize,
+    /// `None` once it runs, and for a ticket, whose owner does the work itself.
+    job: Option<Job>,
+}
+
+pub struct Scheduler {
+    tasks: BTreeMap<TaskId, Task>,
+    ready: VecDeque<TaskId>,
+    next_id: TaskId,
+    queued_bytes: usize,
+    pub failures: FailureLog,
+}
+
+impl Scheduler {
+    const MAX_TASKS: usize = 4096;
+    const MAX_BYTES: usize = 96 << 20;
+
+    fn state<'a>(&'a mut self, var: &'a Var) -> &'a mut VarState {
+        // SAFETY: the only scheduler is borrowed mutably for as long as the result lives.
+        unsafe { &mut *var.0.0.get() }
+    }
+
+    /// Takes all the variables if they are all free now, and returns their deferred error.
+    pub fn try_claim(&mut self, access: &Access) -> Option<Option<Failure>> {
+        if !access.0.iter().all(|(var, mode)| self.state(var).is_free_for(*mode)) {
+            return None;
+        }
+        access.0.iter().for_each(|(var, mode)| self.state(var).hold(*mode));
+        Some(self.pending_failure(access))
+    }
+
+    pub fn pending_failure(&mut self, access: &Access) -> Option<Failure> {
+        access
+            .0
+            .iter()
+            .find_map(|(var, _)| self.state(var).failure.clone().filter(Failure::is_pending))
+    }
+
+    /// One oversized task, and the one after it, are always let in.
+    pub fn has_room(&self, bytes: usize) -> bool {
+        self.tasks.len() < 2
+            || self.tasks.len() < Self::MAX_TASKS && self.queued_bytes + bytes <= Self::MAX_BYTES
+    }
+
+    /// Takes the variables that are free and queues for the others.
+    fn request(&mut self, access: &Access) -> (TaskId, usize) {
+        let id = self.next_id;
+        self.next_id += 1;
+        let mut blockers = 0;
+        for (var, mode) in &access.0 {
+            let state = self.state(var);
+            if state.is_free_for(*mode) {
+                state.hold(*mode);
+            } else {
+                state.waiting.push_back((id, *mode));
+                blockers += 1;
+            }
+        }
+        (id, blockers)
+    }
+
+    pub fn add_job(&mut self, job: Job, bytes: usize) {
+        let (id, blockers) = self.request(&job.access);
+        self.queued_bytes += bytes;
+        self.tasks.insert(id, Task { blockers, bytes, job: Some(job) });
+        if blockers == 0 {
+            self.ready.push_back(id);
+        }
+    }
+
+    pub fn add_ticket(&mut self, access: &Access) -> TaskId {
+        let (id, blockers) = self.request(access);
+        self.tasks.insert(id, Task { blockers, bytes: 0, job: None });
+        id
+    }
+
+    pub fn is_granted(&self, ticket: TaskId) -> bool {
+        self.tasks[&ticket].blockers == 0
+    }
+
+    pub fn ready_count(&self) -> usize {
+        self.ready.len()
+    }
+
+    /// The oldest ready job, or the oldest that `pushed_by` pushed.
+    pub fn take_job(&mut self, pushed_by: Option<ThreadId>) -> Option<(TaskId, Job)> {
+        let pusher = |id| self.tasks[id].job.as_ref().map(|job| job.pushed_by);
+        let position =
+            self.ready.iter().position(|id| pushed_by.is_none() || pusher(id) == pushed_by)?;
+        let id = self.ready.remove(position)?;
+        Some((id, self.tasks.get_mut(&id)?.job.take()?))
+    }
+
+    pub fn next_id(&self) -> TaskId {
+        self.next_id
+    }
+
+    pub fn all_done_before(&self, id: TaskId) -> bool {
+        self.tasks.first_key_value().is_none_or(|(oldest, _)| *oldest >= id)
+    }
+
+    /// Gives back the variables. Returns whether that changed anything for another thread.
+    pub fn release(
+        &mut self,
+        id: Option<TaskId>,
+        access: &Access,
+        failure: Option<Failure>,
+    ) -> bool {
+        let finished = id.and_then(|id| self.tasks.remove(&id));
+        self.queued_bytes -= finished.as_ref().map_or(0, |task| task.bytes);
+        if let Some(failure) = &failure {
+            self.failures.record(failure);
+        }
+        let mut changed = finished.is_some();
+        for (var, mode) in &access.0 {
+            let state = self.state(var);
+            match mode {
+                Mode::Read => state.readers -= 1,
+                Mode::Write => (state.has_writer, state.failure) = (false, failure.clone()),
+            }
+            changed |= self.admit_waiters(var);
+        }
+        changed
+    }
+
+    fn admit_waiters(&mut self, var: &Var) -> bool {
+        let mut admitted = false;
+        loop {
+            let state = self.state(var);
+            let Some(&(id, mode)) = state.waiting.front().filter(|next| state.admits(next.1))
+            else {
+                return admitted;
+            };
+            state.waiting.pop_front();
+            state.hold(mode);
+            admitted = true;
+            let task = self.tasks.get_mut(&id).expect("a waiting task is registered");
+            task.blockers -= 1;
+            if task.blockers == 0 && task.job.is_some() {
+                self.ready.push_back(id);
+            }
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! File formats: bytes in, plain values out.
+
+pub mod params_file;
+pub mod safe_save;

@@ -1,0 +1,14 @@
+//! remx: `libmxnet.so`, written again in Rust. The contract is the C ABI of MXNet 1.9.1.
+//!
+//! The layers, lowest first, are `base`, `formats`, `profiler`, `engine`, `cpu`, `tensor`, `ops`,
+//! `graph`, `runtime` and `c_api`. Each imports only from those before it.
+
+mod base;
+mod c_api;
+mod cpu;
+mod engine;
+mod formats;
+mod ops;
+mod profiler;
+mod runtime;
+mod tensor;

@@ -1,0 +1,182 @@
+//! Activation functions that take parameters.
+
+use super::prelude::*;
+use crate::base::params::Params;
+use crate::engine::parallel_chunks;
+use rand_core::Rng;
+
+choices! {
+    enum Activation {
+        Relu = "relu", Sigmoid = "sigmoid", Softrelu = "softrelu", Softsign = "softsign", Tanh = "tanh",
+    }
+}
+
+params! {
+    struct ActivationParams {
+        /// The function.
+        act_type: Activation,
+    }
+}
+
+choices! {
+    enum Leak { Elu = "elu", Gelu = "gelu", Leaky = "leaky", Prelu = "prelu", Rrelu = "rrelu", Selu = "selu" }
+}
+
+params! {
+    struct LeakyParams {
+        /// The function.
+        act_type: Leak = "leaky",
+        /// The factor of the negative side, for leaky and elu.
+        slope: f32 = "0.25",
+        /// The smallest random slope, for rrelu.
+        lower_bound: f32 = "0.125",
+        /// The largest random slope, for rrelu.
+        upper_bound: f32 = "0.333999991",
+    }
+}
+
+params! {
+    struct ClipParams {
+        /// The smallest result.
+        a_min: f32,
+        /// The largest result.
+        a_max: f32,
+    }
+}
+
+params! {
+    struct HardSigmoidParams {
+        /// The slope.
+        alpha: f32 = "0.200000003",
+        /// The value at zero.
+        beta: f32 = "0.5",
+    }
+}
+
+params! {
+    struct SmoothL1Params {
+        /// Sigma. The loss is quadratic where abs(x) < 1 / sigma^2.
+        scalar: f32 = "1",
+    }
+}
+
+/// An operator that applies one function to each element.
+pub fn of_one_array<P: Params>(
+    op: Op<P>,
+    function: impl Fn(&P) -> Unary + Copy + Send + Sync + 'static,
+) -> OpDef {
+    op.elementwise()
+        .role(move |p| Role::Activation(function(p)))
+        .compute(move |p, call| call.outputs[0].map(function(p), &call.inputs[0]))
+}
+
+impl LeakyParams {
+    /// `None` where the slope is an array.
+    fn function(&self) -> Option<Unary> {
+        match self.act_type {
+            Leak::Elu => Some(Unary::Elu(self.slope)),
+            Leak::Gelu => Some(Unary::Gelu),
+            Leak::Leaky => Some(Unary::LeakyRelu(self.slope)),
+            Leak::Selu => Some(Unary::Selu),
+            Leak::Prelu | Leak::Rrelu => None,
+        }
+    }
+}
+
+fn leaky_shapes(
+    _: &LeakyParams,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    let (data, gamma) = inputs.split_at_mut(1);
+    infer::unify(data, outputs)?;
+    let (Some(dims), [gamma]) = (data[0].dims(), gamma) else { return Ok(()) };
+    if gamma.rank().is_none() || gamma.rank() == Some(1) && !gamma.is_known() && dims.len() > 1 {
+        gamma.merge(&[dims.get(1).copied().unwrap_or(1)])?;
+    }
+    if let (Some(data), Some(gamma)) = (data[0].to_shape(), gamma.to_shape()) {
+        let slopes = crate::base::Layout::plain(&slope_shape(&gamma, data.len()));
+        slopes.broadcast_to(&data).map_err(|error| error.within("gamma does not fit the data"))?;
+    }
+    Ok(())
+}
+
+/// A vector of slopes lies along the channels. Any other shape starts at axis 1, or is the data's.
+fn slope_shape(gamma: &[usize], data_rank: usize) -> Shape {
+    let mut shape = Shape::from(gamma);
+    if gamma.len() < data_rank {
+        shape.insert(0, 1);
+        shape.resize(data_rank, 1);
+    }
+    shape
+}
+
+fn leaky(p: &LeakyParams, call: &Call) -> Result<()> {
+    let (x, out) = (&call.inputs[0], &call.outputs[0]);
+    if let Some(function) = p.function() {
+        return out.map(function, x);
+    }
+    let slopes = match call.inputs.get(1) {
+        Some(gamma) => gamma.reshape(&slope_shape(gamma.shape(), x.rank()))?,
+        None if call.training => random_slopes(p, call)?,
+        None => x.constant((p.lower_bound + p.upper_bound) / 2.0)?,
+    };
+    if let Some(mask) = call.outputs.get(1) {
+        mask.assign(&slopes)?;
+    }
+    out.zip(Binary::Prelu, x, &slopes)
+}
+
+fn random_slopes(p: &LeakyParams, call: &Call) -> Result<Tensor> {
+    let slopes = call.inputs[0].scratch(call.inputs[0].shape(), call.inputs[0].dtype())?;
+    let (stream, width) = (call.random, (p.upper_bound - p.lower_bound) / u32::MAX as f32);
+    slopes.write::<f32>(|slopes| {
+        parallel_chunks(slopes, 4096, 4096 * 4, |block, slopes| {
+            let mut generator = stream.block(block);
+            slopes.fill_with(|| p.lower_bound + generator.next_u32() as f32 * width);
+        });
+        Ok(())
+    })?;
+    Ok(slopes)
+}
+
+pub fn ops() -> Vec<OpDef> {
+    let activation = Op::<ActivationParams>::new("Activation", "Applies an activation function.")
+        .aliases(&["_npx_activation"])
+        .types(infer::same_float_type);
+    let clip = Op::<ClipParams>::new("clip", "Limits each element to a range.")
+        .aliases(&["_npi_clip", "_sparse_clip"]);
+    let hard_sigmoid =
+        Op::<HardSigmoidParams>::new("hard_sigmoid", "clip(alpha * x + beta, 0, 1).");
+    let smooth_l1 = Op::<SmoothL1Params>::new("smooth_l1", "The Huber loss of each element.")
+        .aliases(&["_npx_smooth_l1"])
+        .advertise("scalar", Some("float"));
+    vec![
+        of_one_array(activation, |p| match p.act_type {
+            Activation::Relu => Unary::Relu,
+            Activation::Sigmoid => Unary::Sigmoid,
+            Activation::Softrelu => Unary::Softrelu,
+            Activation::Softsign => Unary::Softsign,
+            Activation::Tanh => Unary::Tanh,
+        }),
+        of_one_array(clip, |p| Unary::Clip(p.a_min, p.a_max)),
+        of_one_array(hard_sigmoid, |p| Unary::HardSigmoid(p.alpha, p.beta)),
+        of_one_array(smooth_l1, |p| Unary::SmoothL1(p.scalar)),
+        Op::<LeakyParams>::new(
+            "LeakyReLU",
+            "Applies an activation that lets negative values through.",
+        )
+        .aliases(&["_npx_leaky_relu"])
+        .inputs(&["data", "gamma"])
+        .input_count(|p| 1 + usize::from(p.act_type == Leak::Prelu))
+        .outputs(&["output", "mask"], |_| 1)
+        .output_count(|p| 1 + usize::from(p.act_type == Leak::Rrelu))
+        .input_init(|_, input| (input == 1).then_some(r#"["Constant", {"value": 0.25}]"#))
+        .elementwise()
+        .random_if(|p| p.act_type == Leak::Rrelu)
+        .shapes(leaky_shapes)
+        .types(infer::same_float_type)
+        .role(|p| p.function().map_or(Role::None, Role::Activation))
+        .compute(leaky),
+    ]
+}

@@ -1,0 +1,357 @@
+//! How an operator is declared: `Op::<Params>::new(name, about)`, some rules, then `compute`.
+
+use super::infer;
+use super::random_stream::RandomStream;
+use crate::base::params::{Pairs, Params};
+use crate::base::{DType, PartialShape, Result};
+use crate::tensor::{Epilogue, Tensor, Unary};
+use std::any::Any;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+/// Parsed parameters, of the type that their operator was declared with.
+pub type AnyParams = dyn Any + Send + Sync;
+
+/// One run of an operator. Shapes and dtypes have passed its inference rules.
+pub struct Call<'a> {
+    /// They may have any strides. They overlap no output, except as `Op::in_place` allows.
+    pub inputs: &'a [Tensor],
+    /// The visible outputs, and the hidden ones only if someone wants them. They are plain unless
+    /// the operator chose another `OutputOrder`. Their content is unspecified.
+    pub outputs: &'a [Tensor],
+    pub training: bool,
+    /// This run's own numbers, for an operator declared `random`.
+    pub random: RandomStream,
+    /// What a plan has fused behind an operator of `Role::Producer`. It never holds the bias.
+    pub epilogue: Epilogue<'a>,
+}
+
+/// The memory order that a plan gives an operator's outputs. Any choice but `Plain` obliges the
+/// operator to write outputs of any strides.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OutputOrder {
+    Plain,
+    /// Channels-last if an input of the output's rank is.
+    LikeInputs,
+    ChannelsLast,
+}
+
+/// The part that an operator can play in a fused step.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    None,
+    /// Applies `Call::epilogue` to its output, whose channels lie on this axis.
+    Producer {
+        channel_axis: i32,
+    },
+    /// Outside training, normalises input 0 by inputs 1 to 4: gamma, beta, mean and variance.
+    ChannelNorm {
+        axis: i32,
+        epsilon: f64,
+        fix_gamma: bool,
+    },
+    /// Adds its two inputs.
+    Add,
+    Activation(Unary),
+}
+
+/// An argument as the introspection calls report it.
+pub struct Argument {
+    pub name: &'static str,
+    pub type_info: String,
+    pub help: &'static str,
+}
+
+type Rule<T> = Box<dyn Fn(&AnyParams) -> T + Send + Sync>;
+type InferRule<T> = Box<dyn Fn(&AnyParams, &mut [T], &mut [T]) -> Result<()> + Send + Sync>;
+type Compute = Box<dyn Fn(&AnyParams, &Call) -> Result<()> + Send + Sync>;
+type ViewRule = Arc<dyn Fn(&AnyParams, &Tensor, &[usize], usize) -> Result<Tensor> + Send + Sync>;
+type InputInit = Box<dyn Fn(&AnyParams, usize) -> Option<&'static str> + Send + Sync>;
+
+pub(super) enum Inputs {
+    /// The first so many of the advertised names.
+    Named(Rule<usize>),
+    /// So many, named by a prefix and a number.
+    Numbered(&'static str, Rule<usize>),
+    Listed(Rule<Vec<String>>),
+}
+
+pub(super) enum Outputs {
+    /// The first so many of these names are visible.
+    Named(&'static [&'static str], Rule<usize>),
+    Numbered(Rule<usize>),
+}
+
+pub struct OpDef {
+    pub name: &'static str,
+    pub aliases: Vec<&'static str>,
+    pub about: &'static str,
+    /// Inputs first, then parameters.
+    pub arguments: Vec<Argument>,
+    /// The parameter that the library fills with the number of inputs, or "".
+    pub count_parameter: &'static str,
+    /// Inputs that the operator may write: its auxiliary states.
+    pub mutated_inputs: &'static [usize],
+    pub in_place_inputs: &'static [usize],
+    pub output_order: OutputOrder,
+    pub(super) is_random: Option<Rule<bool>>,
+    pub(super) output_count: Option<Rule<usize>>,
+    pub(super) input_names: Vec<&'static str>,
+    pub(super) inputs: Inputs,
+    pub(super) outputs: Outputs,
+    pub(super) parse: fn(&Pairs) -> Result<Arc<AnyParams>>,
+    pub(super) infer_shapes: InferRule<PartialShape>,
+    pub(super) infer_types: InferRule<Option<DType>>,
+    pub(super) input_init: Option<InputInit>,
+    pub(super) role: Option<Rule<Role>>,
+    pub(super) cost: Option<fn(&[Tensor], &[Tensor]) -> usize>,
+    pub(super) view: Option<ViewRule>,
+    /// `None` for an operator that is listed but not written.
+    pub(super) compute: Option<Compute>,
+}
+
+pub const ARRAY_TYPE: &str = "NDArray-or-Symbol";
+
+impl OpDef {
+    pub fn is_written(&self) -> bool {
+        self.compute.is_some()
+    }
+
+    fn new(
+        name: &'static str,
+        about: &'static str,
+        parse: fn(&Pairs) -> Result<Arc<AnyParams>>,
+    ) -> Self {
+        Self {
+            name,
+            aliases: Vec::new(),
+            about,
+            arguments: Vec::new(),
+            count_parameter: "",
+            mutated_inputs: &[],
+            in_place_inputs: &[],
+            output_order: OutputOrder::Plain,
+            is_random: None,
+            output_count: None,
+            input_names: Vec::new(),
+            inputs: Inputs::Named(Box::new(|_| 0)),
+            outputs: Outputs::Named(&["output"], Box::new(|_| 1)),
+            parse,
+            infer_shapes: Box::new(|_, inputs, outputs| infer::same_shape(&(), inputs, outputs)),
+            infer_types: Box::new(|_, inputs, outputs| infer::same_type(&(), inputs, outputs)),
+            input_init: None,
+            role: None,
+            cost: None,
+            view: None,
+            compute: None,
+        }
+    }
+
+    pub(super) fn set_inputs(&mut self, names: &[&'static str]) {
+        let advertise = |name: &&'static str| {
+            let (name, suffix) = name.strip_suffix("[]").map_or((*name, ""), |name| (name, "[]"));
+            Argument { name, type_info: format!("{ARRAY_TYPE}{suffix}"), help: "An input array." }
+        };
+        self.arguments.splice(..self.input_names.len(), names.iter().map(advertise));
+        self.input_names = names.to_vec();
+        let count = names.len();
+        self.inputs = Inputs::Named(Box::new(move |_| count));
+    }
+}
+
+/// The builder of an operator whose parameters are `P`. Unless told otherwise it has one input,
+/// `data`, and one output, and all of them have one shape and one dtype.
+pub struct Op<P = ()>(OpDef, PhantomData<P>);
+
+fn typed<P: Params>(params: &AnyParams) -> &P {
+    params.downcast_ref().expect("parameters are parsed by their own operator")
+}
+
+fn rule<P: Params, T>(rule: impl Fn(&P) -> T + Send + Sync + 'static) -> Rule<T> {
+    Box::new(move |params| rule(typed(params)))
+}
+
+impl<P: Params> Op<P> {
+    pub fn new(name: &'static str, about: &'static str) -> Self {
+        let mut def = OpDef::new(name, about, |pairs| Ok(Arc::new(P::parse(pairs)?)));
+        def.arguments.extend(P::TABLE.iter().map(|row| Argument {
+            name: row.name,
+            type_info: row.type_info(),
+            help: row.help.trim(),
+        }));
+        def.set_inputs(&["data"]);
+        Self(def, PhantomData)
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut OpDef)) -> Self {
+        change(&mut self.0);
+        self
+    }
+
+    pub fn aliases(self, aliases: &[&'static str]) -> Self {
+        self.with(|def| def.aliases = aliases.to_vec())
+    }
+
+    /// The advertised inputs. A name that ends in `[]` takes any number of arrays.
+    pub fn inputs(self, names: &[&'static str]) -> Self {
+        self.with(|def| def.set_inputs(names))
+    }
+
+    /// After `inputs`: only the first so many are used.
+    pub fn input_count(self, count: impl Fn(&P) -> usize + Send + Sync + 'static) -> Self {
+        self.with(|def| def.inputs = Inputs::Named(rule(count)))
+    }
+
+    /// After `inputs`: there are so many, which a symbol names `prefix0`, `prefix1` and so on.
+    pub fn numbered_inputs(
+        self,
+        prefix: &'static str,
+        count: impl Fn(&P) -> usize + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|def| def.inputs = Inputs::Numbered(prefix, rule(count)))
+    }
+
+    /// After `inputs`: the inputs in use, where neither rule above describes them.
+    pub fn listed_inputs(self, names: impl Fn(&P) -> Vec<String> + Send + Sync + 'static) -> Self {
+        self.with(|def| def.inputs = Inputs::Listed(rule(names)))
+    }
+
+    /// Callers may leave out `num_args`, which is then the number of inputs.
+    pub fn counts_its_inputs(self) -> Self {
+        self.with(|def| def.count_parameter = "num_args")
+    }
+
+    /// All outputs, of which the first `visible` are handed to callers.
+    pub fn outputs(
+        self,
+        names: &'static [&'static str],
+        visible: impl Fn(&P) -> usize + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|def| def.outputs = Outputs::Named(names, rule(visible)))
+    }
+
+    /// After `outputs`: only the first so many exist.
+    pub fn output_count(self, count: impl Fn(&P) -> usize + Send + Sync + 'static) -> Self {
+        self.with(|def| def.output_count = Some(rule(count)))
+    }
+
+    /// So many outputs, named `output0`, `output1` and so on.
+    pub fn numbered_outputs(self, count: impl Fn(&P) -> usize + Send + Sync + 'static) -> Self {
+        self.with(|def| def.outputs = Outputs::Numbered(rule(count)))
+    }
+
+    pub fn mutates(self, inputs: &'static [usize]) -> Self {
+        self.with(|def| def.mutated_inputs = inputs)
+    }
+
+    /// These inputs may be the very same view as an output. Any other overlap is copied away first.
+    pub fn in_place(self, inputs: &'static [usize]) -> Self {
+        self.with(|def| def.in_place_inputs = inputs)
+    }
+
+    pub fn output_order(self, order: OutputOrder) -> Self {
+        self.with(|def| def.output_order = order)
+    }
+
+    /// One elementwise primitive: it works in place and in any memory order.
+    pub fn elementwise(self) -> Self {
+        self.in_place(&[0, 1, 2]).output_order(OutputOrder::LikeInputs)
+    }
+
+    pub fn random(self) -> Self {
+        self.random_if(|_| true)
+    }
+
+    pub fn random_if(self, is_random: impl Fn(&P) -> bool + Send + Sync + 'static) -> Self {
+        self.with(|def| def.is_random = Some(rule(is_random)))
+    }
+
+    /// Reports an argument with the original's irregular type string, or with `None` not at all.
+    pub fn advertise(self, name: &str, type_info: Option<&str>) -> Self {
+        self.with(|def| {
+            let index = def.arguments.iter().position(|argument| argument.name == name);
+            let index = index.expect("only a declared argument can be advertised");
+            match type_info {
+                Some(type_info) => def.arguments[index].type_info = type_info.into(),
+                None => drop(def.arguments.remove(index)),
+            }
+        })
+    }
+
+    /// Merges what the shapes on either side imply into the others, and checks the parameters.
+    /// Any shape may be partly or wholly unknown; that is no error. Hidden outputs are included.
+    pub fn shapes(
+        self,
+        infer: impl Fn(&P, &mut [PartialShape], &mut [PartialShape]) -> Result<()>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        self.with(|def| {
+            def.infer_shapes = Box::new(move |p, inputs, outputs| infer(typed(p), inputs, outputs))
+        })
+    }
+
+    /// Like `shapes`, for dtypes.
+    pub fn types(
+        self,
+        infer: impl Fn(&P, &mut [Option<DType>], &mut [Option<DType>]) -> Result<()>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        self.with(|def| {
+            def.infer_types = Box::new(move |p, inputs, outputs| infer(typed(p), inputs, outputs))
+        })
+    }
+
+    /// The `__init__` that a variable gets when it is composed as the given input and has none.
+    pub fn input_init(
+        self,
+        init: impl Fn(&P, usize) -> Option<&'static str> + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|def| def.input_init = Some(Box::new(move |p, input| init(typed(p), input))))
+    }
+
+    pub fn role(self, role: impl Fn(&P) -> Role + Send + Sync + 'static) -> Self {
+        self.with(|def| def.role = Some(rule(role)))
+    }
+
+    /// The work beyond touching each element once, from the inputs and outputs.
+    pub fn cost(self, cost: fn(&[Tensor], &[Tensor]) -> usize) -> Self {
+        self.with(|def| def.cost = Some(cost))
+    }
+
+    pub fn compute(
+        mut self,
+        compute: impl Fn(&P, &Call) -> Result<()> + Send + Sync + 'static,
+    ) -> OpDef {
+        self.0.compute = Some(Box::new(move |params, call| compute(typed(params), call)));
+        self.0
+    }
+
+    /// In place of `compute`, for an operator whose outputs are rearrangements of its first input:
+    /// `view(params, input, output_shape, output_index)`. A plan passes the view on with no copy.
+    pub fn view(
+        self,
+        view: impl Fn(&P, &Tensor, &[usize], usize) -> Result<Tensor> + Send + Sync + 'static,
+    ) -> OpDef {
+        let mut def = self.0;
+        let view: ViewRule =
+            Arc::new(move |p, input, shape, index| view(typed(p), input, shape, index));
+        def.view = Some(view.clone());
+        def.compute = Some(copy_of_views(view));
+        def
+    }
+
+    pub(super) fn unwritten(self) -> OpDef {
+        self.0
+    }
+}
+
+fn copy_of_views(view: ViewRule) -> Compute {
+    Box::new(move |params, call| {
+        let mut outputs = call.outputs.iter().enumerate();
+        outputs.try_for_each(|(i, out)| out.assign(&view(params, &call.inputs[0], out.shape(), i)?))
+    })
+}

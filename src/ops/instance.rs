@@ -1,0 +1,128 @@
+//! An operator with its parameters parsed: what a call or a graph node holds.
+
+use super::declare::{AnyParams, Inputs, Outputs};
+use super::{Call, OpDef, Role};
+use crate::base::params::Pairs;
+use crate::base::{DType, Error, PartialShape, Result, ensure};
+use crate::tensor::Tensor;
+use std::sync::Arc;
+
+/// No real graph comes near this. It keeps a corrupt count from sizing an allocation.
+const MAX_ARITY: usize = 1 << 20;
+
+#[derive(Clone)]
+pub struct OpInstance {
+    pub def: &'static OpDef,
+    params: Arc<AnyParams>,
+    pub input_count: usize,
+    /// Hidden outputs included.
+    pub output_count: usize,
+    pub visible_output_count: usize,
+}
+
+impl OpDef {
+    /// Names this operator in an error.
+    pub fn blame(&self, error: Error) -> Error {
+        error.within(format_args!("Error in operator {}", self.name))
+    }
+
+    pub fn instantiate(&'static self, pairs: &Pairs) -> Result<OpInstance> {
+        if !self.is_written() {
+            return Err(Error::not_implemented(format_args!("the operator {}", self.name)));
+        }
+        let params = (self.parse)(pairs).map_err(|error| self.blame(error))?;
+        let input_count = match &self.inputs {
+            Inputs::Named(count) | Inputs::Numbered(_, count) => count(&*params),
+            Inputs::Listed(names) => names(&*params).len(),
+        };
+        let (output_count, visible_output_count) = match &self.outputs {
+            Outputs::Named(names, visible) => {
+                let count = self.output_count.as_ref().map_or(names.len(), |count| count(&*params));
+                (count, visible(&*params))
+            }
+            Outputs::Numbered(count) => (count(&*params), count(&*params)),
+        };
+        let no_inputs = input_count == 0 && matches!(self.inputs, Inputs::Numbered(..));
+        ensure!(
+            !no_inputs && input_count <= MAX_ARITY && (1..=MAX_ARITY).contains(&output_count),
+            "Error in operator {}: the number of inputs or outputs must be from 1 to {MAX_ARITY}",
+            self.name
+        );
+        Ok(OpInstance { def: self, params, input_count, output_count, visible_output_count })
+    }
+}
+
+impl OpInstance {
+    pub fn input_names(&self) -> Vec<String> {
+        let indices = 0..self.input_count;
+        match &self.def.inputs {
+            Inputs::Named(_) => indices.map(|i| self.def.input_names[i].into()).collect(),
+            Inputs::Numbered(prefix, _) => indices.map(|i| format!("{prefix}{i}")).collect(),
+            Inputs::Listed(names) => names(&*self.params),
+        }
+    }
+
+    pub fn output_name(&self, index: usize) -> String {
+        match &self.def.outputs {
+            Outputs::Named(names, _) => names[index].into(),
+            Outputs::Numbered(_) => format!("output{index}"),
+        }
+    }
+
+    pub fn mutates(&self, input: usize) -> bool {
+        self.def.mutated_inputs.contains(&input)
+    }
+
+    pub fn input_init(&self, input: usize) -> Option<&'static str> {
+        self.def.input_init.as_ref()?(&*self.params, input)
+    }
+
+    pub fn is_random(&self) -> bool {
+        self.def.is_random.as_ref().is_some_and(|is_random| is_random(&*self.params))
+    }
+
+    pub fn role(&self) -> Role {
+        self.def.role.as_ref().map_or(Role::None, |role| role(&*self.params))
+    }
+
+    pub fn infer_shapes(
+        &self,
+        inputs: &mut [PartialShape],
+        outputs: &mut [PartialShape],
+    ) -> Result<()> {
+        (self.def.infer_shapes)(&*self.params, inputs, outputs)
+    }
+
+    pub fn infer_types(
+        &self,
+        inputs: &mut [Option<DType>],
+        outputs: &mut [Option<DType>],
+    ) -> Result<()> {
+        (self.def.infer_types)(&*self.params, inputs, outputs)
+    }
+
+    /// Roughly the number of simple element operations.
+    pub fn cost(&self, inputs: &[Tensor], outputs: &[Tensor]) -> usize {
+        let extra = self.def.cost.map_or(0, |cost| cost(inputs, outputs));
+        inputs.iter().chain(outputs).map(Tensor::len).fold(extra, usize::saturating_add)
+    }
+
+    pub fn is_view(&self) -> bool {
+        self.def.view.is_some()
+    }
+
+    /// Output `index` of an operator that `is_view`.
+    pub fn view(&self, input: &Tensor, shape: &[usize], index: usize) -> Result<Tensor> {
+        self.def.view.as_ref().expect("the operator is a view")(&*self.params, input, shape, index)
+    }
+
+    pub fn compute(&self, call: &Call) -> Result<()> {
+        if call.outputs.iter().all(|output| output.len() == 0) {
+            return Ok(());
+        }
+        self.def.compute.as_ref().expect("only written operators have instances")(
+            &*self.params,
+            call,
+        )
+    }
+}

@@ -1,0 +1,7 @@
+//! Normalisation layers.
+
+use super::prelude::*;
+
+pub fn ops() -> Vec<OpDef> {
+    Vec::new()
+}

@@ -1,0 +1,7 @@
+//! Sorting and selection.
+
+use super::prelude::*;
+
+pub fn ops() -> Vec<OpDef> {
+    Vec::new()
+}

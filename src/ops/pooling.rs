@@ -1,0 +1,7 @@
+//! Pooling layers.
+
+use super::prelude::*;
+
+pub fn ops() -> Vec<OpDef> {
+    Vec::new()
+}

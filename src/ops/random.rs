@@ -1,0 +1,7 @@
+//! Samplers.
+
+use super::prelude::*;
+
+pub fn ops() -> Vec<OpDef> {
+    Vec::new()
+}

@@ -1,0 +1,60 @@
+//! Random numbers. Each run of an operator is dealt its own stream when it is pushed, and a stream
+//! is cut into fixed blocks, so a seed gives the same numbers at any thread count.
+
+use crate::base::Context;
+use crate::base::sync::Mutex;
+use rand_chacha::ChaCha8Rng;
+use rand_core::SeedableRng;
+
+#[derive(Clone, Copy, Default)]
+pub struct RandomStream {
+    /// The seed, the device, the number of the call, and the node within the call.
+    key: [u64; 4],
+}
+
+struct Dealer {
+    seed: u64,
+    next_by_context: Vec<(Context, RandomStream)>,
+}
+
+static DEALER: Mutex<Dealer> = Mutex::new(Dealer { seed: 0, next_by_context: Vec::new() });
+
+/// Seeds every device, each with different numbers.
+pub fn seed_all(seed: u64) {
+    *DEALER.lock() = Dealer { seed, next_by_context: Vec::new() };
+}
+
+/// Seeds one device. The numbers do not depend on which it is.
+pub fn seed_context(seed: u64, context: Context) {
+    let streams = &mut DEALER.lock().next_by_context;
+    streams.retain(|(known, _)| *known != context);
+    streams.push((context, RandomStream { key: [seed, 0, 0, 0] }));
+}
+
+impl RandomStream {
+    pub fn next(context: Context) -> Self {
+        let mut dealer = DEALER.lock();
+        let seed = dealer.seed;
+        let streams = &mut dealer.next_by_context;
+        let index = streams.iter().position(|(known, _)| *known == context).unwrap_or_else(|| {
+            let device = (context.kind as u64 - 1) << 32 | u64::from(context.id as u32);
+            streams.push((context, Self { key: [seed, device, 0, 0] }));
+            streams.len() - 1
+        });
+        streams[index].1.key[2] += 1;
+        streams[index].1
+    }
+
+    /// The share of one node of a graph that was dealt this stream.
+    pub fn for_node(mut self, node: usize) -> Self {
+        self.key[3] = node as u64;
+        self
+    }
+
+    /// The generator of one block. How elements fall into blocks must not depend on threads.
+    pub fn block(self, index: usize) -> ChaCha8Rng {
+        let mut generator = ChaCha8Rng::from_seed(bytemuck::cast(self.key));
+        generator.set_stream(index as u64);
+        generator
+    }
+}

@@ -1,0 +1,7 @@
+//! Reductions.
+
+use super::prelude::*;
+
+pub fn ops() -> Vec<OpDef> {
+    Vec::new()
+}

@@ -1,0 +1,99 @@
+//! Saves and loads arrays, as `.params` files and as the single records of pickles.
+
+use super::Array;
+use crate::base::context::DeviceKind;
+use crate::base::thread_state::{self, NumpyShape};
+use crate::base::{Context, Error, Result, ensure};
+use crate::formats::params_file::{self, Header, Reader};
+use crate::formats::safe_save;
+use std::fs::File;
+use std::io::{BufReader, Read, Write};
+use std::path::Path;
+
+/// The arrays of a file, where `None` is an absent one, and no names or one for each.
+pub struct Loaded {
+    pub arrays: Vec<Option<Array>>,
+    pub names: Vec<Vec<u8>>,
+}
+
+fn check_mode(is_numpy_file: bool) -> Result<()> {
+    match thread_state::numpy_shape_scope() {
+        NumpyShape::Off => ensure!(
+            !is_numpy_file,
+            "it was saved in NumPy-shape mode: load it inside `with np_shape(True)`"
+        ),
+        NumpyShape::ThisThread => ensure!(
+            is_numpy_file,
+            "it was not saved in NumPy-shape mode: load it inside `with np_shape(False)`"
+        ),
+        NumpyShape::AllThreads => {}
+    }
+    Ok(())
+}
+
+fn read_array(reader: &mut Reader<impl Read>) -> Result<Option<Array>> {
+    let Some(Header { shape, context, dtype }) = reader.header(&check_mode)? else {
+        return Ok(None);
+    };
+    let context = if context.kind == DeviceKind::Cpu { context } else { Context::CPU };
+    let array = Array::empty(&shape, dtype, context)?;
+    array.tensor().with_bytes_mut(|bytes| reader.fill(bytes))?;
+    Ok(Some(array))
+}
+
+fn read_all(source: impl Read, len: u64) -> Result<Loaded> {
+    let (arrays, names) = Reader::new(source, len).file(read_array)?;
+    Ok(Loaded { arrays, names })
+}
+
+pub fn load(path: &Path) -> Result<Loaded> {
+    let attempt = || {
+        let mut file = File::open(path)?;
+        let found = file.metadata()?;
+        if found.is_file() {
+            return read_all(BufReader::new(file), found.len());
+        }
+        // A pipe has no length to check fields against, so take what it has first.
+        let mut bytes = Vec::new();
+        (&file).take(8).read_to_end(&mut bytes)?;
+        if params_file::starts_like_a_file(&bytes) {
+            file.read_to_end(&mut bytes)?;
+        }
+        read_all(&bytes[..], bytes.len() as u64)
+    };
+    attempt().map_err(|error: Error| error.within(format_args!("cannot load {}", path.display())))
+}
+
+pub fn load_from_bytes(bytes: &[u8]) -> Result<Loaded> {
+    read_all(bytes, bytes.len() as u64)
+        .map_err(|error| error.within("cannot load the buffer of arrays"))
+}
+
+pub fn unpickle(bytes: &[u8]) -> Result<Option<Array>> {
+    read_array(&mut Reader::new(bytes, bytes.len() as u64))
+        .map_err(|error| error.within("cannot load the raw bytes"))
+}
+
+fn write_array(out: &mut dyn Write, array: &Option<&Array>) -> Result<()> {
+    let header = array.map(|array| Header {
+        shape: array.shape().into(),
+        context: array.context(),
+        dtype: array.dtype(),
+    });
+    params_file::write_header(out, header.as_ref(), thread_state::is_numpy_shape())?;
+    array.map_or(Ok(()), |array| array.read(|tensor| Ok(out.write_all(tensor.bytes())?)))
+}
+
+pub fn save(path: &Path, arrays: &[Option<&Array>], names: &[&[u8]]) -> Result<()> {
+    // A deferred error must come out before the file is touched.
+    arrays.iter().flatten().try_for_each(|array| array.read(|_| Ok(())))?;
+    safe_save::save(path, &|out| params_file::write_file(out, arrays, names, write_array))
+}
+
+pub fn pickle(array: Option<&Array>) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let len = array.map_or(0, |array| array.tensor().byte_len() + 8 * array.shape().len()) + 32;
+    ensure!(bytes.try_reserve_exact(len).is_ok(), "out of memory: cannot allocate {len} bytes");
+    write_array(&mut bytes, &array)?;
+    Ok(bytes)
+}

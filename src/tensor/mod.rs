@@ -1,0 +1,179 @@
+//! Device-neutral primitives over strided views: the only door to the kernels.
+//!
+//! A primitive is a method of the tensor that it writes: `out.zip(Binary::Add, &a, &b)`. Inputs may
+//! have any strides, and must not overlap the output unless the primitive says so. Nothing here
+//! waits: callers run inside an engine task that holds the variables.
+
+mod elementwise;
+mod epilogue;
+mod host;
+pub mod normalize;
+pub mod pool;
+pub mod reduce;
+pub mod softmax;
+#[cfg(test)]
+pub mod tests;
+
+pub use crate::base::math::{Binary, Unary};
+pub use crate::cpu::Buffer;
+pub use crate::cpu::memory::release_idle as release_idle_memory;
+pub use crate::cpu::simd::{Isa, isa};
+pub use epilogue::{ChannelNorm, Epilogue};
+
+use crate::base::shape::{byte_count, show};
+use crate::base::{Context, DType, Layout, Result, ensure};
+use crate::cpu::View;
+use std::sync::Arc;
+
+/// A view of a buffer. Cloning shares the memory.
+#[derive(Clone)]
+pub struct Tensor {
+    buffer: Arc<Buffer>,
+    dtype: DType,
+    layout: Layout,
+}
+
+impl Tensor {
+    /// A plain tensor of unspecified content.
+    pub fn empty(shape: &[usize], dtype: DType, context: Context) -> Result<Self> {
+        context.check_available()?;
+        let buffer = Buffer::new(byte_count(shape, dtype)?, context).map_err(|error| {
+            error.within(format_args!("a {dtype} array of shape {}", show(shape)))
+        })?;
+        Ok(Self::from_buffer(buffer, shape, dtype))
+    }
+
+    pub fn from_buffer(buffer: Buffer, shape: &[usize], dtype: DType) -> Self {
+        Self { buffer: Arc::new(buffer), dtype, layout: Layout::plain(shape) }
+    }
+
+    /// A plain tensor of unspecified content on the same device.
+    pub fn scratch(&self, shape: &[usize], dtype: DType) -> Result<Self> {
+        Self::empty(shape, dtype, self.context())
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.layout.shape
+    }
+
+    pub fn rank(&self) -> usize {
+        self.layout.shape.len()
+    }
+
+    pub fn len(&self) -> usize {
+        self.layout.len()
+    }
+
+    pub fn byte_len(&self) -> usize {
+        self.len() * self.dtype.size()
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn context(&self) -> Context {
+        self.buffer.context()
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    pub fn is_plain(&self) -> bool {
+        self.layout.is_plain()
+    }
+
+    fn view(&self) -> View<'_> {
+        View::new(&self.buffer, self.dtype, &self.layout)
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.view().overlaps(&other.view())
+    }
+
+    /// Whether the two name the same elements in the same order.
+    pub fn is_same_view(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.buffer, &other.buffer)
+            && self.dtype == other.dtype
+            && self.layout == other.layout
+    }
+
+    /// The address of the first element, for foreign code that may write through it at any time.
+    pub fn expose(&self) -> *mut u8 {
+        self.buffer.expose().wrapping_add(self.layout.offset * self.dtype.size())
+    }
+
+    /// Another view of the same buffer.
+    pub fn with_layout(&self, layout: Layout) -> Self {
+        Self { buffer: self.buffer.clone(), dtype: self.dtype, layout }
+    }
+
+    pub fn permute(&self, axes: &[usize]) -> Self {
+        self.with_layout(self.layout.permute(axes))
+    }
+
+    pub fn move_axis(&self, from: usize, to: usize) -> Self {
+        self.with_layout(self.layout.move_axis(from, to))
+    }
+
+    /// `count` consecutive positions of `axis`, which must be in range.
+    pub fn narrow(&self, axis: usize, start: usize, count: usize) -> Self {
+        self.with_layout(self.layout.slice(axis, start, count, 1))
+    }
+
+    /// Drops `axis`, keeping position `index` of it.
+    pub fn select(&self, axis: usize, index: usize) -> Self {
+        self.with_layout(self.layout.select(axis, index))
+    }
+
+    pub fn insert_axis(&self, axis: usize) -> Self {
+        self.with_layout(self.layout.insert_axis(axis))
+    }
+
+    pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
+        Ok(self.with_layout(self.layout.broadcast_to(shape)?))
+    }
+
+    /// A view where strides allow one, as they do for every plain tensor, and otherwise a copy.
+    pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
+        let same_len = shape.iter().product::<usize>() == self.len();
+        ensure!(same_len, "cannot reshape {} to {}", show(self.shape()), show(shape));
+        match self.layout.reshape(shape) {
+            Some(layout) => Ok(self.with_layout(layout)),
+            None => Ok(self.copy_as(self.dtype)?.with_layout(Layout::plain(shape))),
+        }
+    }
+
+    /// A plain copy.
+    pub fn copy_as(&self, dtype: DType) -> Result<Self> {
+        let copy = self.scratch(self.shape(), dtype)?;
+        copy.assign(self)?;
+        Ok(copy)
+    }
+
+    /// This tensor if it is plain and of `dtype`, else such a copy.
+    pub fn to_plain(&self, dtype: DType) -> Result<Self> {
+        if self.dtype == dtype && self.is_plain() { Ok(self.clone()) } else { self.copy_as(dtype) }
+    }
+
+    /// This tensor, whatever its strides, if it is of `dtype`, else a plain copy.
+    pub fn to_dtype(&self, dtype: DType) -> Result<Self> {
+        if self.dtype == dtype { Ok(self.clone()) } else { self.copy_as(dtype) }
+    }
+
+    /// Has `fill` write a plain tensor of `dtype`: this one if it is such, else a temporary that is
+    /// then copied here.
+    pub fn write_through_plain(
+        &self,
+        dtype: DType,
+        fill: impl FnOnce(&Self) -> Result<()>,
+    ) -> Result<()> {
+        if self.dtype == dtype && self.is_plain() {
+            return fill(self);
+        }
+        let temporary = self.scratch(self.shape(), dtype)?;
+        fill(&temporary)?;
+        self.assign(&temporary)
+    }
+}

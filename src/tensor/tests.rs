@@ -1,0 +1,87 @@
+use super::*;
+use proptest::prelude::*;
+
+/// A plain float32 tensor of values in `[-1, 1)` that depend on `seed`.
+pub fn noise(shape: &[usize], seed: u64) -> Tensor {
+    let tensor = Tensor::empty(shape, DType::F32, Context::CPU).unwrap();
+    let mut state = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1;
+    let next = |value: &mut f32| {
+        state =
+            state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        *value = (state >> 40) as f32 / (1 << 23) as f32 - 1.0;
+    };
+    let fill = |values: &mut [f32]| {
+        values.iter_mut().for_each(next);
+        Ok(())
+    };
+    tensor.write(fill).unwrap();
+    tensor
+}
+
+/// The elements of a float32 view, found one by one and without any kernel.
+pub fn elements(tensor: &Tensor) -> Vec<f32> {
+    let whole = tensor.with_layout(Layout::plain(&[tensor.buffer.len() / 4]));
+    let values = whole.view().as_slice::<f32>();
+    (0..tensor.len()).map(|index| values[tensor.layout().position(index)]).collect()
+}
+
+/// A view of `shape` whose axes are shuffled, stepped and reversed in memory.
+fn scrambled(shape: &[usize], order: &[usize], steps: &[isize], seed: u64) -> Tensor {
+    let stored: Vec<_> =
+        order.iter().map(|&axis| shape[axis] * steps[axis].unsigned_abs()).collect();
+    let inverse: Vec<_> =
+        (0..order.len()).map(|axis| order.iter().position(|&a| a == axis).unwrap()).collect();
+    let base = noise(&stored, seed).permute(&inverse);
+    let layout = (0..shape.len()).fold(base.layout().clone(), |layout, axis| {
+        let start = if steps[axis] < 0 { layout.shape[axis].saturating_sub(1) } else { 0 };
+        layout.slice(axis, start, shape[axis], steps[axis])
+    });
+    base.with_layout(layout)
+}
+
+fn scrambling() -> impl Strategy<Value = (Vec<usize>, Vec<isize>)> {
+    let steps = prop::collection::vec(prop::sample::select(&[1isize, 1, 1, 1, 2, -1][..]), 3);
+    (Just(vec![0, 1, 2]).prop_shuffle(), steps)
+}
+
+proptest! {
+    #[test]
+    fn copies_and_sums_follow_any_strides(
+        shape in (0..5usize, 1..70usize, 1..90usize), a in scrambling(), b in scrambling(), out in scrambling(),
+        broadcast_axis in 0..5usize,
+    ) {
+        let shape = [shape.0, shape.1, shape.2];
+        let mut b_shape = shape;
+        if let Some(extent) = b_shape.get_mut(broadcast_axis) {
+            *extent = 1;
+        }
+        let (a, b) = (scrambled(&shape, &a.0, &a.1, 1), scrambled(&b_shape, &b.0, &b.1, 2));
+        let out = scrambled(&shape, &out.0, &out.1, 3);
+        let stretched = elements(&b.broadcast_to(&shape).unwrap());
+        out.assign(&b).unwrap();
+        prop_assert_eq!(&elements(&out), &stretched);
+        out.zip(Binary::Add, &a, &out).unwrap();
+        let sums: Vec<_> = elements(&a).iter().zip(&stretched).map(|(a, b)| a + b).collect();
+        prop_assert_eq!(&elements(&out), &sums);
+        prop_assert_eq!(&out.copy_as(DType::F64).unwrap().read::<f32>().unwrap()[..], &sums[..]);
+    }
+}
+
+#[test]
+fn integers_wrap_and_never_trap() {
+    let of =
+        |value: i64| Tensor::empty(&[], DType::I64, Context::CPU).unwrap().constant(value).unwrap();
+    let cases = [
+        (Binary::Div, i64::MIN, -1, i64::MIN),
+        (Binary::Div, 7, 0, 0),
+        (Binary::Mod, i64::MIN, -1, 0),
+        (Binary::Mod, -7, 2, 1),
+        (Binary::Add, i64::MAX - 1, 1, i64::MAX),
+        (Binary::Power, 3, 39, 4_052_555_153_018_976_267),
+    ];
+    for (function, a, b, want) in cases {
+        let out = of(0);
+        out.zip(function, &of(a), &of(b)).unwrap();
+        assert_eq!(out.read::<i64>().unwrap()[0], want, "{function:?}");
+    }
+}
