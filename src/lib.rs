@@ -8,6 +8,7 @@ mod c_api;
 mod cpu;
 mod engine;
 mod formats;
+mod graph;
 mod ops;
 mod profiler;
 mod runtime;

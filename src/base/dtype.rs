@@ -29,6 +29,11 @@ impl DType {
         found.ok_or_else(|| error!("unknown dtype code {code}"))
     }
 
+    /// Like `from_code`, with -1 for a dtype that is not known.
+    pub fn from_optional_code(code: i32) -> Result<Option<Self>> {
+        (code != -1).then(|| Self::from_code(code)).transpose()
+    }
+
     pub fn code(self) -> i32 {
         self as i32
     }

@@ -20,6 +20,11 @@ macro_rules! objects {
 
 objects! {
     crate::runtime::NDArray: b"remx.nda", "an NDArray";
+    crate::runtime::cached_op::CachedOp: b"remx.cop", "a CachedOp";
+    crate::runtime::executor::Executor: b"remx.exe", "an executor";
+    crate::runtime::predictor::Predictor: b"remx.prd", "a predictor";
+    super::symbol::SymbolCell: b"remx.sym", "a symbol";
+    super::predict::FloatArrays: b"remx.lst", "an NDList";
     super::profiler::ProfileObject: b"remx.prf", "a profiler object";
 }
 

@@ -15,14 +15,20 @@ mod types;
 
 mod array_files;
 mod autograd;
+mod cached_op;
 mod environment;
+mod executor;
 mod import;
+mod inference;
 mod library;
 mod ndarray;
 mod nnvm;
 mod operators;
 mod packed;
+mod predict;
 mod profiler;
+mod simple_bind;
+mod symbol;
 mod unwritten;
 
 mod prelude {

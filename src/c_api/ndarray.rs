@@ -21,6 +21,23 @@ unsafe fn give(out: *mut NDArrayHandle, make: impl FnOnce() -> Result<Array>) ->
     Ok(())
 }
 
+pub unsafe fn copy_in(target: &Array, data: *const c_void, size: usize) -> Result<()> {
+    let source = slice(data.cast::<u8>(), target.checked_byte_len(size)?, "data")?.as_ptr();
+    target.write(|tensor| {
+        // The caller's memory may be the array's own, from `MXNDArrayGetData`.
+        tensor.with_bytes_mut(|bytes| source.copy_to(bytes.as_mut_ptr(), bytes.len()));
+        Ok(())
+    })
+}
+
+pub unsafe fn copy_out(source: &Array, data: *mut c_void, size: usize) -> Result<()> {
+    let target = slice_mut(data.cast::<u8>(), source.checked_byte_len(size)?, "data")?.as_mut_ptr();
+    source.read(|tensor| {
+        target.copy_from(tensor.bytes().as_ptr(), tensor.byte_len());
+        Ok(())
+    })
+}
+
 fn widen<T: Copy + Into<i64>>(values: &[T]) -> Vec<i64> {
     values.iter().map(|&value| value.into()).collect()
 }
@@ -114,15 +131,7 @@ pub unsafe extern "C" fn MXNDArraySyncCopyFromCPU(
     data: *const c_void,
     size: usize,
 ) -> c_int {
-    guard("MXNDArraySyncCopyFromCPU", || {
-        let target = array(handle, "handle")?;
-        let source = slice(data.cast::<u8>(), target.checked_byte_len(size)?, "data")?.as_ptr();
-        target.write(|tensor| {
-            // The caller's memory may be the array's own, from `MXNDArrayGetData`.
-            tensor.with_bytes_mut(|bytes| source.copy_to(bytes.as_mut_ptr(), bytes.len()));
-            Ok(())
-        })
-    })
+    guard("MXNDArraySyncCopyFromCPU", || copy_in(array(handle, "handle")?, data, size))
 }
 
 /// Waits for pending writes, then copies `size` elements out. That must be all of them.
@@ -132,15 +141,7 @@ pub unsafe extern "C" fn MXNDArraySyncCopyToCPU(
     data: *mut c_void,
     size: usize,
 ) -> c_int {
-    guard("MXNDArraySyncCopyToCPU", || {
-        let source = array(handle, "handle")?;
-        let target =
-            slice_mut(data.cast::<u8>(), source.checked_byte_len(size)?, "data")?.as_mut_ptr();
-        source.read(|tensor| {
-            target.copy_from(tensor.bytes().as_ptr(), tensor.byte_len());
-            Ok(())
-        })
-    })
+    guard("MXNDArraySyncCopyToCPU", || copy_out(array(handle, "handle")?, data, size))
 }
 
 /// Copies between arrays of one size, and waits. `i` must be negative: it picks part of a sparse one.

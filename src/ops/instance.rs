@@ -73,6 +73,14 @@ impl OpInstance {
         self.def.mutated_inputs.contains(&input)
     }
 
+    /// The inputs that a run really writes. Outside training a normalisation only reads its
+    /// statistics, so threads that share a model need not take turns.
+    pub fn written_inputs(&self, training: bool) -> impl Iterator<Item = usize> + use<> {
+        let only_reads = !training && matches!(self.role(), Role::ChannelNorm { .. });
+        let count = if only_reads { 0 } else { self.input_count };
+        self.def.mutated_inputs.iter().copied().filter(move |&input| input < count)
+    }
+
     pub fn input_init(&self, input: usize) -> Option<&'static str> {
         self.def.input_init.as_ref()?(&*self.params, input)
     }

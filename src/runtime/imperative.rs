@@ -26,10 +26,7 @@ pub fn invoke(
         key => def.instantiate(&[&[(key, inputs.len().to_string().as_str())], pairs].concat())?,
     };
     let outputs = prepare_outputs(&op, pairs, inputs, targets).map_err(|error| def.blame(error))?;
-    let task = OperatorTask {
-        inputs: inputs.iter().map(|input| input.tensor().clone()).collect(),
-        outputs: outputs.iter().map(|output| output.tensor().clone()).collect(),
-        is_new: (0..outputs.len()).map(|i| targets.get(i).is_none_or(Option::is_none)).collect(),
+    let mode = Mode {
         training: thread_state::is_training(),
         random: if op.is_random() {
             RandomStream::next(outputs[0].context())
@@ -37,16 +34,37 @@ pub fn invoke(
             RandomStream::default()
         },
         profiled: profiler::is_recording(Category::Imperative),
-        op,
     };
-    let mutated = def.mutated_inputs.iter().filter_map(|&i| inputs.get(i).copied());
-    let access = Access::new(
-        inputs.iter().map(|input| input.var()),
-        outputs.iter().chain(mutated).map(Array::var),
-    );
-    let bytes = task.inputs.iter().chain(&task.outputs).map(Tensor::byte_len).sum();
-    engine::push(access, Demand { cost: task.op.cost(&task.inputs, &task.outputs), bytes }, task)?;
+    push(op, inputs, &outputs, |i| targets.get(i).is_none_or(Option::is_none), mode)?;
     Ok(outputs)
+}
+
+/// What a run takes from the moment of its call.
+pub struct Mode {
+    pub training: bool,
+    pub random: RandomStream,
+    pub profiled: bool,
+}
+
+/// Queues a run whose arrays have passed inference. `is_new` tells which outputs were made for it.
+pub fn push(
+    op: OpInstance,
+    inputs: &[&Array],
+    outputs: &[Array],
+    is_new: impl Fn(usize) -> bool,
+    mode: Mode,
+) -> Result<()> {
+    let written = outputs.iter().chain(op.written_inputs(mode.training).map(|i| inputs[i]));
+    let access = Access::new(inputs.iter().map(|input| input.var()), written.map(Array::var));
+    let task = OperatorTask {
+        op,
+        inputs: inputs.iter().map(|input| input.tensor().clone()).collect(),
+        outputs: outputs.iter().map(|output| output.tensor().clone()).collect(),
+        is_new: (0..outputs.len()).map(is_new).collect(),
+        mode,
+    };
+    let bytes = task.inputs.iter().chain(&task.outputs).map(Tensor::byte_len).sum();
+    engine::push(access, Demand { cost: task.op.cost(&task.inputs, &task.outputs), bytes }, task)
 }
 
 /// Queues a copy between arrays of one shape and of any dtypes and contexts.
@@ -112,9 +130,7 @@ struct OperatorTask {
     outputs: SmallVec<[Tensor; 1]>,
     /// Which outputs the call made, and so hold nothing of the caller's.
     is_new: SmallVec<[bool; 8]>,
-    training: bool,
-    random: RandomStream,
-    profiled: bool,
+    mode: Mode,
 }
 
 impl OperatorTask {
@@ -140,8 +156,8 @@ impl OperatorTask {
         self.op.compute(&Call {
             inputs,
             outputs,
-            training: self.training,
-            random: self.random,
+            training: self.mode.training,
+            random: self.mode.random,
             epilogue: Default::default(),
         })
     }
@@ -150,7 +166,7 @@ impl OperatorTask {
 impl Work for OperatorTask {
     fn run(&mut self) -> Result<()> {
         let def = self.op.def;
-        let _span = self.profiled.then(|| Span::operator(def.name));
+        let _span = self.mode.profiled.then(|| Span::operator(def.name));
         crate::base::error::catch_panic(|| self.compute()).map_err(|error| def.blame(error))
     }
 

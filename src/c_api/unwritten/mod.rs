@@ -7,7 +7,6 @@ mod graph;
 mod kvstore;
 mod nnvm;
 mod packed;
-mod predict;
 mod rtc;
 mod subgraph_tests;
 mod training;

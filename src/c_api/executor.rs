@@ -1,0 +1,401 @@
+//! Executors: binding to the caller's arrays, running, reshaping and monitoring.
+
+use super::inference::caller_shapes;
+use super::ndarray::{array, array_handle};
+use super::prelude::*;
+use super::results::to_c_string;
+use super::symbol;
+use crate::base::PartialShape;
+use crate::base::fork_gate::step_outside;
+use crate::graph::InputKind;
+use crate::runtime::executor::{BoundInput, Executor, Placement};
+use crate::runtime::graph_call::{Monitor, Sighting};
+use crate::runtime::ndarray::GradRequest;
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+
+pub unsafe fn placement(
+    (dev_type, dev_id): (c_int, c_int),
+    count: u32,
+    group_names: *const *const c_char,
+    group_dev_types: *const c_int,
+    group_dev_ids: *const c_int,
+) -> Result<Placement> {
+    let devices = list!(group_dev_types, count).iter().zip(list!(group_dev_ids, count));
+    let group = |(name, (&kind, &id)): (&str, _)| Ok((name.into(), Context::from_codes(kind, id)?));
+    let groups =
+        texts!(group_names, count).into_iter().zip(devices).map(group).collect::<Result<_>>()?;
+    Ok(Placement { default: Context::from_codes(dev_type, dev_id)?, groups })
+}
+
+unsafe fn bind(
+    symbol_handle: SymbolHandle,
+    placement: &Placement,
+    len: u32,
+    in_args: *mut NDArrayHandle,
+    arg_grad_store: *mut NDArrayHandle,
+    grad_req_type: *mut u32,
+    aux_states: &[NDArrayHandle],
+    out: *mut ExecutorHandle,
+) -> Result<()> {
+    outputs!(out);
+    let mut arguments = Vec::new();
+    for ((&value, &gradient), &request) in
+        list!(in_args, len).iter().zip(list!(arg_grad_store, len)).zip(list!(grad_req_type, len))
+    {
+        let gradient =
+            optional_object::<NDArray>(gradient, "arg_grad_store")?.and_then(NDArray::get);
+        let wanted = gradient.is_some() && GradRequest::from_code(request)? != GradRequest::Null;
+        arguments.push(BoundInput {
+            value: array(value, "in_args")?.clone(),
+            gradient: gradient.filter(|_| wanted).cloned(),
+        });
+    }
+    let auxiliaries = aux_states
+        .iter()
+        .map(|&state| array(state, "aux_states").cloned())
+        .collect::<Result<_>>()?;
+    *out = new_handle(Executor::bind(
+        symbol::graph(symbol_handle)?,
+        placement,
+        arguments,
+        auxiliaries,
+    )?);
+    Ok(())
+}
+
+/// Where a new executor, and new handles to the arrays that were made for it, are returned.
+pub struct BindResults {
+    pub num_in_args: *mut u32,
+    pub in_args: *mut *mut NDArrayHandle,
+    pub arg_grads: *mut *mut NDArrayHandle,
+    pub num_aux_states: *mut u32,
+    pub aux_states: *mut *mut NDArrayHandle,
+    pub out: *mut ExecutorHandle,
+}
+
+impl BindResults {
+    pub unsafe fn give(self, executor: Executor) -> Result<()> {
+        let Self { num_in_args, in_args, arg_grads, num_aux_states, aux_states, out } = self;
+        outputs!(num_in_args, in_args, arg_grads, num_aux_states, aux_states, out);
+        let of_kind = |kind| -> Vec<_> {
+            let inputs = executor.inputs.iter().zip(&executor.graph().inputs);
+            inputs.filter(|(_, input)| input.kind == kind).map(|(bound, _)| bound).collect()
+        };
+        let (arguments, states) = (of_kind(InputKind::Argument), of_kind(InputKind::Auxiliary));
+        let value = |bound: &&BoundInput| array_handle(bound.value.clone());
+        (*num_in_args, *in_args) =
+            (arguments.len() as u32, keep_list("bound arguments", arguments.iter().map(value)));
+        *arg_grads = keep_list(
+            "bound gradients",
+            arguments.iter().map(|bound| bound.gradient.clone().map_or(null_mut(), array_handle)),
+        );
+        (*num_aux_states, *aux_states) =
+            (states.len() as u32, keep_list("bound states", states.iter().map(value)));
+        *out = new_handle(executor);
+        Ok(())
+    }
+}
+
+unsafe fn reshape(
+    shared_exec: ExecutorHandle,
+    placement: &Placement,
+    names: *mut *const c_char,
+    shapes: Vec<PartialShape>,
+    partial_shaping: c_int,
+    allow_up_sizing: c_int,
+) -> Result<Executor> {
+    let old = object::<Executor>(shared_exec, "shared_exec")?;
+    let shapes = old.graph().pick_by_name(&texts!(names, shapes.len()), &shapes);
+    old.reshape(placement, shapes, partial_shaping != 0, allow_up_sizing != 0)
+}
+
+pub unsafe fn monitor(
+    callback: ExecutorMonitorCallback,
+    callback_handle: *mut c_void,
+    sees_inputs: bool,
+) -> Option<Monitor> {
+    let (callback, state) = (callback?, callback_handle.expose_provenance());
+    let show = move |seen: Sighting| {
+        let (name, array) = (to_c_string(seen.name), array_handle(seen.array.clone()));
+        step_outside(|| {
+            callback(name.as_ptr(), array, std::ptr::with_exposed_provenance_mut(state))
+        });
+    };
+    Some(Monitor { callback: Arc::new(show), sees_inputs })
+}
+
+/// Binds a symbol to arrays, in the order of its lists. A gradient's handle may be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXExecutorBind(
+    symbol_handle: SymbolHandle,
+    dev_type: c_int,
+    dev_id: c_int,
+    len: u32,
+    in_args: *mut NDArrayHandle,
+    arg_grad_store: *mut NDArrayHandle,
+    grad_req_type: *mut u32,
+    aux_states_len: u32,
+    aux_states: *mut NDArrayHandle,
+    out: *mut ExecutorHandle,
+) -> c_int {
+    guard("MXExecutorBind", || {
+        let placement = placement((dev_type, dev_id), 0, null(), null(), null())?;
+        bind(
+            symbol_handle,
+            &placement,
+            len,
+            in_args,
+            arg_grad_store,
+            grad_req_type,
+            list!(aux_states, aux_states_len),
+            out,
+        )
+    })
+}
+
+/// `MXExecutorBind` with a device for each `ctx_group`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXExecutorBindX(
+    symbol_handle: SymbolHandle,
+    dev_type: c_int,
+    dev_id: c_int,
+    num_map_keys: u32,
+    map_keys: *mut *const c_char,
+    map_dev_types: *const c_int,
+    map_dev_ids: *const c_int,
+    len: u32,
+    in_args: *mut NDArrayHandle,
+    arg_grad_store: *mut NDArrayHandle,
+    grad_req_type: *mut u32,
+    aux_states_len: u32,
+    aux_states: *mut NDArrayHandle,
+    out: *mut ExecutorHandle,
+) -> c_int {
+    guard("MXExecutorBindX", || {
+        let placement =
+            placement((dev_type, dev_id), num_map_keys, map_keys, map_dev_types, map_dev_ids)?;
+        bind(
+            symbol_handle,
+            &placement,
+            len,
+            in_args,
+            arg_grad_store,
+            grad_req_type,
+            list!(aux_states, aux_states_len),
+            out,
+        )
+    })
+}
+
+/// The same as `MXExecutorBindX`: all executors share one pool of memory anyway.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXExecutorBindEX(
+    symbol_handle: SymbolHandle,
+    dev_type: c_int,
+    dev_id: c_int,
+    num_map_keys: u32,
+    map_keys: *mut *const c_char,
+    map_dev_types: *const c_int,
+    map_dev_ids: *const c_int,
+    len: u32,
+    in_args: *mut NDArrayHandle,
+    arg_grad_store: *mut NDArrayHandle,
+    grad_req_type: *mut u32,
+    aux_states_len: u32,
+    aux_states: *mut NDArrayHandle,
+    _shared_exec: ExecutorHandle,
+    out: *mut ExecutorHandle,
+) -> c_int {
+    guard("MXExecutorBindEX", || {
+        let placement =
+            placement((dev_type, dev_id), num_map_keys, map_keys, map_dev_types, map_dev_ids)?;
+        bind(
+            symbol_handle,
+            &placement,
+            len,
+            in_args,
+            arg_grad_store,
+            grad_req_type,
+            list!(aux_states, aux_states_len),
+            out,
+        )
+    })
+}
+
+/// Makes an executor for other input shapes, sharing each array that is large enough.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXExecutorReshape(
+    partial_shaping: c_int,
+    allow_up_sizing: c_int,
+    dev_type: c_int,
+    dev_id: c_int,
+    num_map_keys: u32,
+    map_keys: *mut *const c_char,
+    map_dev_types: *const c_int,
+    map_dev_ids: *const c_int,
+    num_provided_arg_shapes: u32,
+    provided_arg_shape_names: *mut *const c_char,
+    provided_arg_shape_data: *const u32,
+    provided_arg_shape_idx: *const u32,
+    num_in_args: *mut u32,
+    in_args: *mut *mut NDArrayHandle,
+    arg_grads: *mut *mut NDArrayHandle,
+    num_aux_states: *mut u32,
+    aux_states: *mut *mut NDArrayHandle,
+    shared_exec: ExecutorHandle,
+    out: *mut ExecutorHandle,
+) -> c_int {
+    guard("MXExecutorReshape", || {
+        let placement =
+            placement((dev_type, dev_id), num_map_keys, map_keys, map_dev_types, map_dev_ids)?;
+        let shapes = caller_shapes(
+            num_provided_arg_shapes,
+            provided_arg_shape_idx,
+            provided_arg_shape_data,
+        )?;
+        let executor = reshape(
+            shared_exec,
+            &placement,
+            provided_arg_shape_names,
+            shapes,
+            partial_shaping,
+            allow_up_sizing,
+        )?;
+        BindResults { num_in_args, in_args, arg_grads, num_aux_states, aux_states, out }
+            .give(executor)
+    })
+}
+
+/// `MXExecutorReshape` with signed extents.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXExecutorReshapeEx(
+    partial_shaping: c_int,
+    allow_up_sizing: c_int,
+    dev_type: c_int,
+    dev_id: c_int,
+    num_map_keys: u32,
+    map_keys: *mut *const c_char,
+    map_dev_types: *const c_int,
+    map_dev_ids: *const c_int,
+    num_provided_arg_shapes: u32,
+    provided_arg_shape_names: *mut *const c_char,
+    provided_arg_shape_data: *const c_int,
+    provided_arg_shape_idx: *const u32,
+    num_in_args: *mut u32,
+    in_args: *mut *mut NDArrayHandle,
+    arg_grads: *mut *mut NDArrayHandle,
+    num_aux_states: *mut u32,
+    aux_states: *mut *mut NDArrayHandle,
+    shared_exec: ExecutorHandle,
+    out: *mut ExecutorHandle,
+) -> c_int {
+    guard("MXExecutorReshapeEx", || {
+        let placement =
+            placement((dev_type, dev_id), num_map_keys, map_keys, map_dev_types, map_dev_ids)?;
+        let shapes = caller_shapes(
+            num_provided_arg_shapes,
+            provided_arg_shape_idx,
+            provided_arg_shape_data,
+        )?;
+        let executor = reshape(
+            shared_exec,
+            &placement,
+            provided_arg_shape_names,
+            shapes,
+            partial_shaping,
+            allow_up_sizing,
+        )?;
+        BindResults { num_in_args, in_args, arg_grads, num_aux_states, aux_states, out }
+            .give(executor)
+    })
+}
+
+/// Frees the handle. A pass that is queued still finishes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXExecutorFree(handle: ExecutorHandle) -> c_int {
+    guard("MXExecutorFree", || free::<Executor>(handle))
+}
+
+/// Describes the graph and the memory that a pass needs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXExecutorPrint(
+    handle: ExecutorHandle,
+    out_str: *mut *const c_char,
+) -> c_int {
+    guard("MXExecutorPrint", || {
+        outputs!(out_str);
+        *out_str = keep_text("executor text", object::<Executor>(handle, "handle")?.describe());
+        Ok(())
+    })
+}
+
+/// Queues a forward pass.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXExecutorForward(handle: ExecutorHandle, is_train: c_int) -> c_int {
+    guard("MXExecutorForward", || object::<Executor>(handle, "handle")?.forward(is_train != 0))
+}
+
+/// Gives new handles to the arrays that every pass writes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXExecutorOutputs(
+    handle: ExecutorHandle,
+    out_size: *mut u32,
+    out: *mut *mut NDArrayHandle,
+) -> c_int {
+    guard("MXExecutorOutputs", || {
+        outputs!(out_size, out);
+        let arrays = &object::<Executor>(handle, "handle")?.outputs;
+        (*out_size, *out) = (
+            arrays.len() as u32,
+            keep_list("executor outputs", arrays.iter().cloned().map(array_handle)),
+        );
+        Ok(())
+    })
+}
+
+/// Gives the bound symbol. Optimisations live in plans, and never show in a symbol.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXExecutorGetOptimizedSymbol(
+    handle: ExecutorHandle,
+    out: *mut SymbolHandle,
+) -> c_int {
+    guard("MXExecutorGetOptimizedSymbol", || {
+        symbol::give(out, object::<Executor>(handle, "handle")?.graph().symbol.deep_copy())
+    })
+}
+
+/// Has `callback` shown each node's outputs during every pass. It frees the array's handle.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXExecutorSetMonitorCallback(
+    handle: ExecutorHandle,
+    callback: ExecutorMonitorCallback,
+    callback_handle: *mut c_void,
+) -> c_int {
+    guard("MXExecutorSetMonitorCallback", || {
+        object::<Executor>(handle, "handle")?.set_monitor(monitor(
+            callback,
+            callback_handle,
+            false,
+        ));
+        Ok(())
+    })
+}
+
+/// `MXExecutorSetMonitorCallback`. With `monitor_all` the callback is shown the inputs too.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXExecutorSetMonitorCallbackEX(
+    handle: ExecutorHandle,
+    callback: ExecutorMonitorCallback,
+    callback_handle: *mut c_void,
+    monitor_all: CBool,
+) -> c_int {
+    guard("MXExecutorSetMonitorCallbackEX", || {
+        object::<Executor>(handle, "handle")?.set_monitor(monitor(
+            callback,
+            callback_handle,
+            monitor_all != 0,
+        ));
+        Ok(())
+    })
+}

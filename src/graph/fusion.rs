@@ -1,0 +1,65 @@
+//! Folds the normalisation, sum and activation that follow a convolution or matrix product into it.
+
+use super::ValueId;
+use super::inference::Signature;
+use super::plan::{FusedNorm, Step};
+use crate::base::DType;
+use crate::base::shape::resolve_axis;
+use crate::ops::Role;
+
+/// The plan must write none of its inputs, which also rules out normalisation in training.
+pub fn fuse_epilogues(steps: Vec<Step>, values: &[Signature], outputs: &[ValueId]) -> Vec<Step> {
+    let mut uses = vec![0; values.len()];
+    steps.iter().flat_map(|step| &step.inputs).chain(outputs).for_each(|&value| uses[value] += 1);
+    // For each value that only one input uses: the position of the producer that could take more.
+    let mut open_producer: Vec<Option<usize>> = vec![None; values.len()];
+    let mut result: Vec<Option<Step>> = Vec::with_capacity(steps.len());
+    for step in steps {
+        // A fused step takes the place of its last part, where all its operands exist.
+        let mut candidates = step.inputs.iter().rev().filter_map(|&value| open_producer[value]);
+        let absorbed_by = candidates.find(|&at| {
+            result[at].as_mut().is_some_and(|producer| absorb(producer, &step, values))
+        });
+        let step = absorbed_by.and_then(|at| result[at].take()).unwrap_or(step);
+        if let (Role::Producer { .. }, &[output]) = (step.op.role(), &step.outputs[..])
+            && uses[output] == 1
+            && values[output].dtype == DType::F32
+        {
+            open_producer[output] = Some(result.len());
+        }
+        result.push(Some(step));
+    }
+    result.into_iter().flatten().collect()
+}
+
+/// Makes `next` part of `producer`, if the epilogue's fixed order of steps has room for it.
+fn absorb(producer: &mut Step, next: &Step, values: &[Signature]) -> bool {
+    let (Role::Producer { channel_axis }, &[output]) = (producer.op.role(), &next.outputs[..])
+    else {
+        return false;
+    };
+    let value = producer.outputs[0];
+    if producer.activation.is_some() || values[output] != values[value] {
+        return false;
+    }
+    let position = |axis| resolve_axis(axis, values[value].shape.len()).ok();
+    match (next.op.role(), &next.inputs[..]) {
+        (Role::ChannelNorm { axis, epsilon, fix_gamma }, &[data, gamma, beta, mean, variance])
+            if data == value
+                && producer.norm.is_none()
+                && producer.residual.is_none()
+                && position(axis) == position(channel_axis) =>
+        {
+            producer.norm =
+                Some(FusedNorm { operands: [gamma, beta, mean, variance], epsilon, fix_gamma });
+        }
+        (Role::Add, &[a, b]) if producer.residual.is_none() && values[a] == values[b] => {
+            producer.residual = Some(if a == value { b } else { a });
+        }
+        (Role::Activation(function), [_]) => producer.activation = Some(function),
+        _ => return false,
+    }
+    producer.outputs[0] = output;
+    producer.label = format!("{}+{}", producer.label, next.label);
+    true
+}

@@ -1,0 +1,122 @@
+//! A symbol with its nodes and values numbered, for passes to work on.
+
+use super::{Entry, Node, Symbol};
+use crate::base::{Result, ensure, error};
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// One output of one node, hidden ones included.
+pub type ValueId = usize;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum InputKind {
+    Argument,
+    /// A variable that some operator may write.
+    Auxiliary,
+}
+
+pub struct Input {
+    pub node: Arc<Node>,
+    pub value: ValueId,
+    pub kind: InputKind,
+}
+
+pub struct IndexedNode {
+    pub node: Arc<Node>,
+    pub inputs: Vec<ValueId>,
+    pub outputs: Range<ValueId>,
+}
+
+pub struct Graph {
+    pub symbol: Symbol,
+    /// Each comes after its inputs.
+    pub nodes: Vec<IndexedNode>,
+    /// The variables, in the order of `nodes`.
+    pub inputs: Vec<Input>,
+    pub outputs: Vec<ValueId>,
+    pub value_count: usize,
+    positions: HashMap<usize, usize>,
+}
+
+impl Graph {
+    pub fn new(symbol: &Symbol) -> Self {
+        let (nodes, inputs, outputs, positions) = Default::default();
+        let mut graph =
+            Self { symbol: symbol.clone(), nodes, inputs, outputs, value_count: 0, positions };
+        let mut mutated = HashSet::new();
+        for node in symbol.nodes() {
+            let inputs: Vec<_> = node.inputs.iter().map(|input| graph.value_of(input)).collect();
+            let outputs = graph.value_count..graph.value_count + node.output_count();
+            match &node.op {
+                Some(op) => mutated
+                    .extend(op.def.mutated_inputs.iter().filter_map(|&i| inputs.get(i).copied())),
+                None => graph.inputs.push(Input {
+                    node: node.clone(),
+                    value: outputs.start,
+                    kind: InputKind::Argument,
+                }),
+            }
+            graph.value_count = outputs.end;
+            graph.positions.insert(Arc::as_ptr(&node).addr(), graph.nodes.len());
+            graph.nodes.push(IndexedNode { node, inputs, outputs });
+        }
+        for input in graph.inputs.iter_mut().filter(|input| mutated.contains(&input.value)) {
+            input.kind = InputKind::Auxiliary;
+        }
+        graph.outputs = symbol.outputs.iter().map(|output| graph.value_of(output)).collect();
+        graph
+    }
+
+    /// The position in `nodes` of one of this graph's nodes.
+    pub fn position(&self, node: &Arc<Node>) -> usize {
+        self.positions[&Arc::as_ptr(node).addr()]
+    }
+
+    fn value_of(&self, entry: &Entry) -> ValueId {
+        self.nodes[self.position(&entry.node)].outputs.start + entry.index
+    }
+
+    pub fn inputs_of_kind(&self, kind: InputKind) -> impl Iterator<Item = &Input> {
+        self.inputs.iter().filter(move |input| input.kind == kind)
+    }
+
+    /// One slot per input, filled from named values. A name that the graph lacks is ignored.
+    pub fn pick_by_name<T: Clone + Default>(&self, names: &[&str], values: &[T]) -> Vec<T> {
+        let by_name: HashMap<_, _> = names.iter().copied().zip(values).collect();
+        let pick = |input: &Input| {
+            by_name.get(input.node.name.as_str()).copied().cloned().unwrap_or_default()
+        };
+        self.inputs.iter().map(pick).collect()
+    }
+
+    /// One slot per input, filled from values that are named by `keys`, which must all exist, or
+    /// else are for the arguments in order.
+    pub fn spread_over_inputs<T: Clone + Default>(
+        &self,
+        keys: Option<&[&str]>,
+        values: Vec<T>,
+    ) -> Result<Vec<T>> {
+        if let Some(keys) = keys {
+            let known: HashSet<_> =
+                self.inputs.iter().map(|input| input.node.name.as_str()).collect();
+            let unknown = keys.iter().find(|key| !known.contains(*key));
+            return unknown.map_or_else(
+                || Ok(self.pick_by_name(keys, &values)),
+                |key| Err(self.no_such_input(key)),
+            );
+        }
+        let count = self.inputs_of_kind(InputKind::Argument).count();
+        ensure!(values.len() <= count, "got {} values for {count} arguments", values.len());
+        let mut values = values.into_iter();
+        let next = |input: &Input| {
+            (input.kind == InputKind::Argument).then(|| values.next()).flatten().unwrap_or_default()
+        };
+        Ok(self.inputs.iter().map(next).collect())
+    }
+
+    pub fn no_such_input(&self, name: &str) -> crate::base::Error {
+        let names: Vec<_> = self.inputs.iter().map(|input| input.node.name.as_str()).collect();
+        error!("Keyword argument name {name} not found. Candidate arguments: {}", names.join(", "))
+    }
+}

@@ -1,0 +1,141 @@
+//! Spreads what is known of shapes and dtypes through a graph, in both directions.
+
+use super::{Graph, Node};
+use crate::base::param_types::Tuple;
+use crate::base::params::ParamType;
+use crate::base::thread_state::is_numpy_shape;
+use crate::base::{DType, PartialShape, Result, Shape, ensure, error};
+use crate::ops::{OpInstance, infer};
+
+/// What is fully known about a value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signature {
+    pub shape: Shape,
+    pub dtype: DType,
+}
+
+/// A kind of knowledge about values. The default is to know nothing.
+trait Fact: Clone + Default + PartialEq {
+    /// What a variable's annotation says.
+    fn declared(variable: &Node) -> Result<Self>;
+    fn apply_rule(op: &OpInstance, inputs: &mut [Self], outputs: &mut [Self]) -> Result<()>;
+    fn learn(&mut self, other: &Self) -> Result<()>;
+}
+
+impl Fact for PartialShape {
+    fn declared(variable: &Node) -> Result<Self> {
+        let Some(text) = variable.attribute("__shape__") else { return Ok(Self::default()) };
+        let dims = Tuple::parse(&text).ok_or_else(|| error!("invalid __shape__ '{text}'"))?;
+        if dims.is_none() {
+            Ok(Self::default())
+        } else {
+            Self::from_caller(&dims, is_numpy_shape())
+        }
+    }
+
+    fn apply_rule(op: &OpInstance, inputs: &mut [Self], outputs: &mut [Self]) -> Result<()> {
+        op.infer_shapes(inputs, outputs)
+    }
+
+    fn learn(&mut self, other: &Self) -> Result<()> {
+        self.merge_from(other)
+    }
+}
+
+impl Fact for Option<DType> {
+    fn declared(variable: &Node) -> Result<Self> {
+        let Some(text) = variable.attribute("__dtype__") else { return Ok(None) };
+        DType::from_optional_code(
+            i32::parse(&text).ok_or_else(|| error!("invalid __dtype__ '{text}'"))?,
+        )
+    }
+
+    fn apply_rule(op: &OpInstance, inputs: &mut [Self], outputs: &mut [Self]) -> Result<()> {
+        op.infer_types(inputs, outputs)
+    }
+
+    fn learn(&mut self, other: &Self) -> Result<()> {
+        other.map_or(Ok(()), |dtype| infer::set_type(self, dtype))
+    }
+}
+
+impl Graph {
+    /// The shape of every value, from those `given` for the inputs.
+    pub fn infer_shapes(&self, given: Vec<PartialShape>) -> Result<Vec<PartialShape>> {
+        self.infer(given)
+    }
+
+    pub fn infer_types(&self, given: Vec<Option<DType>>) -> Result<Vec<Option<DType>>> {
+        self.infer(given)
+    }
+
+    /// Fails unless every shape follows. A dtype that nothing settles is float32.
+    pub fn infer_signatures(
+        &self,
+        shapes: Vec<PartialShape>,
+        dtypes: Vec<Option<DType>>,
+    ) -> Result<Vec<Signature>> {
+        let (shapes, mut dtypes) = (self.infer(shapes)?, self.infer(dtypes)?);
+        // One at a time, since the first may settle others as something else.
+        while let Some(unsettled) = dtypes.iter_mut().find(|dtype| dtype.is_none()) {
+            *unsettled = Some(DType::F32);
+            self.propagate(&mut dtypes)?;
+        }
+        let values = self
+            .nodes
+            .iter()
+            .flat_map(|indexed| indexed.outputs.clone().map(move |value| (indexed, value)));
+        let signature = |(indexed, value): (&super::indexed::IndexedNode, usize)| {
+            let name = || indexed.node.output_name(value - indexed.outputs.start);
+            let shape = shapes[value].to_shape();
+            let shape = shape
+                .ok_or_else(|| error!("cannot infer the shape of {}: {}", name(), shapes[value]))?;
+            crate::base::shape::element_count(&shape).map_err(|error| error.within(name()))?;
+            Ok(Signature { shape, dtype: dtypes[value].unwrap_or(DType::F32) })
+        };
+        values.map(signature).collect()
+    }
+
+    fn infer<T: Fact>(&self, given: Vec<T>) -> Result<Vec<T>> {
+        let mut facts = vec![T::default(); self.value_count];
+        for (input, given) in self.inputs.iter().zip(given) {
+            let declared = || T::declared(&input.node).map_err(|error| input.node.blame(error));
+            facts[input.value] = if given == T::default() { declared()? } else { given };
+        }
+        self.propagate(&mut facts)?;
+        Ok(facts)
+    }
+
+    /// Ends because rules only ever add knowledge.
+    fn propagate<T: Fact>(&self, facts: &mut [T]) -> Result<()> {
+        let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
+        for sweep in 0.. {
+            let mut learned = false;
+            for step in 0..self.nodes.len() {
+                let indexed =
+                    &self.nodes[if sweep % 2 == 0 { step } else { self.nodes.len() - 1 - step }];
+                let Some(op) = &indexed.node.op else { continue };
+                inputs.splice(.., indexed.inputs.iter().map(|&value| facts[value].clone()));
+                outputs.splice(.., facts[indexed.outputs.clone()].iter().cloned());
+                let mut apply = || {
+                    ensure!(inputs.len() == op.input_count, "it has not been given its inputs");
+                    T::apply_rule(op, &mut inputs, &mut outputs)?;
+                    let values = indexed.inputs.iter().copied().chain(indexed.outputs.clone());
+                    for (value, new) in values.zip(inputs.iter().chain(&outputs)) {
+                        if facts[value] != *new {
+                            let old = facts[value].clone();
+                            facts[value].learn(new)?;
+                            learned |= facts[value] != old;
+                        }
+                    }
+                    Ok(())
+                };
+                apply().map_err(|error| indexed.node.blame(error))?;
+            }
+            if !learned {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

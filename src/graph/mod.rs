@@ -1,0 +1,16 @@
+//! Symbols, their JSON form, inference over them, and the compiler that turns them into plans.
+
+pub mod attributes;
+mod compose;
+mod fusion;
+mod indexed;
+pub mod inference;
+mod json_read;
+mod json_write;
+pub mod plan;
+mod plan_run;
+mod symbol;
+
+pub use indexed::{Graph, Input, InputKind, ValueId};
+pub use plan_run::RunOptions;
+pub use symbol::{Entry, Node, Symbol};

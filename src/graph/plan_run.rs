@@ -1,0 +1,125 @@
+//! Runs a plan inside one engine task.
+//!
+//! Each value is taken from the memory pool when its step runs and given back after its last use,
+//! so the next step tends to get memory that is still in cache. Values are strided views:
+//! rearranging one costs nothing, and feature maps stay channels-last between convolutions.
+
+use super::ValueId;
+use super::plan::{Plan, Step};
+use crate::base::error::catch_panic;
+use crate::base::{Context, Layout, Result};
+use crate::ops::random_stream::RandomStream;
+use crate::ops::{Call, OutputOrder};
+use crate::profiler::Span;
+use crate::tensor::{ChannelNorm, Epilogue, Tensor};
+use smallvec::SmallVec;
+
+#[derive(Clone, Copy)]
+pub struct RunOptions {
+    pub context: Context,
+    pub random: RandomStream,
+    pub profiled: bool,
+}
+
+struct Run<'a> {
+    plan: &'a Plan,
+    options: RunOptions,
+    values: Vec<Option<Tensor>>,
+}
+
+impl Plan {
+    /// The tensors have the signatures that the plan was made for, and no output overlaps an input.
+    pub fn run(&self, inputs: &[Tensor], outputs: &[Tensor], options: RunOptions) -> Result<()> {
+        let mut run = Run { plan: self, options, values: vec![None; self.values.len()] };
+        // A step writes straight into a result that is waiting for it.
+        let known = self.outputs.iter().zip(outputs).chain(self.inputs.iter().zip(inputs));
+        known.for_each(|(&value, tensor)| run.values[value] = Some(tensor.clone()));
+        for step in &self.steps {
+            let _span = options.profiled.then(|| Span::operator(step.label.clone()));
+            catch_panic(|| run.step(step)).map_err(|error| step.node.blame(error))?;
+            step.last_uses.iter().for_each(|&value| run.values[value] = None);
+        }
+        self.outputs
+            .iter()
+            .zip(outputs)
+            .try_for_each(|(&value, output)| output.assign(run.value(value)))
+    }
+}
+
+impl Run<'_> {
+    fn value(&self, value: ValueId) -> &Tensor {
+        self.values[value].as_ref().expect("a value is made before it is used")
+    }
+
+    fn step(&mut self, step: &Step) -> Result<()> {
+        let inputs: SmallVec<[_; 5]> =
+            step.inputs.iter().map(|&value| self.value(value).clone()).collect();
+        if step.op.is_view() && self.plan.free_strides {
+            for (index, &value) in step.outputs.iter().enumerate() {
+                let shape = &self.plan.values[value].shape;
+                let view = if shape.contains(&0) {
+                    self.allocate(value, false)
+                } else {
+                    step.op.view(&inputs[0], shape, index)
+                };
+                self.values[value] = Some(view?);
+            }
+            return Ok(());
+        }
+        let mut outputs = SmallVec::<[_; 2]>::new();
+        for &value in &step.outputs {
+            if self.values[value].is_none() {
+                self.values[value] =
+                    Some(self.allocate(value, self.wants_channels_last(step, value, &inputs))?);
+            }
+            outputs.push(self.value(value).clone());
+        }
+        let norm = step.norm.as_ref().map(|norm| {
+            let [gamma, beta, mean, variance] = norm.operands.map(|value| self.value(value));
+            ChannelNorm {
+                gamma: (!norm.fix_gamma).then_some(gamma),
+                beta,
+                mean,
+                variance,
+                epsilon: norm.epsilon,
+            }
+        });
+        let residual = step.residual.map(|value| self.value(value));
+        step.op.compute(&Call {
+            inputs: &inputs,
+            outputs: &outputs,
+            training: self.plan.mode.training,
+            random: self.options.random.for_node(step.position),
+            epilogue: Epilogue { bias: None, norm, residual, activation: step.activation },
+        })
+    }
+
+    fn wants_channels_last(&self, step: &Step, output: ValueId, inputs: &[Tensor]) -> bool {
+        let rank = self.plan.values[output].shape.len();
+        let is_channels_last = |input: &Tensor| {
+            input.rank() == rank
+                && input.layout().strides[1] == 1
+                && input.shape()[1] > 1
+                && !input.is_plain()
+        };
+        self.plan.free_strides
+            && rank > 2
+            && match step.op.def.output_order {
+                OutputOrder::Plain => false,
+                OutputOrder::LikeInputs => inputs.iter().any(is_channels_last),
+                OutputOrder::ChannelsLast => {
+                    step.op.role() == crate::ops::Role::Producer { channel_axis: 1 }
+                }
+            }
+    }
+
+    fn allocate(&self, value: ValueId, channels_last: bool) -> Result<Tensor> {
+        let signature = &self.plan.values[value];
+        let plain = Tensor::empty(&signature.shape, signature.dtype, self.options.context)?;
+        Ok(if channels_last {
+            plain.with_layout(Layout::channels_last(&signature.shape))
+        } else {
+            plain
+        })
+    }
+}

@@ -1,0 +1,238 @@
+//! A symbol is a list of outputs of shared nodes. Only a node's annotations can change.
+
+use super::attributes::Attributes;
+use crate::base::sync::Mutex;
+use crate::base::{Result, error};
+use crate::ops::{OpDef, OpInstance};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+pub struct Node {
+    /// `None` for a variable.
+    pub op: Option<OpInstance>,
+    pub name: String,
+    /// Parameters and annotations, spelled as they were sent.
+    pub attributes: Mutex<Attributes>,
+    pub inputs: Vec<Entry>,
+    /// Nodes that must come first, though no value flows from them.
+    pub control_deps: Vec<Arc<Node>>,
+}
+
+/// One output of a node.
+#[derive(Clone)]
+pub struct Entry {
+    pub node: Arc<Node>,
+    pub index: usize,
+}
+
+#[derive(Clone, Default)]
+pub struct Symbol {
+    pub outputs: Vec<Entry>,
+}
+
+impl Node {
+    pub fn variable(name: String, attributes: Attributes) -> Self {
+        Self {
+            op: None,
+            name,
+            attributes: Mutex::new(attributes),
+            inputs: Vec::new(),
+            control_deps: Vec::new(),
+        }
+    }
+
+    /// An operator with no inputs yet.
+    pub fn operator(def: &'static OpDef, name: String, attributes: Attributes) -> Result<Self> {
+        let pairs: Vec<_> =
+            attributes.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
+        let op = def.instantiate(&pairs)?;
+        let mut node = Self::variable(name, attributes);
+        node.op = Some(op);
+        Ok(node)
+    }
+
+    /// A copy that shares the inputs.
+    pub fn duplicate(&self) -> Self {
+        Self {
+            op: self.op.clone(),
+            name: self.name.clone(),
+            attributes: Mutex::new(self.attributes.lock().clone()),
+            inputs: self.inputs.clone(),
+            control_deps: self.control_deps.clone(),
+        }
+    }
+
+    pub fn attribute(&self, key: &str) -> Option<String> {
+        self.attributes.lock().get(key).cloned()
+    }
+
+    pub fn output_count(&self) -> usize {
+        self.op.as_ref().map_or(1, |op| op.output_count)
+    }
+
+    pub fn output_name(&self, index: usize) -> String {
+        self.op
+            .as_ref()
+            .map_or_else(|| self.name.clone(), |op| self.qualify(&op.output_name(index)))
+    }
+
+    /// The name of one of this node's inputs or outputs.
+    pub fn qualify(&self, part: &str) -> String {
+        if self.name.is_empty() { part.into() } else { format!("{}_{part}", self.name) }
+    }
+
+    pub fn visible_outputs(self: &Arc<Self>) -> impl Iterator<Item = Entry> + '_ {
+        let count = self.op.as_ref().map_or(1, |op| op.visible_output_count);
+        (0..count).map(|index| Entry { node: self.clone(), index })
+    }
+
+    /// Names this node in an error.
+    pub fn blame(&self, error: crate::base::Error) -> crate::base::Error {
+        match &self.op {
+            Some(op) => {
+                error.within(format_args!("Error in operator {} ({})", self.name, op.def.name))
+            }
+            None => error.within(format_args!("Error in variable {}", self.name)),
+        }
+    }
+
+    fn predecessor(&self, index: usize) -> Option<&Arc<Self>> {
+        let input = self.inputs.get(index).map(|input| &input.node);
+        input.or_else(|| self.control_deps.get(index - self.inputs.len()))
+    }
+}
+
+impl Drop for Node {
+    /// Without recursion, since a chain may be a million nodes long.
+    fn drop(&mut self) {
+        let mut orphans = Vec::new();
+        let release = |node: &mut Self, orphans: &mut Vec<Arc<Self>>| {
+            orphans.extend(
+                node.inputs.drain(..).map(|input| input.node).chain(node.control_deps.drain(..)),
+            );
+        };
+        release(self, &mut orphans);
+        while let Some(orphan) = orphans.pop() {
+            if let Some(mut last_owner) = Arc::into_inner(orphan) {
+                release(&mut last_owner, &mut orphans);
+            }
+        }
+    }
+}
+
+impl From<Node> for Symbol {
+    fn from(node: Node) -> Self {
+        Self { outputs: Arc::new(node).visible_outputs().collect() }
+    }
+}
+
+impl Symbol {
+    /// Every node, each after its inputs, in the depth-first order that the ABI's lists follow.
+    pub fn nodes(&self) -> Vec<Arc<Node>> {
+        let (mut order, mut seen, mut path) = (Vec::new(), HashSet::new(), Vec::new());
+        for output in &self.outputs {
+            if seen.insert(Arc::as_ptr(&output.node)) {
+                path.push((&output.node, 0));
+            }
+            while let Some((node, visited)) = path.pop() {
+                let Some(next) = node.predecessor(visited) else {
+                    order.push(node.clone());
+                    continue;
+                };
+                path.push((node, visited + 1));
+                if seen.insert(Arc::as_ptr(next)) {
+                    path.push((next, 0));
+                }
+            }
+        }
+        order
+    }
+
+    /// The node, unless this is a group of several.
+    pub fn single_node(&self) -> Option<&Arc<Node>> {
+        let first = &self.outputs.first()?.node;
+        self.outputs.iter().all(|output| Arc::ptr_eq(&output.node, first)).then_some(first)
+    }
+
+    pub fn output(&self, index: usize) -> Result<Self> {
+        let count = self.outputs.len();
+        let output = self
+            .outputs
+            .get(index)
+            .ok_or_else(|| error!("output {index} of a symbol that has {count}"))?;
+        Ok(Self { outputs: vec![output.clone()] })
+    }
+
+    pub fn output_names(&self) -> Vec<String> {
+        self.outputs.iter().map(|output| output.node.output_name(output.index)).collect()
+    }
+
+    pub fn internals(&self) -> Self {
+        Self { outputs: self.nodes().iter().flat_map(Node::visible_outputs).collect() }
+    }
+
+    pub fn children(&self) -> Self {
+        let mut seen = HashSet::new();
+        let heads = self.outputs.iter().filter(|output| seen.insert(Arc::as_ptr(&output.node)));
+        Self { outputs: heads.flat_map(|output| output.node.inputs.iter().cloned()).collect() }
+    }
+
+    /// Rebuilds the graph from its inputs up. `change` gets each old node and its copy over the new
+    /// inputs, and may give an entry to use in place of the node's outputs.
+    pub fn rewrite(&self, mut change: impl FnMut(&Arc<Node>, &Node) -> Option<Entry>) -> Self {
+        let mut rebuilt: HashMap<*const Node, Entry> = HashMap::new();
+        let follow = |rebuilt: &HashMap<_, Entry>, old: &Entry| {
+            let new = &rebuilt[&Arc::as_ptr(&old.node)];
+            Entry { node: new.node.clone(), index: new.index + old.index }
+        };
+        for old in self.nodes() {
+            let mut copy = old.duplicate();
+            copy.inputs = old.inputs.iter().map(|input| follow(&rebuilt, input)).collect();
+            copy.control_deps = old
+                .control_deps
+                .iter()
+                .map(|dep| rebuilt[&Arc::as_ptr(dep)].node.clone())
+                .collect();
+            let new =
+                change(&old, &copy).unwrap_or_else(|| Entry { node: Arc::new(copy), index: 0 });
+            rebuilt.insert(Arc::as_ptr(&old), new);
+        }
+        Self { outputs: self.outputs.iter().map(|output| follow(&rebuilt, output)).collect() }
+    }
+
+    /// A copy that shares no node.
+    pub fn deep_copy(&self) -> Self {
+        self.rewrite(|_, _| None)
+    }
+
+    /// A copy without the casts that mixed precision has put in.
+    pub fn without_amp_casts(&self) -> Self {
+        let is = |entry: &Entry, name| entry.node.op.as_ref().is_some_and(|op| op.def.name == name);
+        let skip_casts = |mut entry: Entry| {
+            while (is(&entry, "amp_cast") || is(&entry, "amp_multicast"))
+                && !entry.node.inputs.is_empty()
+            {
+                entry = entry.node.inputs[entry.index].clone();
+            }
+            entry
+        };
+        let rewritten = self.rewrite(|_, copy| {
+            let mut node = copy.duplicate();
+            node.inputs = copy.inputs.iter().cloned().map(skip_casts).collect();
+            Some(Entry { node: Arc::new(node), index: 0 })
+        });
+        Self { outputs: rewritten.outputs.into_iter().map(skip_casts).collect() }
+    }
+
+    /// The same outputs, of `node` in place of this symbol's single node.
+    pub(super) fn with_node(&self, node: Node) -> Self {
+        let node = Arc::new(node);
+        Self {
+            outputs: self
+                .outputs
+                .iter()
+                .map(|old| Entry { node: node.clone(), index: old.index })
+                .collect(),
+        }
+    }
+}
