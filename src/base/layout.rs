@@ -44,6 +44,12 @@ impl Layout {
         true
     }
 
+    /// Whether the two differ in nothing but their offsets.
+    pub fn has_arrangement_of(&self, other: &Self) -> bool {
+        let mut axes = self.shape.iter().zip(self.strides.iter().zip(&other.strides));
+        self.shape == other.shape && axes.all(|(&extent, (a, b))| extent <= 1 || a == b)
+    }
+
     /// The lowest position and one past the highest, which are equal for an empty view.
     pub fn span(&self) -> (isize, isize) {
         let start = self.offset as isize;

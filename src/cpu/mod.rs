@@ -5,8 +5,10 @@
 
 pub mod binary;
 pub mod buffer;
+pub mod conv;
 pub mod copy;
 pub mod elementwise;
+pub mod gemm;
 pub mod memory;
 pub mod normalize;
 pub mod pool;

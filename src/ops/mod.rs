@@ -10,11 +10,13 @@ mod instance;
 
 mod activation;
 mod cast;
+mod convolution;
 mod creation;
 mod detection;
 mod elementwise;
 mod index;
 mod layers;
+mod matmul;
 mod normalization;
 mod ordering;
 mod pooling;
@@ -31,11 +33,13 @@ pub use instance::OpInstance;
 const FAMILIES: &[fn() -> Vec<OpDef>] = &[
     activation::ops,
     cast::ops,
+    convolution::ops,
     creation::ops,
     detection::ops,
     elementwise::ops,
     index::ops,
     layers::ops,
+    matmul::ops,
     normalization::ops,
     ordering::ops,
     pooling::ops,

@@ -4,9 +4,11 @@
 //! have any strides, and must not overlap the output unless the primitive says so. Nothing here
 //! waits: callers run inside an engine task that holds the variables.
 
+mod conv;
 mod elementwise;
 mod epilogue;
 mod host;
+mod matmul;
 pub mod normalize;
 pub mod pool;
 pub mod reduce;
@@ -18,6 +20,7 @@ pub use crate::base::math::{Binary, Unary};
 pub use crate::cpu::Buffer;
 pub use crate::cpu::memory::release_idle as release_idle_memory;
 pub use crate::cpu::simd::{Isa, isa};
+pub use conv::Window;
 pub use epilogue::{ChannelNorm, Epilogue};
 
 use crate::base::shape::{byte_count, show};

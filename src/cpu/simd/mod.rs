@@ -73,6 +73,8 @@ pub trait Vector:
     Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
 {
     const LANES: usize;
+    /// Whether it is one register, so that unrolling by hand is worth its code.
+    const IS_NATIVE: bool = true;
 
     fn splat(value: f32) -> Self;
     /// # Safety

@@ -36,6 +36,7 @@ arithmetic!(Add add +, Sub sub -, Mul mul *, Div div /);
 
 impl<const LANES: usize> Vector for Portable<LANES> {
     const LANES: usize = LANES;
+    const IS_NATIVE: bool = false;
 
     #[inline(always)]
     fn splat(value: f32) -> Self {

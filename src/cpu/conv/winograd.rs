@@ -1,0 +1,332 @@
+//! 3x3 convolution of stride 1 by Winograd's F(4x4, 3x3), which needs a quarter of the
+//! multiplications.
+//!
+//! Each 6x6 patch of the image and each filter is transformed, the 36 positions are multiplied as
+//! separate matrix products over the channels, and the results are transformed back into a 4x4 tile.
+//! The interpolation points are 0, ±√½, ±√2 and infinity, which lose less than the usual ±1 and ±2.
+
+use super::image_extents;
+use crate::base::sync::Mutex;
+use crate::base::{Context, DType, Layout, Result};
+use crate::cpu::gemm::{Finish, Finisher, Packed, Product, Run};
+use crate::cpu::memory::Block;
+use crate::cpu::simd::{Vector, vectorized};
+use crate::cpu::view::Ptr;
+use crate::cpu::{Buffer, View, copy};
+use crate::engine::{parallel_for, parallel_ranges, thread_count};
+use std::f32::consts::{FRAC_1_SQRT_2 as NEAR, SQRT_2 as FAR};
+
+const TILE: usize = 4;
+const PATCH: usize = 6;
+const POSITIONS: usize = PATCH * PATCH;
+
+/// Whether this beats the direct way. With few tiles it does not, because the transformed filters
+/// are four times as large and must come from memory; with few channels the transforms dominate.
+pub fn pays_off(
+    count: usize,
+    [height, width]: [usize; 2],
+    in_channels: usize,
+    out_channels: usize,
+) -> bool {
+    let tiles = count * height.div_ceil(TILE) * width.div_ceil(TILE);
+    let pairs = in_channels * out_channels;
+    let per_tile = POSITIONS * pairs + 700 * (in_channels + out_channels);
+    tiles >= 12
+        && in_channels.min(out_channels) >= 16
+        && tiles * per_tile < count * height * width * 8 * pairs
+}
+
+/// `weights` is `[O, C, 3, 3]` with any strides.
+pub fn transform_filters(weights: View) -> Result<Packed> {
+    let &[out_channels, in_channels, 3, 3] = weights.shape() else { panic!("not 3x3 filters") };
+    let (packed, width) =
+        (Packed::unfilled(POSITIONS, out_channels, in_channels)?, Packed::panel_width());
+    try_each(out_channels.div_ceil(width), true, &|panel| {
+        let count = width.min(out_channels - panel * width);
+        let filters = weights.layout().slice(0, panel * width, count, 1).permute(&[2, 3, 1, 0]);
+        let (taps, results) =
+            (Layout::plain(&filters.shape), Layout::plain(&[POSITIONS, in_channels, count]));
+        let buffers = [
+            Buffer::new(taps.len() * 4, Context::CPU)?,
+            Buffer::new(results.len() * 4, Context::CPU)?,
+        ];
+        let taps = View::new(&buffers[0], DType::F32, &taps);
+        copy::copy(taps, View::new(weights.buffer(), weights.dtype(), &filters));
+        View::new(&buffers[1], DType::F32, &results)
+            .with_slice_mut(|results| transform_taps(taps.as_slice(), results));
+        packed
+            .fill(panel * width, View::new(&buffers[1], DType::F32, &results.permute(&[0, 2, 1])));
+        Ok(())
+    })?;
+    Ok(packed)
+}
+
+fn try_each(
+    items: usize,
+    in_parallel: bool,
+    body: &(dyn Fn(usize) -> Result<()> + Sync),
+) -> Result<()> {
+    if !in_parallel {
+        return (0..items).try_for_each(body);
+    }
+    let outcome = Mutex::new(Ok(()));
+    parallel_for(items, &|item| {
+        if let Err(error) = body(item) {
+            *outcome.lock() = Err(error);
+        }
+    });
+    outcome.lock().clone()
+}
+
+#[inline(always)]
+fn spread_filter<V: Vector>([g0, g1, g2]: [V; 3]) -> [V; PATCH] {
+    let of = V::splat;
+    let (near_even, near_odd) =
+        (g2.mul_add(of(0.5), g0) * of(-2.0 / 3.0), g1 * of(NEAR * -2.0 / 3.0));
+    let (far_even, far_odd) = (g2.mul_add(of(2.0), g0) * of(1.0 / 6.0), g1 * of(FAR / 6.0));
+    [g0, near_even + near_odd, near_even - near_odd, far_even + far_odd, far_even - far_odd, g2]
+}
+
+#[inline(always)]
+fn spread_patch<V: Vector>([d0, d1, d2, d3, d4, d5]: [V; PATCH]) -> [V; PATCH] {
+    let of = V::splat;
+    let (near_even, near_odd) = (d2.mul_add(of(-2.0), d4), d1.mul_add(of(-2.0), d3));
+    let (far_even, far_odd) = (d2.mul_add(of(-0.5), d4), d1.mul_add(of(-0.5), d3));
+    [
+        d2.mul_add(of(-2.5), d0 + d4),
+        near_odd.mul_add(of(NEAR), near_even),
+        near_odd.mul_add(of(-NEAR), near_even),
+        far_odd.mul_add(of(FAR), far_even),
+        far_odd.mul_add(of(-FAR), far_even),
+        d3.mul_add(of(-2.5), d1 + d5),
+    ]
+}
+
+#[inline(always)]
+fn gather_tile<V: Vector>([m0, m1, m2, m3, m4, m5]: [V; PATCH]) -> [V; TILE] {
+    let of = V::splat;
+    let (near_even, near_odd, far_even, far_odd) = (m1 + m2, m1 - m2, m3 + m4, m3 - m4);
+    [
+        m0 + near_even + far_even,
+        near_odd.mul_add(of(NEAR), far_odd * of(FAR)),
+        near_even.mul_add(of(0.5), far_even + far_even),
+        near_odd.mul_add(of(NEAR * 0.5), far_odd.mul_add(of(FAR * 2.0), m5)),
+    ]
+}
+
+/// The array whose element `$i` is `$value`, with no closure that could lose the instruction set.
+macro_rules! vectors {
+    ($len:expr, |$i:ident| $value:expr) => {{
+        let mut values = [V::zero(); $len];
+        for ($i, value) in values.iter_mut().enumerate() {
+            *value = $value;
+        }
+        values
+    }};
+}
+
+vectorized! {
+    /// From nine planes of weights to 36.
+    fn transform_taps<V>(taps: &[f32], results: &mut [f32]) {
+        let len = taps.len() / 9;
+        for at in (0..len).step_by(V::LANES) {
+            let mut columns = [[V::zero(); PATCH]; 3];
+            for (x, column) in columns.iter_mut().enumerate() {
+                *column = spread_filter(vectors!(3, |y| V::read(&taps[(y * 3 + x) * len..][at..len])));
+            }
+            for y in 0..PATCH {
+                for (x, value) in spread_filter(vectors!(3, |x| columns[x][y])).into_iter().enumerate() {
+                    value.write(&mut results[(y * PATCH + x) * len..][at..len]);
+                }
+            }
+        }
+    }
+}
+
+/// The 36 positions of one tile, each a run of channels.
+#[derive(Clone, Copy)]
+struct Spectrum {
+    start: Ptr<f32>,
+    /// Room for whole vectors.
+    stride: usize,
+    channels: usize,
+}
+
+impl Spectrum {
+    /// An odd number of cache lines between positions, so that they fall into different cache sets.
+    fn allocate(tiles: usize, channels: usize) -> Result<(Block, Self)> {
+        let stride = (channels.div_ceil(16) | 1) * 16;
+        let block = Block::floats(tiles * POSITIONS * stride)?;
+        let start = Ptr(block.as_ptr());
+        Ok((block, Self { start, stride, channels }))
+    }
+
+    fn of_tile(self, tile: usize) -> Self {
+        Self { start: self.start.at(tile * POSITIONS * self.stride), ..self }
+    }
+
+    #[inline(always)]
+    fn at(self, y: usize, x: usize, channel: usize) -> *mut f32 {
+        self.start.at((y * PATCH + x) * self.stride + channel).get()
+    }
+}
+
+vectorized! {
+    /// Only for `convolve`, which gives pointers to whole pixels.
+    fn transform_patch<V>(pixels: &[[*const f32; PATCH]; PATCH], to: Spectrum) {
+        #[inline(always)]
+        fn some<V: Vector>(pixels: &[[*const f32; PATCH]; PATCH], to: Spectrum, channel: usize, count: usize) {
+            let mut rows = [[V::zero(); PATCH]; PATCH];
+            // SAFETY: each pixel has `count` more channels, and the spectrum has room for a vector.
+            unsafe {
+                for (row, pixels) in rows.iter_mut().zip(pixels) {
+                    *row = spread_patch(vectors!(PATCH, |x| V::load_up_to(pixels[x].add(channel), count)));
+                }
+                for x in 0..PATCH {
+                    for (y, value) in spread_patch(vectors!(PATCH, |y| rows[y][x])).into_iter().enumerate() {
+                        value.store(to.at(y, x, channel));
+                    }
+                }
+            }
+        }
+        let whole = to.channels / V::LANES * V::LANES;
+        for channel in (0..whole).step_by(V::LANES) {
+            some::<V>(pixels, to, channel, V::LANES);
+        }
+        if whole < to.channels {
+            some::<V>(pixels, to, whole, to.channels - whole);
+        }
+    }
+}
+
+/// The part of a tile that lies inside the output.
+struct Tile<'a> {
+    corner: Ptr<f32>,
+    row_stride: usize,
+    height: usize,
+    width: usize,
+    finisher: &'a Finisher,
+}
+
+vectorized! {
+    /// Only for `convolve`, which gives a tile that is this thread's alone.
+    fn transform_back<V>(from: Spectrum, tile: &Tile) {
+        #[inline(always)]
+        fn some<V: Vector>(from: Spectrum, tile: &Tile, channel: usize, count: usize) {
+            let mut columns = [[V::zero(); TILE]; PATCH];
+            // SAFETY: `count` more channels exist on both sides, and places stay inside the tile.
+            unsafe {
+                for (x, column) in columns.iter_mut().enumerate() {
+                    *column = gather_tile(vectors!(PATCH, |y| V::load_up_to(from.at(y, x, channel), count)));
+                }
+                for y in 0..tile.height.min(TILE) {
+                    let mut places = [std::ptr::null_mut(); TILE];
+                    for (x, place) in places.iter_mut().enumerate() {
+                        *place = tile.corner.at(y * tile.row_stride + x.min(tile.width - 1) * from.channels + channel).get();
+                    }
+                    tile.finisher.store(gather_tile(vectors!(PATCH, |x| columns[x][y])), places, tile.width, channel, count);
+                }
+            }
+        }
+        let whole = from.channels / V::LANES * V::LANES;
+        for channel in (0..whole).step_by(V::LANES) {
+            some::<V>(from, tile, channel, V::LANES);
+        }
+        if whole < from.channels {
+            some::<V>(from, tile, whole, from.channels - whole);
+        }
+        for y in 0..tile.height {
+            // SAFETY: the row is part of the tile.
+            unsafe { tile.finisher.activate(tile.corner.at(y * tile.row_stride), tile.width * from.channels) };
+        }
+    }
+}
+
+/// `padding` is the zeros above and to the left.
+pub fn convolve(
+    out: View,
+    image: View,
+    filters: &Packed,
+    padding: [isize; 2],
+    finish: Finish,
+) -> Result<()> {
+    let ([count, out_height, out_width, out_channels], [_, height, width, channels]) =
+        image_extents(out, image, &finish);
+    assert_eq!(
+        (filters.batches, filters.columns, filters.depth),
+        (POSITIONS, out_channels, channels)
+    );
+    let (target, source, strides) =
+        (out.ptr_mut::<f32>(), image.ptr::<f32>(), &image.layout().strides);
+    let (finisher, zeros) = (finish.for_output(target), vec![0.0; channels]);
+    let (down, across) = (out_height.div_ceil(TILE), out_width.div_ceil(TILE));
+    let locate =
+        |tile: usize| (tile / (down * across), tile / across % down * TILE, tile % across * TILE);
+
+    let patch = |tile: usize| {
+        let (n, top, left) = locate(tile);
+        let inside = |at: usize, padding: isize, extent: usize| {
+            Some(at as isize - padding).filter(|at| (0..extent as isize).contains(at))
+        };
+        let pixel = |y, x| {
+            Some(
+                n as isize * strides[0]
+                    + inside(top + y, padding[0], height)? * strides[1]
+                    + inside(left + x, padding[1], width)? * strides[2],
+            )
+        };
+        std::array::from_fn(|y| {
+            std::array::from_fn(|x| {
+                pixel(y, x).map_or(zeros.as_ptr(), |at| source.offset(at).get())
+            })
+        })
+    };
+    let tile_of = |tile: usize| {
+        let (n, top, left) = locate(tile);
+        Tile {
+            corner: target.at(((n * out_height + top) * out_width + left) * out_channels),
+            row_stride: out_width * out_channels,
+            height: TILE.min(out_height - top),
+            width: TILE.min(out_width - left),
+            finisher: &finisher,
+        }
+    };
+
+    // Small filters: each thread takes blocks of tiles through all three stages, inside its own
+    // cache. Large ones: blocks are longer, to read the filters less often, and threads share a block.
+    let tiles = count * down * across;
+    let block_len = (filters.byte_len() >> 15).clamp(18, 192).next_multiple_of(6);
+    let block_per_thread = tiles >= 2 * block_len * thread_count();
+    let blocks = if block_per_thread {
+        tiles.div_ceil(block_len).next_multiple_of(thread_count())
+    } else {
+        tiles.div_ceil(2 * block_len)
+    };
+    try_each(blocks, block_per_thread, &|block| {
+        let first = block * tiles / blocks;
+        let len = (block + 1) * tiles / blocks - first;
+        let ((_inputs, inputs), (_sums, sums)) =
+            (Spectrum::allocate(len, channels)?, Spectrum::allocate(len, out_channels)?);
+        parallel_ranges(len, POSITIONS * channels, &|part| {
+            part.for_each(|i| transform_patch(&patch(first + i), inputs.of_tile(i)))
+        });
+        let spaced = |count: usize, stride: usize| Layout::plain(&[count, stride]).select(1, 0);
+        let product = Product {
+            a: inputs.start,
+            a_batches: &spaced(POSITIONS, inputs.stride),
+            a_rows: &spaced(len, POSITIONS * inputs.stride),
+            a_runs: &[Run { offset: 0, len: channels }],
+            b: filters,
+            c: sums.start,
+            c_batch_stride: sums.stride as isize,
+            c_row_stride: (POSITIONS * sums.stride) as isize,
+            finish: Finish::default(),
+        };
+        // SAFETY: the product describes the two spectra, which are this block's own.
+        unsafe { product.compute() };
+        parallel_ranges(len, POSITIONS * out_channels, &|part| {
+            part.for_each(|i| transform_back(sums.of_tile(i), &tile_of(first + i)))
+        });
+        Ok(())
+    })
+}

@@ -1,0 +1,146 @@
+//! Matrix products, `C = A B`.
+//!
+//! In float32, `B` is packed into panels a few vectors wide and `A` is read where it lies: each row
+//! is a base address plus a list of runs. With one run per kernel tap, a convolution is such a
+//! product and needs no im2col buffer. The epilogue is applied to each tile in registers.
+
+mod driver;
+mod finish;
+mod packed;
+mod tile;
+
+pub use driver::{Product, Run};
+pub use finish::{Finish, Finisher};
+pub use packed::Packed;
+
+use super::View;
+use super::simd::{MAX_LANES, Vector, vectorized};
+use crate::base::Layout;
+use crate::engine::parallel_ranges;
+
+fn axis_of(view: View, axis: usize) -> Layout {
+    let layout = view.layout();
+    Layout {
+        offset: 0,
+        shape: layout.shape[axis..=axis].into(),
+        strides: layout.strides[axis..=axis].into(),
+    }
+}
+
+fn is_contiguous_along(view: View, axis: usize) -> bool {
+    view.shape()[axis] == 1 || view.layout().strides[axis] == 1
+}
+
+/// `out` is `[batch, M, N]` and `a` is `[batch, M, K]`, each contiguous along its last axis.
+pub fn multiply(out: View, a: View, b: &Packed, finish: Finish) {
+    let (&[batches, rows, columns], strides) = (out.shape(), &out.layout().strides) else {
+        panic!("not a batch of matrices")
+    };
+    assert!(a.shape() == [batches, rows, b.depth] && (b.batches, b.columns) == (batches, columns));
+    assert!(
+        is_contiguous_along(out, 2)
+            && is_contiguous_along(a, 2)
+            && finish.fits(out, batches * columns)
+    );
+    let product = Product {
+        a: a.ptr(),
+        a_batches: &axis_of(a, 0),
+        a_rows: &axis_of(a, 1),
+        a_runs: &[Run { offset: 0, len: b.depth }],
+        b,
+        c: out.ptr_mut(),
+        c_batch_stride: strides[0],
+        c_row_stride: strides[1],
+        finish,
+    };
+    // SAFETY: the product describes the views that were just checked.
+    unsafe { product.compute() }
+}
+
+/// The product of `[batch, M, K]` and the transpose of `[batch, N, K]`, each contiguous along `K`,
+/// with no packing. This is the faster way when `M` or `N` is tiny.
+pub fn multiply_rows(out: View, a: View, b: View) {
+    let (&[batches, rows, columns], depth) = (out.shape(), a.shape()[2]) else {
+        panic!("not a batch of matrices")
+    };
+    assert!(a.shape() == [batches, rows, depth] && b.shape() == [batches, columns, depth]);
+    assert!(is_contiguous_along(a, 2) && is_contiguous_along(b, 2));
+    let (c, a_start, b_start) = (out.ptr_mut::<f32>(), a.ptr::<f32>(), b.ptr::<f32>());
+    let place = |view: View, batch: usize, row: usize| {
+        batch as isize * view.layout().strides[0] + row as isize * view.layout().strides[1]
+    };
+    parallel_ranges(out.len(), depth / 2 + 8, &|results| {
+        for result in results {
+            // The short side varies fastest, so that the long side is read once.
+            let (batch, rest) = (result / (rows * columns), result % (rows * columns));
+            let (row, column) = if rows < columns {
+                (rest % rows, rest / rows)
+            } else {
+                (rest / columns, rest % columns)
+            };
+            let to = c.offset(place(out, batch, row) + column as isize * out.layout().strides[2]);
+            let (a, b) =
+                (a_start.offset(place(a, batch, row)), b_start.offset(place(b, batch, column)));
+            // SAFETY: all three lie inside their views, and each result is written once.
+            unsafe { to.get().write(dot(a.slice(depth), b.slice(depth))) };
+        }
+    });
+}
+
+vectorized! {
+    fn dot<V>(a: &[f32], b: &[f32]) -> f32 {
+        let mut sums = [V::zero(); 4];
+        let (mut a, mut b) = (a.chunks_exact(4 * V::LANES), b.chunks_exact(4 * V::LANES));
+        for (a, b) in a.by_ref().zip(b.by_ref()) {
+            for (i, sum) in sums.iter_mut().enumerate() {
+                *sum = V::read(&a[i * V::LANES..]).mul_add(V::read(&b[i * V::LANES..]), *sum);
+            }
+        }
+        for (a, b) in a.remainder().chunks(V::LANES).zip(b.remainder().chunks(V::LANES)) {
+            sums[0] = V::read(a).mul_add(V::read(b), sums[0]);
+        }
+        let mut lanes = [0.0; MAX_LANES];
+        ((sums[0] + sums[1]) + (sums[2] + sums[3])).write(&mut lanes);
+        lanes[..V::LANES].iter().sum()
+    }
+}
+
+/// `[batch, M, K]` times `[batch, K, N]` in float64, with any strides.
+pub fn multiply_f64(out: View, a: View, b: View) {
+    const ROWS_PER_PART: usize = 64;
+    let (&[batches, rows, columns], depth) = (out.shape(), a.shape()[2]) else {
+        panic!("not a batch of matrices")
+    };
+    assert!(a.shape() == [batches, rows, depth] && b.shape() == [batches, depth, columns]);
+    let (c_start, a_start, b_start) = (out.ptr_mut::<f64>(), a.ptr::<f64>(), b.ptr::<f64>());
+    let [c, a, b] = [out, a, b].map(|view| &view.layout().strides);
+    let parts = rows.div_ceil(ROWS_PER_PART);
+    parallel_ranges(batches * parts, rows.min(ROWS_PER_PART) * columns * depth / 4, &|items| {
+        for item in items {
+            let (batch, row) = ((item / parts) as isize, item % parts * ROWS_PER_PART);
+            let (a_part, b_part) =
+                (a_start.offset(batch * a[0] + row as isize * a[1]), b_start.offset(batch * b[0]));
+            let (c_part, count) =
+                (c_start.offset(batch * c[0] + row as isize * c[1]), ROWS_PER_PART.min(rows - row));
+            // SAFETY: the parts lie inside their views, and parts of the output do not overlap.
+            unsafe {
+                matrixmultiply::dgemm(
+                    count,
+                    depth,
+                    columns,
+                    1.0,
+                    a_part.get(),
+                    a[1],
+                    a[2],
+                    b_part.get(),
+                    b[1],
+                    b[2],
+                    0.0,
+                    c_part.get(),
+                    c[1],
+                    c[2],
+                );
+            }
+        }
+    });
+}

@@ -1,0 +1,95 @@
+//! The right-hand side of a product, rearranged for the tile kernel.
+
+use crate::base::{Context, DType, Layout, Result};
+use crate::cpu::view::Ptr;
+use crate::cpu::{Buffer, View, copy, simd};
+
+/// The most vectors in a row of a tile: six such rows, and their operands, fill the registers.
+pub const fn panel_vectors(lanes: usize) -> usize {
+    if lanes == 16 { 4 } else { 2 }
+}
+
+/// Matrices of `depth` by `columns`, each cut into panels of whole columns. A panel is row-major.
+/// The last is only as many vectors wide as it needs, and is padded with zeros.
+pub struct Packed {
+    buffer: Buffer,
+    pub batches: usize,
+    pub columns: usize,
+    pub depth: usize,
+}
+
+impl Packed {
+    pub fn panel_width() -> usize {
+        let lanes = simd::isa().lanes();
+        lanes * panel_vectors(lanes)
+    }
+
+    /// `source` is float32 `[batch, N, K...]` with any strides. Its trailing axes make up the depth.
+    pub fn new(source: View) -> Result<Self> {
+        let packed = Self::unfilled(
+            source.shape()[0],
+            source.shape()[1],
+            source.shape()[2..].iter().product(),
+        )?;
+        packed.fill(0, source);
+        Ok(packed)
+    }
+
+    pub fn unfilled(batches: usize, columns: usize, depth: usize) -> Result<Self> {
+        let shape = [batches, columns.next_multiple_of(simd::isa().lanes()), depth];
+        let buffer =
+            Buffer::new(crate::base::shape::byte_count(&shape, DType::F32)?, Context::CPU)?;
+        Ok(Self { buffer, batches, columns, depth })
+    }
+
+    /// Fills the columns from `first`, which starts a panel, up to the end of a panel or the matrix.
+    pub fn fill(&self, first: usize, source: View) {
+        let (width, count) = (Self::panel_width(), source.shape()[1]);
+        let whole = count / width * width;
+        assert!(first.is_multiple_of(width) && (whole == count || first + count == self.columns));
+        let place = |column: usize, panels: usize, filled: usize, width: usize| {
+            let mut target =
+                Layout::plain(&[&[self.batches, panels], &source.shape()[2..], &[width]].concat());
+            (target.offset, target.strides[0]) = (column * self.depth, self.batch_len() as isize);
+            let last = target.shape.len() - 1;
+            let padding = target.slice(last, filled, width - filled, 1);
+            let mut from =
+                source.layout().slice(1, column - first, panels * filled, 1).insert_axis(1);
+            (from.shape[1], from.strides[1], from.shape[2]) =
+                (panels, from.strides[2] * filled as isize, filled);
+            let target = target.slice(last, 0, filled, 1).move_axis(last, 2);
+            copy::copy(
+                View::new(&self.buffer, DType::F32, &target),
+                View::new(source.buffer(), source.dtype(), &from),
+            );
+            let start = View::new(&self.buffer, DType::F32, &padding).ptr_mut::<f32>();
+            // SAFETY: making the view checked that the padding lies inside the buffer.
+            padding
+                .positions()
+                .for_each(|at| unsafe { start.at(at - padding.offset).get().write(0.0) });
+        };
+        place(first, whole / width, width, width);
+        if whole < count {
+            place(
+                first + whole,
+                1,
+                count - whole,
+                (count - whole).next_multiple_of(simd::isa().lanes()),
+            );
+        }
+    }
+
+    fn batch_len(&self) -> usize {
+        self.columns.next_multiple_of(simd::isa().lanes()) * self.depth
+    }
+
+    pub fn byte_len(&self) -> usize {
+        self.buffer.len()
+    }
+
+    /// The start of the panel whose first column is `column`.
+    pub(super) fn panel(&self, batch: usize, column: usize) -> Ptr<f32> {
+        Ptr(self.buffer.for_reading().cast::<f32>().cast_mut())
+            .at(batch * self.batch_len() + column * self.depth)
+    }
+}

@@ -1,0 +1,182 @@
+//! Matrix products.
+
+use super::prelude::*;
+use crate::tensor::Epilogue;
+
+params! {
+    struct DenseParams {
+        /// The number of outputs per row.
+        num_hidden: i32,
+        /// Take no bias.
+        no_bias: bool = "0",
+        /// Join all axes of the data but the first. If off, only the last axis is transformed.
+        flatten: bool = "1",
+    }
+}
+
+choices! {
+    enum StorageType { Csr = "csr", Dense = "default", RowSparse = "row_sparse" }
+}
+
+params! {
+    struct DotParams {
+        /// Transpose lhs first.
+        transpose_a: bool = "0",
+        /// Transpose rhs first.
+        transpose_b: bool = "0",
+        /// The storage type of the result.
+        forward_stype: Option<StorageType> = "None",
+    }
+}
+
+fn dense_shapes(
+    p: &DenseParams,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    let hidden = i64::from(p.num_hidden);
+    ensure!(hidden > 0, "num_hidden must be positive, not {hidden}");
+    let Some(mut data) = inputs[0].dims() else { return Ok(()) };
+    ensure!(!data.is_empty(), "data must have at least one dimension");
+    let kept = if p.flatten { 1 } else { data.len() - 1 };
+    inputs[1].merge(&[hidden, product(&data[kept..])]).map_err(|error| error.within("weight"))?;
+    if let Some(bias) = inputs.get_mut(2) {
+        // The original also takes a column, which is what a row-sparse bias is.
+        bias.merge(&[hidden, 1][..if bias.rank() == Some(2) { 2 } else { 1 }])
+            .map_err(|error| error.within("bias"))?;
+    }
+    outputs[0].merge(&[&data[..kept], &[hidden]].concat())?;
+    data[..kept].copy_from_slice(&infer::with_rank(&outputs[0], kept + 1, "the output")?[..kept]);
+    inputs[0].merge(&data)
+}
+
+fn dense(_: &DenseParams, call: &Call) -> Result<()> {
+    let (out, weights) = (&call.outputs[0], &call.inputs[1]);
+    let (hidden, depth) = (weights.shape()[0], weights.shape()[1]);
+    let rows = out.len() / hidden;
+    let residual =
+        call.epilogue.residual.map(|residual| residual.reshape(&[rows, hidden])).transpose()?;
+    let epilogue =
+        Epilogue { bias: call.inputs.get(2), residual: residual.as_ref(), ..call.epilogue };
+    out.reshape(&[rows, hidden])?.linear(
+        &call.inputs[0].reshape(&[rows, depth])?,
+        weights,
+        epilogue,
+    )
+}
+
+/// The extent that is summed over, and the others.
+fn split_off(dims: &[i64], first: bool) -> (i64, &[i64]) {
+    if first { (dims[0], &dims[1..]) } else { (dims[dims.len() - 1], &dims[..dims.len() - 1]) }
+}
+
+fn check_depths(a: i64, b: i64, inputs: &[PartialShape]) -> Result<()> {
+    ensure!(
+        a == b || a == UNKNOWN || b == UNKNOWN,
+        "dot shape error: {} X {}",
+        inputs[0],
+        inputs[1]
+    );
+    Ok(())
+}
+
+fn check_dense_result(p: &DotParams) -> Result<()> {
+    match p.forward_stype {
+        None | Some(StorageType::Dense) => Ok(()),
+        _ => Err(crate::base::Error::not_implemented("a sparse forward_stype")),
+    }
+}
+
+fn dot_shapes(
+    p: &DotParams,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    check_dense_result(p)?;
+    let (Some(a), Some(b)) = (inputs[0].dims(), inputs[1].dims()) else { return Ok(()) };
+    ensure!(!a.is_empty() && !b.is_empty(), "scalars cannot be multiplied by dot");
+    let ((a_depth, rows), (b_depth, columns)) =
+        (split_off(&a, p.transpose_a), split_off(&b, !p.transpose_b));
+    check_depths(a_depth, b_depth, inputs)?;
+    let dims = [rows, columns].concat();
+    outputs[0].merge(if dims.is_empty() { &[1] } else { &dims })
+}
+
+/// An operand of `dot` as `[1, others, depth]`.
+fn as_matrix(x: &Tensor, depth_first: bool) -> Result<Tensor> {
+    let x = if depth_first { x.move_axis(0, x.rank() - 1) } else { x.clone() };
+    let (depth, others) =
+        x.shape().split_last().map_or((1, 1), |(depth, others)| (*depth, others.iter().product()));
+    x.reshape(&[1, others, depth])
+}
+
+fn dot(p: &DotParams, call: &Call) -> Result<()> {
+    let (a, b) =
+        (as_matrix(&call.inputs[0], p.transpose_a)?, as_matrix(&call.inputs[1], !p.transpose_b)?);
+    call.outputs[0].reshape(&[1, a.shape()[1], b.shape()[1]])?.matmul(&a, &b.permute(&[0, 2, 1]))
+}
+
+fn batch_dot_shapes(
+    p: &DotParams,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    check_dense_result(p)?;
+    let (Some(a), Some(b)) = (inputs[0].dims(), inputs[1].dims()) else { return Ok(()) };
+    ensure!(
+        a.len() >= 3 && a.len() == b.len(),
+        "both inputs must have the same rank, of 3 or more: {} X {}",
+        inputs[0],
+        inputs[1]
+    );
+    let batch = a.len() - 2;
+    let ((a_depth, rows), (b_depth, columns)) =
+        (split_off(&a[batch..], p.transpose_a), split_off(&b[batch..], !p.transpose_b));
+    check_depths(a_depth, b_depth, inputs)?;
+    outputs[0].merge(&[&a[..batch], rows, columns].concat())?;
+    outputs[0]
+        .merge(&[&b[..batch], rows, columns].concat())
+        .map_err(|error| error.within("the batch extents differ"))
+}
+
+fn batch_dot(p: &DotParams, call: &Call) -> Result<()> {
+    let matrices = |x: &Tensor, transposed: bool| -> Result<Tensor> {
+        let (batch, matrix) = x.shape().split_at(x.rank() - 2);
+        let x = x.reshape(&[batch.iter().product(), matrix[0], matrix[1]])?;
+        Ok(if transposed { x.permute(&[0, 2, 1]) } else { x })
+    };
+    let (a, b) =
+        (matrices(&call.inputs[0], p.transpose_a)?, matrices(&call.inputs[1], p.transpose_b)?);
+    matrices(&call.outputs[0], false)?.matmul(&a, &b)
+}
+
+pub fn ops() -> Vec<OpDef> {
+    vec![
+        Op::<DenseParams>::new("FullyConnected", "data times the transpose of weight, plus bias.")
+            .aliases(&["_npx_fully_connected", "_sparse_FullyConnected"])
+            .inputs(&["data", "weight", "bias"])
+            .input_count(|p| 3 - usize::from(p.no_bias))
+            .shapes(dense_shapes)
+            .types(infer::same_float_type)
+            .role(|_| Role::Producer { channel_axis: -1 })
+            .compute(dense),
+        Op::<DotParams>::new(
+            "dot",
+            "Sums products over the last axis of lhs and the first of rhs.",
+        )
+        .aliases(&["_sparse_dot"])
+        .inputs(&["lhs", "rhs"])
+        .shapes(dot_shapes)
+        .types(infer::same_float_type)
+        .compute(dot),
+        Op::<DotParams>::new(
+            "batch_dot",
+            "Multiplies the matrices in the last two axes, pair by pair.",
+        )
+        .aliases(&["_npx_batch_dot"])
+        .inputs(&["lhs", "rhs"])
+        .shapes(batch_dot_shapes)
+        .types(infer::same_float_type)
+        .compute(batch_dot),
+    ]
+}

@@ -1,0 +1,264 @@
+//! Convolution and its transpose, in one to three dimensions. Images are `[N, C, spatial...]` with
+//! any strides, though channels-last ones need no rearranging.
+
+use super::matmul::Form;
+use super::{Epilogue, Tensor};
+use crate::base::{DType, Layout, Result, Shape, settings};
+use crate::cpu::conv::{self, Slide, depthwise, winograd};
+use crate::cpu::gemm::Packed;
+use once_cell::sync::Lazy;
+use smallvec::SmallVec;
+
+/// How a kernel moves over an image. Each list has one entry per spatial axis.
+#[derive(Clone, Debug)]
+pub struct Window {
+    pub stride: Shape,
+    pub dilation: Shape,
+    /// The zeros before the first element. Those after the last follow from the output's extent.
+    pub padding: Shape,
+    pub groups: usize,
+}
+
+type Slides = SmallVec<[Slide; 3]>;
+
+impl Window {
+    fn slides(&self, kernel: &[usize]) -> Slides {
+        let slide = |i: usize| Slide {
+            kernel: kernel[i],
+            stride: self.stride[i],
+            dilation: self.dilation[i],
+            padding: self.padding[i] as isize,
+        };
+        (0..kernel.len()).map(slide).collect()
+    }
+}
+
+static WINOGRAD: Lazy<bool> = Lazy::new(|| settings::get::<u8>("REMX_WINOGRAD") != Some(0));
+
+impl Tensor {
+    /// `weights` is `[O, C / groups, kernel...]`.
+    pub fn convolve(
+        &self,
+        x: &Self,
+        weights: &Self,
+        window: &Window,
+        epilogue: Epilogue,
+    ) -> Result<()> {
+        self.convolve_grouped(
+            x,
+            &weights.split_first_axis(window.groups),
+            &window.slides(&weights.shape()[2..]),
+            epilogue,
+        )
+    }
+
+    /// The transpose of `convolve`. `weights` is `[C, O / groups, kernel...]`.
+    ///
+    /// The outputs that lie a whole stride apart draw on the same few taps, so each such phase is an
+    /// ordinary convolution of stride 1, and runs on the same kernels.
+    pub fn deconvolve(
+        &self,
+        x: &Self,
+        weights: &Self,
+        window: &Window,
+        epilogue: Epilogue,
+    ) -> Result<()> {
+        let (slides, weights) = (
+            window.slides(&weights.shape()[2..]),
+            weights.split_first_axis(window.groups).move_axis(2, 1),
+        );
+        let phase_counts: Shape = slides
+            .iter()
+            .zip(&self.shape()[2..])
+            .map(|(slide, &extent)| slide.stride.min(extent))
+            .collect();
+        for mut number in 0..phase_counts.iter().product() {
+            let (mut out, mut taps, mut phase_slides) =
+                (self.layout.clone(), weights.layout.clone(), Slides::new());
+            for (axis, (slide, &count)) in slides.iter().zip(&phase_counts).enumerate() {
+                let first = number % count;
+                number /= count;
+                out = out.slice(
+                    2 + axis,
+                    first,
+                    (out.shape[2 + axis] - first).div_ceil(slide.stride),
+                    slide.stride as isize,
+                );
+                // Output `first` takes input `(reach - k * dilation) / stride` through tap `k`.
+                let reach =
+                    |k: usize| first as isize + slide.padding - (k * slide.dilation) as isize;
+                let used: Vec<_> = (0..slide.kernel)
+                    .rev()
+                    .filter(|&k| reach(k) % slide.stride as isize == 0)
+                    .collect();
+                let (last, step) = (
+                    used.first().copied().unwrap_or(0),
+                    used.get(1).map_or(0, |next| used[0] - next),
+                );
+                taps = taps.slice(3 + axis, last, used.len(), -(step as isize));
+                let dilation = (step * slide.dilation / slide.stride).max(1);
+                phase_slides.push(Slide {
+                    kernel: used.len(),
+                    stride: 1,
+                    dilation,
+                    padding: -reach(last) / slide.stride as isize,
+                });
+            }
+            self.with_layout(out).convolve_grouped(
+                x,
+                &weights.with_layout(taps),
+                &phase_slides,
+                Epilogue::default(),
+            )?;
+        }
+        epilogue.apply(self, 1)
+    }
+
+    fn split_first_axis(&self, parts: usize) -> Self {
+        let mut layout = self.layout.insert_axis(0);
+        layout.shape[1] /= parts;
+        (layout.shape[0], layout.strides[0]) =
+            (parts, layout.strides[1] * layout.shape[1] as isize);
+        self.with_layout(layout)
+    }
+
+    fn channels_last(&self) -> Self {
+        self.move_axis(1, self.rank() - 1)
+    }
+
+    /// `weights` is `[groups, O / groups, C / groups, kernel...]`.
+    fn convolve_grouped(
+        &self,
+        x: &Self,
+        weights: &Self,
+        slides: &[Slide],
+        epilogue: Epilogue,
+    ) -> Result<()> {
+        if weights.len() == 0 || x.len() == 0 {
+            self.fill(0.0)?;
+            return epilogue.apply(self, 1);
+        }
+        let (out, x, groups) = (self.channels_last(), x.channels_last(), weights.shape()[0]);
+        let taps_then_channels = weights.move_axis(2, weights.rank() - 1);
+        if self.dtype == DType::F64 {
+            out.convolve_by_im2col(&x.windows(&out, slides, groups)?, &taps_then_channels)?;
+            return epilogue.apply(self, 1);
+        }
+        let residual = epilogue.residual.map(Self::channels_last);
+        Epilogue { residual: residual.as_ref(), ..epilogue }.fused(&out, |out, finish| {
+            match (slides, weights.shape()) {
+                ([down, across], &[_, 1, 1, _, _]) if groups > 1 => {
+                    let taps = weights.select(2, 0).select(1, 0).move_axis(0, 2);
+                    let taps = taps.kept_as(Form::Depthwise, || {
+                        Ok((taps.copy_as(DType::F32)?, taps.len() * 4))
+                    })?;
+                    depthwise::convolve(
+                        out.view(),
+                        x.with_f32_rows()?.view(),
+                        taps.view(),
+                        [*down, *across],
+                        finish,
+                    );
+                }
+                ([down, across], &[1, filters, channels, 3, 3])
+                    if slides.iter().all(|slide| (slide.stride, slide.dilation) == (1, 1))
+                        && winograd::pays_off(
+                            out.shape()[0],
+                            [out.shape()[1], out.shape()[2]],
+                            channels,
+                            filters,
+                        )
+                        && *WINOGRAD =>
+                {
+                    let filters = weights
+                        .select(0, 0)
+                        .kept_packed(Form::Winograd, winograd::transform_filters)?;
+                    winograd::convolve(
+                        out.view(),
+                        x.with_f32_rows()?.view(),
+                        &filters,
+                        [down.padding, across.padding],
+                        finish,
+                    )?;
+                }
+                _ => {
+                    let packed = taps_then_channels.kept_packed(Form::Panels, Packed::new)?;
+                    conv::direct(
+                        out.view(),
+                        x.windows(out, slides, groups)?.view(),
+                        &packed,
+                        finish,
+                    );
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// This channels-last image as `[groups, N, output..., kernel..., C / groups]`, in the compute
+    /// type. It is a view where possible, and otherwise a view of a padded copy.
+    fn windows(&self, out: &Self, slides: &[Slide], groups: usize) -> Result<Self> {
+        let (last, dtype) = (self.rank() - 1, self.dtype.compute_type());
+        let (mut reached, mut inside, mut starts) =
+            (Shape::from(self.shape()), self.clone(), Shape::new());
+        for (axis, slide) in (1..).zip(slides) {
+            reached[axis] =
+                (out.shape()[axis] - 1) * slide.stride + (slide.kernel - 1) * slide.dilation + 1;
+            let clamp = |at: isize, extent: usize| at.clamp(0, extent as isize) as usize;
+            let [from, to] =
+                [0, reached[axis] as isize].map(|at| clamp(at - slide.padding, self.shape()[axis]));
+            inside = inside.narrow(axis, from, to - from);
+            starts.push(clamp(slide.padding, reached[axis]));
+        }
+        let image = if inside.shape() == &reached[..]
+            && self.dtype == dtype
+            && self.layout.strides[last] == 1
+        {
+            inside
+        } else {
+            let padded = self.scratch(&reached, dtype)?;
+            let mut middle = padded.clone();
+            for (axis, start) in (1..).zip(starts) {
+                let end = start + inside.shape()[axis];
+                for (from, to) in
+                    [(0, start), (end, reached[axis])].into_iter().filter(|(from, to)| from < to)
+                {
+                    middle.narrow(axis, from, to - from).fill(0.0)?;
+                }
+                middle = middle.narrow(axis, start, end - start);
+            }
+            middle.assign(&inside)?;
+            padded
+        };
+        let (strides, group_channels) = (&image.layout.strides, self.shape()[last] / groups);
+        let spatial = || (1..).zip(slides);
+        let axes = [(groups, group_channels as isize), (self.shape()[0], strides[0])]
+            .into_iter()
+            .chain(
+                spatial().map(|(axis, slide)| {
+                    (out.shape()[axis], slide.stride as isize * strides[axis])
+                }),
+            )
+            .chain(
+                spatial()
+                    .map(|(axis, slide)| (slide.kernel, slide.dilation as isize * strides[axis])),
+            )
+            .chain([(group_channels, 1)]);
+        let (shape, strides) = axes.unzip();
+        Ok(image.with_layout(Layout { offset: image.layout.offset, shape, strides }))
+    }
+
+    /// The plain way: copy each image's windows into a matrix, and multiply.
+    fn convolve_by_im2col(&self, windows: &Self, weights: &Self) -> Result<()> {
+        let (groups, filters) = (weights.shape()[0], weights.shape()[1]);
+        let (depth, pixels) =
+            (weights.len() / (groups * filters), self.select(0, 0).len() / (groups * filters));
+        let weights = weights.reshape(&[groups, filters, depth])?.permute(&[0, 2, 1]);
+        (0..self.shape()[0]).try_for_each(|n| {
+            let columns = windows.select(1, n).reshape(&[groups, pixels, depth])?;
+            self.select(0, n).write_through_plain(self.dtype, |out| {
+                out.reshape(&[pixels, groups, filters])?.move_axis(1, 0).matmul(&columns, &weights)
+            })
+        })
+    }
+}
