@@ -1,7 +1,0 @@
-//! Operators that rearrange elements.
-
-use super::prelude::*;
-
-pub fn ops() -> Vec<OpDef> {
-    Vec::new()
-}
