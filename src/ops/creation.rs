@@ -144,7 +144,7 @@ fn constant(name: &'static str, about: &'static str, value: f64) -> OpDef {
 }
 
 /// Sets each element to a function of its number.
-fn tabulate<T: Element>(out: &Tensor, value: impl Fn(usize) -> T + Sync) -> Result<()> {
+pub fn tabulate<T: Element>(out: &Tensor, value: impl Fn(usize) -> T + Sync) -> Result<()> {
     const CHUNK_LEN: usize = 4096;
     out.write(|out| {
         parallel_chunks(out, CHUNK_LEN, CHUNK_LEN, |chunk, out| {

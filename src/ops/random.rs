@@ -1,6 +1,7 @@
 //! Operators that draw random numbers.
 
 use super::creation::merge_shape_parameter;
+use super::index::gather_runs;
 use super::prelude::*;
 use crate::base::params::Params;
 use crate::engine::parallel_chunks;
@@ -210,6 +211,16 @@ fn randint(p: &RandintParams, call: &Call) -> Result<()> {
     fill(call, |generator, _| range.sample(generator) as i32)
 }
 
+fn shuffle(_: &(), call: &Call) -> Result<()> {
+    let (input, mut generator) = (&call.inputs[0], call.random.block(0));
+    let mut rows: Vec<usize> = (0..input.shape().first().copied().unwrap_or(1)).collect();
+    for last in 1..rows.len() {
+        let earlier = Uniform::new_inclusive(0, last).expect("the range holds 0");
+        rows.swap(last, earlier.sample(&mut generator));
+    }
+    gather_runs(&call.outputs[0], input, input.len() / rows.len(), &rows)
+}
+
 fn drawing<P: Params>(name: &'static str, about: &'static str) -> Op<P> {
     Op::new(name, about).random().cost(|_, outputs| outputs[0].len().saturating_mul(DRAW_COST))
 }
@@ -256,5 +267,8 @@ pub fn ops() -> Vec<OpDef> {
             .aliases(&["sample_normal"])
             .inputs(&["mu", "sigma"])
             .compute(|_, call| fill_normal(call, parameter_pairs(call)?)),
+        drawing("_shuffle", "The array with its first axis in a random order.")
+            .aliases(&["shuffle", "_npi_shuffle"])
+            .compute(shuffle),
     ]
 }

@@ -30,11 +30,6 @@ fn type_of_first_by_default<P>(
     Ok(())
 }
 
-/// Outside NumPy mode there is no rank 0, and what would have it holds one element on one axis.
-pub fn or_scalar(dims: Dims) -> Dims {
-    if dims.is_empty() { infer::scalar_dims() } else { dims }
-}
-
 /// Resolves axes that may count from the end, and refuses one that is named twice.
 fn distinct_axes(axes: &[i64], rank: usize) -> Result<Shape> {
     let mut resolved = Shape::new();

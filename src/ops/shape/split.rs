@@ -92,6 +92,9 @@ fn split_shapes(
     let axis = resolve_axis(p.axis, dims.len())?;
     let mut rest = dims.clone();
     rest.remove(axis);
+    if rest.is_empty() {
+        rest = infer::scalar_dims();
+    }
     for (index, output) in outputs.iter_mut().enumerate() {
         let extent = match dims[axis] {
             UNKNOWN => UNKNOWN,
@@ -99,7 +102,7 @@ fn split_shapes(
         };
         if p.squeeze_axis {
             ensure!(matches!(extent, 1 | UNKNOWN), "cannot squeeze a part of size {extent}");
-            output.merge(&super::or_scalar(rest.clone()))?;
+            output.merge(&rest)?;
         } else {
             output.merge(&with_extent(&dims, axis, extent))?;
         }

@@ -1,0 +1,60 @@
+//! Moves runs of consecutive elements as bytes, so that one copy of the code serves every dtype.
+
+use crate::engine::parallel_chunks;
+use crate::ops::prelude::*;
+
+/// A constant length turns the copy of a single element into one load and one store.
+#[inline(always)]
+fn copy_run(to: &mut [u8], from: &[u8], start: usize) {
+    match to.len() {
+        1 => to[0] = from[start],
+        2 => to[..2].copy_from_slice(&from[start..start + 2]),
+        4 => to[..4].copy_from_slice(&from[start..start + 4]),
+        8 => to[..8].copy_from_slice(&from[start..start + 8]),
+        len => to.copy_from_slice(&from[start..start + len]),
+    }
+}
+
+/// Fills `out`, which is not empty, with these runs of `source`. If it has room for several such
+/// selections, the source is cut into as many slabs, and the runs are taken from each in turn.
+pub fn gather_runs(out: &Tensor, source: &Tensor, run_len: usize, runs: &[usize]) -> Result<()> {
+    const CHUNK_BYTES: usize = 1 << 14;
+    let source = source.to_plain(out.dtype())?;
+    let (source, run_bytes) = (source.bytes(), run_len * out.dtype().size());
+    let slab_bytes = source.len() / (out.len() / (run_len * runs.len()));
+    let per_chunk = CHUNK_BYTES.div_ceil(run_bytes);
+    let copy_chunk = |chunk: usize, out: &mut [u8]| {
+        let first = chunk * per_chunk;
+        let (mut slab_start, mut next) = (first / runs.len() * slab_bytes, first % runs.len());
+        for to in out.chunks_exact_mut(run_bytes) {
+            copy_run(to, source, slab_start + runs[next] * run_bytes);
+            next += 1;
+            if next == runs.len() {
+                (slab_start, next) = (slab_start + slab_bytes, 0);
+            }
+        }
+    };
+    out.write_through_plain(out.dtype(), |out| {
+        let cost = per_chunk * (run_len / 2 + 2);
+        out.with_bytes_mut(|out| parallel_chunks(out, per_chunk * run_bytes, cost, copy_chunk));
+        Ok(())
+    })
+}
+
+/// Copies runs of `source` into the plain tensor `out`, for each `(from, to)` in order. So where a
+/// run is written twice, the later one stays.
+pub fn scatter_runs(
+    out: &Tensor,
+    source: &Tensor,
+    run_len: usize,
+    moves: impl Iterator<Item = (usize, usize)>,
+) -> Result<()> {
+    let source = source.to_plain(out.dtype())?;
+    let (source, run_bytes) = (source.bytes(), run_len * out.dtype().size());
+    out.with_bytes_mut(|out| {
+        for (from, to) in moves {
+            copy_run(&mut out[to * run_bytes..][..run_bytes], source, from * run_bytes);
+        }
+    });
+    Ok(())
+}
