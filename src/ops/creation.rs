@@ -115,7 +115,7 @@ mod eye {
         pub struct EyeParams {
             /// The number of rows.
             N: i64,
-            /// The number of columns. 0 means N.
+            /// The number of columns. Below 1 it means N.
             M: i64 = "0",
             /// The diagonal. Positive ones lie above the main one.
             k: i64 = "0",
@@ -255,8 +255,8 @@ pub fn ops() -> Vec<OpDef> {
         Op::<eye::EyeParams>::new("_eye", "A matrix of zeros with ones on one diagonal.")
             .inputs(&[])
             .shapes(|p, _, outputs| {
-                ensure!(p.N >= 0 && p.M >= 0, "N and M cannot be negative");
-                outputs[0].merge(&[p.N, if p.M == 0 { p.N } else { p.M }])
+                ensure!(p.N >= 0, "N cannot be negative, but is {}", p.N);
+                outputs[0].merge(&[p.N, if p.M > 0 { p.M } else { p.N }])
             })
             .types(|p, _, outputs| infer::set_type(&mut outputs[0], p.dtype.0))
             .compute(eye),

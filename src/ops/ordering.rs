@@ -67,6 +67,30 @@ fn narrow_float_key(value: f32) -> u32 {
     }
 }
 
+/// Leaves the `count` smallest items in `kept`, in order. Candidates are thinned out in batches,
+/// after which most items of a long line are dismissed with one comparison.
+fn keep_smallest<T: Ord + Copy>(items: impl Iterator<Item = T>, count: usize, kept: &mut Vec<T>) {
+    let thin_out = |kept: &mut Vec<T>| {
+        let largest = *kept.select_nth_unstable(count - 1).1;
+        kept.truncate(count);
+        largest
+    };
+    let mut bound = None;
+    kept.clear();
+    for item in items {
+        if bound.is_none_or(|bound| item < bound) {
+            kept.push(item);
+            if kept.len() == 2 * count + 4 {
+                bound = Some(thin_out(kept));
+            }
+        }
+    }
+    if kept.len() > count {
+        thin_out(kept);
+    }
+    kept.sort_unstable();
+}
+
 /// Writes the positions of the first elements of each line. `pack` joins an element and its position
 /// into one integer, so that no two are equal and the fastest sort is stable; `unpack` undoes it.
 fn order_lines<T: Element, Packed: Ord + Copy>(
@@ -80,15 +104,11 @@ fn order_lines<T: Element, Packed: Ord + Copy>(
     let values = &*values;
     order.write::<i64>(|order| {
         parallel_chunks(order, per_chunk * count, per_chunk * line_cost(len), |chunk, order| {
-            let mut packed = Vec::with_capacity(len);
+            let mut packed = Vec::new();
             let lines = values[chunk * per_chunk * len..].chunks(len);
             for (line, order) in lines.zip(order.chunks_mut(count)) {
-                packed.clear();
-                packed.extend(line.iter().enumerate().map(|(i, &value)| pack(value, i)));
-                if count < len {
-                    packed.select_nth_unstable(count - 1);
-                }
-                packed[..count].sort_unstable();
+                let items = line.iter().enumerate().map(|(i, &value)| pack(value, i));
+                keep_smallest(items, count, &mut packed);
                 order.iter_mut().zip(&packed).for_each(|(slot, &item)| *slot = unpack(item));
             }
         });

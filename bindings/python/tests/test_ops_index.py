@@ -62,7 +62,11 @@ def test_pick(dtype):
             check("pick", [x, wild], 0, axis=axis, mode=mode, keepdims=keepdims)
     check("pick", [x[0, 0], array([2], "int32")], 0)
     check("batch_take", [x[0], array([4, -1, 9, 2], "int32")], 0)
-    check("batch_take", [x, indices(3, 4, low=0, high=5, dtype="int32")], 0)
+
+
+def test_batch_take_picks_along_the_last_axis_at_any_rank():
+    x, columns = data(3, 4, 5), indices(3, 4, low=0, high=5, dtype="int32")
+    np.testing.assert_array_equal(run("batch_take", [x, columns]), run("pick", [x, columns]))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

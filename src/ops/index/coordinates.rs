@@ -20,7 +20,7 @@ params! {
 impl RavelParams {
     fn rank(&self) -> Result<i64> {
         let valid =
-            matches!(*self.shape, [UNKNOWN.., ref rest @ ..] if rest.iter().all(|&n| n > 0));
+            matches!(*self.shape, [(UNKNOWN..), ref rest @ ..] if rest.iter().all(|&n| n > 0));
         ensure!(valid, "invalid shape {}", show(&self.shape));
         Ok(self.shape.len() as i64)
     }
