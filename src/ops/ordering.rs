@@ -48,23 +48,19 @@ params! {
 }
 
 /// An integer that orders as the number does. Both zeros give one, and NaN the largest.
+#[inline(always)]
 fn float_key(value: f64) -> u64 {
     let bits = (value + 0.0).to_bits();
-    match value {
-        _ if value.is_nan() => u64::MAX,
-        ..0.0 => !bits,
-        _ => bits | 1 << 63,
-    }
+    let all_if_negative = (bits as i64 >> 63) as u64;
+    if value.is_nan() { u64::MAX } else { bits ^ (all_if_negative | 1 << 63) }
 }
 
 /// `float_key` in half the width.
+#[inline(always)]
 fn narrow_float_key(value: f32) -> u32 {
     let bits = (value + 0.0).to_bits();
-    match value {
-        _ if value.is_nan() => u32::MAX,
-        ..0.0 => !bits,
-        _ => bits | 1 << 31,
-    }
+    let all_if_negative = (bits as i32 >> 31) as u32;
+    if value.is_nan() { u32::MAX } else { bits ^ (all_if_negative | 1 << 31) }
 }
 
 /// Leaves the `count` smallest items in `kept`, in order. Candidates are thinned out in batches,

@@ -114,7 +114,9 @@ def test_a_seed_repeats_and_calls_and_blocks_differ():
 
 
 def test_numbers_do_not_depend_on_the_thread_count():
-    script = "import mxnet as mx, test_ops_random as t; mx.random.seed(1); print(t.draw_all().sum())"
+    script = (
+        "import mxnet as mx, test_ops_random as t; mx.random.seed(1); print(t.draw_all().sum())"
+    )
     env = os.environ | {"OMP_NUM_THREADS": "1"}
     here = os.path.dirname(__file__)
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=here, env=env)
