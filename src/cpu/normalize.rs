@@ -1,1 +1,287 @@
-//! Normalisation.
+//! The passes over the data that normalisation layers make. All views are plain, and not empty.
+
+use super::View;
+use super::binary::Arithmetic;
+use super::reduce::fold::Fold;
+use super::simd::{Vector, vectorized};
+use super::view::Ptr;
+use crate::base::{DType, Element, Layout};
+use crate::engine::{parallel_chunks, parallel_ranges};
+use std::ops::Range;
+
+/// Elements in one job.
+const PIECE: usize = 4096;
+
+/// The data as slabs of `rows x width`. All rows of a slab use the same `width` coefficients.
+struct Slabs {
+    /// Where each slab's coefficients start.
+    starts: Layout,
+    rows: usize,
+    width: usize,
+}
+
+impl Slabs {
+    fn new(shape: &[usize], coefficients: &[usize]) -> Self {
+        let mut starts =
+            Layout::plain(coefficients).broadcast_to(shape).expect("checked by caller");
+        let mut take_inner_axes = |shared: bool| {
+            let mut len = 1;
+            while let (Some(&extent), Some(&stride)) = (starts.shape.last(), starts.strides.last())
+                && (extent == 1 || (stride == 0) == shared)
+            {
+                len *= extent;
+                starts.shape.pop();
+                starts.strides.pop();
+            }
+            len
+        };
+        let (width, rows) = (take_inner_axes(false), take_inner_axes(true));
+        Self { starts, rows, width }
+    }
+}
+
+/// Some rows of one slab.
+struct Piece<'a, T> {
+    out: Ptr<T>,
+    x: Ptr<T>,
+    rows: usize,
+    /// The centre, scale and shift of each column.
+    coefficients: [&'a [T]; 3],
+    floor: T,
+}
+
+/// `(x - centre) * scale + shift`, but at least `floor`. The three coefficients have one shape,
+/// which broadcasts to that of `x`. Everything is float32 or float64. `out` may be `x` itself.
+pub fn rescale(out: View, x: View, coefficients: [View; 3], floor: f64) {
+    match x.dtype() {
+        DType::F32 => rescale_with(rescale_f32, out, x, coefficients, floor),
+        _ => rescale_with(rescale_f64, out, x, coefficients, floor),
+    }
+}
+
+fn rescale_with<T: Element>(
+    kernel: fn(Piece<T>),
+    out: View,
+    x: View,
+    coefficients: [View; 3],
+    floor: f64,
+) {
+    assert!(out.shape() == x.shape() && out.layout().is_plain() && x.layout().is_plain());
+    let Slabs { starts, rows, width } = Slabs::new(x.shape(), coefficients[0].shape());
+    let coefficients = coefficients.map(|view| view.as_slice::<T>());
+    let piece_rows = PIECE.div_ceil(width).min(rows);
+    let pieces = rows.div_ceil(piece_rows);
+    let (out, x) = (out.ptr_mut::<T>(), x.ptr::<T>());
+    parallel_ranges(starts.len() * pieces, piece_rows * width, &|jobs| {
+        for job in jobs {
+            let (slab, row) = (job / pieces, job % pieces * piece_rows);
+            let (at, start) = ((slab * rows + row) * width, starts.position(slab));
+            kernel(Piece {
+                out: out.at(at),
+                x: x.at(at),
+                rows: piece_rows.min(rows - row),
+                coefficients: coefficients.map(|all| &all[start..start + width]),
+                floor: T::from_f64(floor),
+            });
+        }
+    });
+}
+
+#[inline(always)]
+fn rescale_lanes<V: Vector>(x: V, [centre, scale, shift]: [V; 3], floor: V) -> V {
+    floor.max((x - centre).mul_add(scale, shift))
+}
+
+vectorized! {
+    fn rescale_f32<V>(piece: Piece<f32>) {
+        let Piece { out, x, rows, coefficients: [centre, scale, shift], floor } = piece;
+        let (width, floor) = (centre.len(), V::splat(floor));
+        // SAFETY: the piece has `rows * width` elements in both views, and is this job's alone.
+        // There are `width` of each coefficient.
+        unsafe {
+            if width == 1 {
+                let coefficients = [V::splat(centre[0]), V::splat(scale[0]), V::splat(shift[0])];
+                let mut at = 0;
+                while at < rows {
+                    let value = V::load_up_to(x.at(at).get(), rows - at);
+                    rescale_lanes(value, coefficients, floor).store_up_to(out.at(at).get(), rows - at);
+                    at += V::LANES;
+                }
+                return;
+            }
+            for row in 0..rows {
+                let (out, x, mut at) = (out.at(row * width), x.at(row * width), 0);
+                while at < width {
+                    let left = width - at;
+                    let coefficients = [
+                        V::load_up_to(centre.as_ptr().add(at), left),
+                        V::load_up_to(scale.as_ptr().add(at), left),
+                        V::load_up_to(shift.as_ptr().add(at), left),
+                    ];
+                    let value = V::load_up_to(x.at(at).get(), left);
+                    rescale_lanes(value, coefficients, floor).store_up_to(out.at(at).get(), left);
+                    at += V::LANES;
+                }
+            }
+        }
+    }
+}
+
+fn rescale_f64(piece: Piece<f64>) {
+    let Piece { out, x, rows, coefficients: [centre, scale, shift], floor } = piece;
+    for (at, column) in (0..rows * centre.len()).zip((0..centre.len()).cycle()) {
+        // SAFETY: the piece has that many elements in both views, and is this job's alone.
+        unsafe {
+            let value = (*x.at(at).get() - centre[column]) * scale[column] + shift[column];
+            *out.at(at).get() = if value < floor { floor } else { value };
+        }
+    }
+}
+
+/// Standardises each row of `x`, then applies `gamma` and `beta`, which have a row's length.
+/// `statistics` gets each row's mean and `sqrt(variance + epsilon)`. Everything is float32.
+pub fn standardize_rows(out: View, statistics: View, x: View, affine: [View; 2], epsilon: f32) {
+    let [gamma, beta] = affine.map(|view| view.as_slice::<f32>());
+    let (x, width) = (x.as_slice::<f32>(), gamma.len());
+    assert!(out.len() == x.len() && out.layout().is_plain() && beta.len() == width);
+    let (out, rows) = (out.ptr_mut::<f32>(), PIECE.div_ceil(width));
+    statistics.with_slice_mut(|statistics: &mut [f32]| {
+        parallel_chunks(statistics, 2 * rows, 2 * rows * width, |job, statistics| {
+            let (start, len) = (job * rows * width, statistics.len() / 2 * width);
+            let x = &x[start..start + len];
+            // SAFETY: `out` is as long as `x`, and these rows are this job's alone.
+            let out = unsafe { out.at(start).slice_mut(len) };
+            standardize_rows_f32(out, statistics, x, gamma, beta, epsilon);
+        })
+    });
+}
+
+vectorized! {
+    fn standardize_rows_f32<V>(
+        out: &mut [f32],
+        statistics: &mut [f32],
+        x: &[f32],
+        gamma: &[f32],
+        beta: &[f32],
+        epsilon: f32,
+    ) {
+        let width = gamma.len();
+        let share = 1.0 / width as f64;
+        let rows = out.chunks_exact_mut(width).zip(x.chunks_exact(width));
+        for ((out, x), statistics) in rows.zip(statistics.chunks_exact_mut(2)) {
+            let mean = (Fold::Sum.row::<V>(x, 0.0) * share) as f32;
+            let variance = (Fold::SumOfSquares.row::<V>(x, mean) * share) as f32;
+            let deviation = (variance + epsilon).sqrt();
+            (statistics[0], statistics[1]) = (mean, deviation);
+            let (mean, scale) = (V::splat(mean), V::splat(1.0 / deviation));
+            let mut outs = out.chunks_exact_mut(V::LANES);
+            let affine = gamma.chunks_exact(V::LANES).zip(beta.chunks_exact(V::LANES));
+            for ((out, x), (gamma, beta)) in (&mut outs).zip(x.chunks_exact(V::LANES)).zip(affine) {
+                ((V::read(x) - mean) * scale).mul_add(V::read(gamma), V::read(beta)).write(out);
+            }
+            let tail = outs.into_remainder();
+            if !tail.is_empty() {
+                let at = width - tail.len();
+                let standard = (V::read(&x[at..]) - mean) * scale;
+                standard.mul_add(V::read(&gamma[at..]), V::read(&beta[at..])).write(tail);
+            }
+        }
+    }
+}
+
+/// Local response normalisation. An element's energy is `bias + weight * s`, where `s` is the sum
+/// of the squares within `reach` channels of it.
+#[derive(Clone, Copy)]
+pub struct LocalResponse {
+    pub reach: usize,
+    pub weight: f64,
+    pub bias: f64,
+    /// The result is `x / energy^exponent`, or with `None` the energy itself.
+    pub exponent: Option<f64>,
+}
+
+/// Both views are float32 or float64, and `outer x channels x inner`.
+pub fn local_response(response: LocalResponse, out: View, x: View) {
+    fn run<T: Element>(
+        kernel: fn(LocalResponse, &mut [T], &[T], Range<usize>, usize),
+        response: LocalResponse,
+        out: View,
+        x: View,
+    ) {
+        let (channels, inner) = (x.shape()[1], x.shape()[2]);
+        let response = LocalResponse { reach: response.reach.min(channels - 1), ..response };
+        let (slab_len, x) = (channels * inner, x.as_slice::<T>());
+        out.with_slice_mut(|out: &mut [T]| {
+            parallel_chunks(out, PIECE, PIECE * (8 + response.reach), |job, mut out| {
+                let mut start = job * PIECE;
+                while !out.is_empty() {
+                    let first = start % slab_len;
+                    let (part, rest) = out.split_at_mut(out.len().min(slab_len - first));
+                    let (slab, len) = (&x[start - first..][..slab_len], part.len());
+                    kernel(response, part, slab, first..first + len, inner);
+                    (out, start) = (rest, start + len);
+                }
+            })
+        });
+    }
+    match x.dtype() {
+        DType::F32 => run(respond_f32, response, out, x),
+        _ => run(
+            |r, out, slab, part, inner| respond(r, out, slab, part, inner, f64::sqrt),
+            response,
+            out,
+            x,
+        ),
+    }
+}
+
+vectorized! {
+    fn respond_f32<V>(
+        response: LocalResponse,
+        out: &mut [f32],
+        slab: &[f32],
+        part: Range<usize>,
+        inner: usize,
+    ) {
+        respond(response, out, slab, part, inner, f32::sqrt)
+    }
+}
+
+/// Writes the results for `part` of a slab. In any layout, neighbouring channels lie `inner` apart.
+#[inline(always)]
+fn respond<T: Arithmetic>(
+    response: LocalResponse,
+    out: &mut [T],
+    slab: &[T],
+    part: Range<usize>,
+    inner: usize,
+    sqrt: impl Fn(T) -> T,
+) {
+    let (weight, reach) = (T::from_f64(response.weight), response.reach as isize);
+    out.fill(T::from_f64(response.bias));
+    for neighbour in -reach..=reach {
+        let first = part.start as isize + neighbour * inner as isize;
+        let skipped = (-first).max(0) as usize;
+        let (Some(out), Some(others)) = (out.get_mut(skipped..), slab.get(first.max(0) as usize..))
+        else {
+            continue;
+        };
+        for (energy, &x) in out.iter_mut().zip(others) {
+            *energy = energy.plus(x.times(x).times(weight));
+        }
+    }
+    let pairs = out.iter_mut().zip(&slab[part]);
+    match response.exponent {
+        // Nearly every network has this exponent, and square roots vectorise.
+        Some(0.75) => {
+            for (out, x) in pairs {
+                let root = sqrt(*out);
+                *out = x.over(root.times(sqrt(root)));
+            }
+        }
+        Some(exponent) => {
+            pairs.for_each(|(out, x)| *out = x.over(out.power(T::from_f64(exponent))))
+        }
+        None => {}
+    }
+}

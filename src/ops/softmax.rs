@@ -1,7 +1,227 @@
-//! Softmax and its relatives.
+//! Softmax, and the layers and losses built on it.
 
 use super::prelude::*;
+use crate::base::params::Params;
+use crate::tensor::softmax::Softmax;
+
+params! {
+    struct SoftmaxParams {
+        /// The axis along which the results add up to one.
+        axis: i32 = "-1",
+        /// Divides the input first.
+        temperature: Option<f64> = "None",
+        /// The dtype of the result. It is that of the input if left out.
+        dtype: Option<DTypeIn<FLOAT_DTYPES>> = "None",
+        /// Whether softmax takes a second input, with the number of positions to use in each row.
+        use_length: Option<bool> = "0",
+    }
+}
+
+choices! {
+    enum Mode { Channel = "channel", Instance = "instance" }
+}
+
+params! {
+    struct ActivationParams {
+        /// Work along the last axis (instance) or along axis 1 (channel).
+        mode: Mode = "instance",
+    }
+}
+
+choices! {
+    enum Normalization { Batch = "batch", Null = "null", Valid = "valid" }
+}
+
+params! {
+    struct OutputParams {
+        /// Multiplies the gradient.
+        grad_scale: f32 = "1",
+        /// With use_ignore, the label that gives no gradient.
+        ignore_label: f32 = "-1",
+        /// Work along axis 1, with one label for each position of the later axes.
+        multi_output: bool = "0",
+        /// Whether ignore_label applies.
+        use_ignore: bool = "0",
+        /// Work along the last axis, not across all axes but the first.
+        preserve_shape: bool = "0",
+        /// Divide the gradient by the batch size, by nothing, or by the number of labels in use.
+        normalization: Normalization = "null",
+        /// Whether the incoming gradient multiplies this layer's own.
+        out_grad: bool = "0",
+        /// The share of the target that is moved from the label to the other classes.
+        smooth_alpha: f32 = "0",
+    }
+}
+
+const PLAIN: Softmax = Softmax { scale: 1.0, log: false };
+
+/// An operator that takes an exponential of each element, in any memory order.
+fn exponential<P: Params>(name: &'static str, about: &'static str) -> Op<P> {
+    Op::new(name, about)
+        .output_order(OutputOrder::LikeInputs)
+        .types(infer::same_float_type)
+        .cost(|inputs, _| inputs[0].len().saturating_mul(6))
+}
+
+fn softmax_shapes(
+    p: &SoftmaxParams,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    let (data, lengths) = inputs.split_at_mut(1);
+    ensure!(p.use_length != Some(true) || !lengths.is_empty(), "only softmax takes lengths");
+    infer::unify(data, outputs)?;
+    let Some(mut dims) = data[0].dims() else { return Ok(()) };
+    // A lone number is a row of its own.
+    let axis = resolve_axis(p.axis, dims.len().max(1))?;
+    let Some(lengths) = lengths.first_mut() else { return Ok(()) };
+    if dims.len() < 2 {
+        return lengths.merge(&[1]);
+    }
+    dims.remove(axis);
+    lengths.merge(&dims)
+}
+
+fn softmax_types(
+    p: &SoftmaxParams,
+    inputs: &mut [Option<DType>],
+    outputs: &mut [Option<DType>],
+) -> Result<()> {
+    match p.dtype {
+        Some(DTypeIn(dtype)) => {
+            infer::set_type(&mut outputs[0], dtype)?;
+            inputs[0].get_or_insert(dtype);
+        }
+        None => infer::unify_types(&mut inputs[..1], outputs)?,
+    }
+    infer::require_float(inputs[0])
+}
+
+fn softmax(op: Op<SoftmaxParams>, form: Softmax) -> OpDef {
+    op.shapes(softmax_shapes).types(softmax_types).compute(move |p, call| {
+        let [out, x] = [&call.outputs[0], &call.inputs[0]]
+            .map(|all| if all.rank() == 0 { all.insert_axis(0) } else { all.clone() });
+        let axis = resolve_axis(p.axis, x.rank())?;
+        let lengths = call.inputs.get(1);
+        let lengths =
+            lengths.map(|all| if x.rank() == 1 { all.clone() } else { all.insert_axis(axis) });
+        let form = Softmax { scale: form.scale / p.temperature.unwrap_or(1.0), ..form };
+        out.softmax(form, &x, axis, lengths.as_ref())
+    })
+}
+
+fn output_shapes(
+    p: &OutputParams,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    infer::unify(&mut inputs[..1], outputs)?;
+    let Some(dims) = inputs[0].dims() else { return Ok(()) };
+    let least_rank = if p.multi_output { 2 } else { 1 };
+    ensure!(dims.len() >= least_rank, "data must have at least {least_rank} dimensions");
+    // The first form is the one that is inferred. The last gives each class a probability.
+    let forms = match p.multi_output {
+        true => vec![
+            vec![dims[0], product(&dims[2..])],
+            [&dims[..1], &dims[2..]].concat(),
+            [&[dims[0], 1], &dims[2..]].concat(),
+            dims.to_vec(),
+        ],
+        false if dims.len() == 1 => vec![infer::scalar_dims().to_vec(), dims.to_vec()],
+        false => vec![dims[..dims.len() - 1].to_vec(), dims.to_vec()],
+    };
+    let label = &mut inputs[1];
+    let fitting = forms.iter().find(|form| label.clone().merge(form).is_ok());
+    label.merge(fitting.unwrap_or(&forms[0]))
+}
+
+fn softmax_output(p: &OutputParams, call: &Call) -> Result<()> {
+    let (out, x) = (&call.outputs[0], &call.inputs[0]);
+    if p.multi_output || p.preserve_shape || x.rank() == 2 {
+        return out.softmax(PLAIN, x, if p.multi_output { 1 } else { x.rank() - 1 }, None);
+    }
+    let rows = [x.shape()[0], x.len() / x.shape()[0]];
+    out.write_through_plain(out.dtype(), |out| {
+        out.reshape(&rows)?.softmax(PLAIN, &x.reshape(&rows)?, 1, None)
+    })
+}
+
+fn cross_entropy_shapes(
+    _: &(),
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    let data = infer::with_rank(&inputs[0], 2, "data")?;
+    inputs[1].merge(&data[..1])?;
+    let label = infer::with_rank(&inputs[1], 1, "label")?;
+    inputs[0].merge(&[label[0], data[1]])?;
+    outputs[0].merge(&[1])
+}
+
+fn cross_entropy(_: &(), call: &Call) -> Result<()> {
+    /// A probability counts as at least this, which bounds the loss of one row.
+    const LEAST_PROBABILITY: f64 = 1e-8;
+    let x = &call.inputs[0];
+    let classes = x.shape()[1];
+    let logs = x.scratch(x.shape(), x.dtype().compute_type())?;
+    logs.softmax(Softmax { log: true, ..PLAIN }, x, 1, None)?;
+    let mut loss = 0.0;
+    with_compute_type!(x.dtype(), T => {
+        let logs = &*logs.read::<T>()?;
+        for (row, &label) in call.inputs[1].read::<f64>()?.iter().enumerate() {
+            let is_class = (0.0..classes as f64).contains(&label);
+            ensure!(is_class, "label {label} is out of range for {classes} classes");
+            loss -= logs[row * classes + label as usize].to_f64().clamp(LEAST_PROBABILITY.ln(), 0.0);
+        }
+    });
+    call.outputs[0].fill(loss)
+}
 
 pub fn ops() -> Vec<OpDef> {
-    Vec::new()
+    vec![
+        softmax(
+            exponential::<SoftmaxParams>(
+                "softmax",
+                "exp(x), scaled to add up to one along an axis.",
+            )
+            .aliases(&["_npx_softmax"])
+            .inputs(&["data", "length"])
+            .input_count(|p| if p.use_length == Some(true) { 2 } else { 1 }),
+            PLAIN,
+        ),
+        softmax(
+            exponential("log_softmax", "The logarithm of softmax, computed without underflow.")
+                .aliases(&["_npx_log_softmax"]),
+            Softmax { log: true, ..PLAIN },
+        ),
+        softmax(exponential("softmin", "The softmax of -x."), Softmax { scale: -1.0, ..PLAIN }),
+        exponential::<ActivationParams>(
+            "SoftmaxActivation",
+            "Softmax along the last or second axis.",
+        )
+        .shapes(|p, inputs, outputs| {
+            infer::unify(inputs, outputs)?;
+            let least = if p.mode == Mode::Channel { 3 } else { 1 };
+            let has_enough = inputs[0].rank().is_none_or(|rank| rank >= least);
+            ensure!(has_enough, "data must have at least {least} dimensions in this mode");
+            Ok(())
+        })
+        .compute(|p, call| {
+            let x = &call.inputs[0];
+            let axis = if p.mode == Mode::Channel { 1 } else { x.rank() - 1 };
+            call.outputs[0].softmax(PLAIN, x, axis, None)
+        }),
+        exponential::<OutputParams>(
+            "SoftmaxOutput",
+            "Softmax as a last layer. Its gradient is that of the cross-entropy with the label.",
+        )
+        .aliases(&["Softmax"])
+        .inputs(&["data", "label"])
+        .shapes(output_shapes)
+        .compute(softmax_output),
+        exponential("softmax_cross_entropy", "The sum over rows of -log(softmax(data)[label]).")
+            .inputs(&["data", "label"])
+            .shapes(cross_entropy_shapes)
+            .compute(cross_entropy),
+    ]
 }

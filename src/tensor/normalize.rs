@@ -1,1 +1,119 @@
-//! Normalisation.
+//! The primitives of normalisation layers. They take floats, and work in the output's memory order.
+
+use super::reduce::place_of;
+use super::{Binary, Tensor, Unary};
+use crate::base::shape::show;
+use crate::base::{DType, Result, Shape, ensure};
+use crate::cpu;
+
+pub use crate::cpu::normalize::LocalResponse;
+
+/// `(x - centre) * scale + shift`. `centre` and `shift` broadcast to the shape of `scale`, which has
+/// the rank of `x` and broadcasts to its shape.
+pub struct Rescaling<'a> {
+    pub centre: &'a Tensor,
+    pub scale: &'a Tensor,
+    pub shift: &'a Tensor,
+    /// Whether negative results become zero.
+    pub rectify: bool,
+}
+
+impl Tensor {
+    /// Runs `kernel(out, x)` on plain tensors of the compute type, with their axes in `order`.
+    pub(super) fn write_in_order(
+        &self,
+        x: &Self,
+        order: &[usize],
+        kernel: impl FnOnce(&Self, &Self) -> Result<()>,
+    ) -> Result<()> {
+        ensure!(x.dtype.is_float(), "only floating-point types are supported, not {}", x.dtype);
+        if self.len() == 0 {
+            return Ok(());
+        }
+        let x = x.permute(order).to_plain(x.dtype.compute_type())?;
+        self.permute(order).write_through_plain(x.dtype, |out| kernel(out, &x))
+    }
+
+    /// One pass over `x`, which may be the very same view as the output.
+    pub fn rescale(&self, x: &Self, by: Rescaling) -> Result<()> {
+        let shape = by.scale.shape();
+        ensure!(shape.len() == x.rank(), "a scale of shape {} has the wrong rank", show(shape));
+        by.scale.layout.broadcast_to(x.shape())?;
+        let order = self.memory_order();
+        self.write_in_order(x, &order, |out, x| {
+            let arrange = |all: &Self| all.broadcast_to(shape)?.permute(&order).to_plain(x.dtype);
+            let coefficients = [arrange(by.centre)?, arrange(by.scale)?, arrange(by.shift)?];
+            let floor = if by.rectify { 0.0 } else { f64::NEG_INFINITY };
+            let coefficients = coefficients.each_ref().map(Self::view);
+            cpu::normalize::rescale(out.view(), x.view(), coefficients, floor);
+            Ok(())
+        })
+    }
+
+    /// The mean and `sqrt(variance + epsilon)` of this tensor, reduced to `shape`.
+    pub fn mean_and_deviation(&self, shape: &[usize], epsilon: f64) -> Result<[Self; 2]> {
+        let dtype = self.dtype.compute_type();
+        let (mean, deviation) = (self.scratch(shape, dtype)?, self.scratch(shape, dtype)?);
+        mean.moments(&deviation, self)?;
+        deviation.zip(Binary::Add, &deviation, &deviation.constant(epsilon)?)?;
+        deviation.map(Unary::Sqrt, &deviation)?;
+        Ok([mean, deviation])
+    }
+
+    /// This vector as a tensor of the given rank, lying along `axis`.
+    pub fn along_axis(&self, axis: usize, rank: usize) -> Self {
+        (0..rank).filter(|&other| other != axis).fold(self.clone(), |all, at| all.insert_axis(at))
+    }
+
+    /// Standardises `x` along `axis`, then applies the vectors `gamma` and `beta` along it.
+    /// Returns what `mean_and_deviation` would.
+    pub fn layer_norm(
+        &self,
+        x: &Self,
+        axis: usize,
+        [gamma, beta]: [&Self; 2],
+        epsilon: f32,
+    ) -> Result<[Self; 2]> {
+        let mut kept = Shape::from(x.shape());
+        kept[axis] = 1;
+        let mut order = self.memory_order();
+        let inside = order.drain(place_of(axis, &order)..).skip(1).collect::<Shape>();
+        let is_innermost = inside.iter().all(|&inner| x.shape()[inner] == 1);
+        if is_innermost && x.dtype.compute_type() == DType::F32 && x.len() > 0 {
+            order.extend(inside.into_iter().chain([axis]));
+            let shape: Shape = order.iter().map(|&axis| kept[axis]).chain([2]).collect();
+            let statistics = self.scratch(&shape, DType::F32)?;
+            let affine = [gamma.to_plain(DType::F32)?, beta.to_plain(DType::F32)?];
+            self.write_in_order(x, &order, |out, x| {
+                let (statistics, affine) = (statistics.view(), affine.each_ref().map(Self::view));
+                cpu::normalize::standardize_rows(out.view(), statistics, x.view(), affine, epsilon);
+                Ok(())
+            })?;
+            let back: Shape = (0..x.rank()).map(|axis| place_of(axis, &order)).collect();
+            return Ok([0, 1].map(|which| statistics.select(x.rank(), which).permute(&back)));
+        }
+        let [mean, deviation] = x.mean_and_deviation(&kept, epsilon.into())?;
+        let (scale, zero) = (mean.scratch(&kept, mean.dtype)?, &mean.constant(0.0)?);
+        scale.map(Unary::Reciprocal, &deviation)?;
+        let [gamma, beta] = [gamma, beta].map(|vector| vector.along_axis(axis, x.rank()));
+        let is_wide_enough = self.dtype == mean.dtype;
+        let standard = if is_wide_enough { self } else { &self.scratch(x.shape(), mean.dtype)? };
+        standard
+            .rescale(x, Rescaling { centre: &mean, scale: &scale, shift: zero, rectify: false })?;
+        self.rescale(
+            standard,
+            Rescaling { centre: zero, scale: &gamma, shift: &beta, rectify: false },
+        )?;
+        Ok([mean, deviation])
+    }
+
+    /// The channels lie on axis 1.
+    pub fn local_response(&self, response: LocalResponse, x: &Self) -> Result<()> {
+        let order = self.memory_order();
+        self.write_in_order(x, &order, |out, x| {
+            let x = x.around_axis(place_of(1, &order))?;
+            cpu::normalize::local_response(response, out.view(), x.view());
+            Ok(())
+        })
+    }
+}

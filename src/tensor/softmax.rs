@@ -1,1 +1,32 @@
-//! Softmax.
+//! Softmax along one axis.
+
+use super::Tensor;
+use super::reduce::place_of;
+use crate::base::{DType, Result};
+use crate::cpu;
+
+pub use crate::cpu::softmax::Softmax;
+
+impl Tensor {
+    /// `lengths` has the shape of `x`, but extent 1 on `axis`. From its length on, a row is ignored
+    /// and its results are zero. A length is clamped to the row.
+    pub fn softmax(
+        &self,
+        form: Softmax,
+        x: &Self,
+        axis: usize,
+        lengths: Option<&Self>,
+    ) -> Result<()> {
+        let mut order = self.memory_order();
+        if lengths.is_some() || x.dtype == DType::F64 {
+            order.remove(place_of(axis, &order));
+            order.push(axis);
+        }
+        let lengths = lengths.map(|all| all.permute(&order).to_plain(DType::I64)).transpose()?;
+        self.write_in_order(x, &order, |out, x| {
+            let x = x.around_axis(place_of(axis, &order))?;
+            cpu::softmax::softmax(form, out.view(), x.view(), lengths.as_ref().map(Self::view));
+            Ok(())
+        })
+    }
+}

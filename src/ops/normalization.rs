@@ -1,7 +1,0 @@
-//! Normalisation layers.
-
-use super::prelude::*;
-
-pub fn ops() -> Vec<OpDef> {
-    Vec::new()
-}

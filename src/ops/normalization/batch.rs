@@ -1,0 +1,204 @@
+//! BatchNorm and its variants, whose statistics span the batch.
+
+use super::{data_dims, merge_all, store_statistics, visible_outputs};
+use crate::base::Error;
+use crate::base::params::Params;
+use crate::ops::prelude::*;
+use crate::tensor::normalize::Rescaling;
+
+params! {
+    struct BatchNormParams {
+        /// Added to the variance.
+        eps: f64 = "0.0010000000474974513",
+        /// The share of the moving statistics that a training step keeps.
+        momentum: f32 = "0.899999976",
+        /// Take gamma to be 1.
+        fix_gamma: bool = "1",
+        /// Use the moving statistics in training too.
+        use_global_stats: bool = "0",
+        /// Also return the mean, and 1 / sqrt(variance + eps).
+        output_mean_var: bool = "0",
+        /// The axis of the channels.
+        axis: i32 = "1",
+        /// Has no effect.
+        cudnn_off: bool = "0",
+        /// The smallest result seen in calibration. Only quantisation uses it.
+        min_calib_range: Option<f32> = "None",
+        /// The largest result seen in calibration. Only quantisation uses it.
+        max_calib_range: Option<f32> = "None",
+    }
+}
+
+params! {
+    struct OldParams {
+        /// Added to the variance.
+        eps: f32 = "0.00100000005",
+        /// The share of the moving statistics that a training step keeps.
+        momentum: f32 = "0.899999976",
+        /// Take gamma to be 1.
+        fix_gamma: bool = "1",
+        /// Use the moving statistics in training too.
+        use_global_stats: bool = "0",
+        /// Also return the mean and the variance.
+        output_mean_var: bool = "0",
+    }
+}
+
+params! {
+    struct SyncParams {
+        /// Added to the variance.
+        eps: f32 = "0.00100000005",
+        /// The share of the moving statistics that a training step keeps.
+        momentum: f32 = "0.899999976",
+        /// Take gamma to be 1.
+        fix_gamma: bool = "1",
+        /// Use the moving statistics in training too.
+        use_global_stats: bool = "0",
+        /// Also return the mean and the variance.
+        output_mean_var: bool = "0",
+        /// The number of devices that share a batch. Training supports only 1.
+        ndev: i32 = "1",
+        /// Names the layer across devices.
+        key: String,
+    }
+}
+
+/// What the variants have in common.
+struct Settings {
+    epsilon: f64,
+    momentum: f64,
+    fix_gamma: bool,
+    use_global_stats: bool,
+    output_mean_var: bool,
+    axis: i32,
+    /// Whether the output `var` is the variance, or else `1 / sqrt(variance + epsilon)`.
+    returns_variance: bool,
+    rectify: bool,
+    devices: i32,
+}
+
+macro_rules! settings {
+    ($p:ident) => {
+        Settings {
+            epsilon: $p.eps.into(),
+            momentum: $p.momentum.into(),
+            fix_gamma: $p.fix_gamma,
+            use_global_stats: $p.use_global_stats,
+            output_mean_var: $p.output_mean_var,
+            axis: 1,
+            returns_variance: true,
+            rectify: false,
+            devices: 1,
+        }
+    };
+}
+
+impl BatchNormParams {
+    fn settings(&self) -> Settings {
+        Settings { axis: self.axis, returns_variance: false, ..settings!(self) }
+    }
+}
+
+fn shapes(axis: i32, inputs: &mut [PartialShape], outputs: &mut [PartialShape]) -> Result<()> {
+    let Some(dims) = data_dims(inputs, outputs, 1)? else { return Ok(()) };
+    let channels = [dims[resolve_axis(axis, dims.len())?]];
+    merge_all(&mut inputs[1..], &channels)?;
+    merge_all(&mut outputs[1..], &channels)
+}
+
+/// The vectors of 16-bit data are float32.
+fn types<P>(p: &P, inputs: &mut [Option<DType>], outputs: &mut [Option<DType>]) -> Result<()> {
+    infer::same_float_type(p, &mut inputs[..1], &mut outputs[..1])?;
+    let Some(dtype) = inputs[0] else { return Ok(()) };
+    let mut vectors = inputs[1..].iter_mut().chain(&mut outputs[1..]);
+    vectors.try_for_each(|slot| infer::set_type(slot, dtype.compute_type()))
+}
+
+/// `moving = moving * momentum + latest * (1 - momentum)`.
+fn blend(moving: &Tensor, latest: &Tensor, momentum: f64) -> Result<()> {
+    let share = latest.scratch(latest.shape(), latest.dtype())?;
+    share.zip(Binary::Mul, latest, &latest.constant(1.0 - momentum)?)?;
+    moving.zip(Binary::Mul, moving, &moving.constant(momentum)?)?;
+    moving.zip(Binary::Add, moving, &share)
+}
+
+fn batch_norm(settings: &Settings, call: &Call) -> Result<()> {
+    let x = &call.inputs[0];
+    let axis = resolve_axis(settings.axis, x.rank())?;
+    let [gamma, beta, mut mean, mut variance] =
+        [1, 2, 3, 4].map(|input| call.inputs[input].along_axis(axis, x.rank()));
+    let vector = || x.scratch(gamma.shape(), gamma.dtype());
+    // An empty batch has no statistics, and must not spoil the moving ones.
+    if call.training && !settings.use_global_stats && x.len() > 0 {
+        if settings.devices > 1 {
+            return Err(Error::not_implemented("training with statistics from several devices"));
+        }
+        let (batch_mean, batch_variance) = (vector()?, vector()?);
+        batch_mean.moments(&batch_variance, x)?;
+        blend(&mean, &batch_mean, settings.momentum)?;
+        blend(&variance, &batch_variance, settings.momentum)?;
+        (mean, variance) = (batch_mean, batch_variance);
+    }
+    let scale = vector()?;
+    scale.zip(Binary::Add, &variance, &scale.constant(settings.epsilon)?)?;
+    scale.map(Unary::Rsqrt, &scale)?;
+    store_statistics(call, &[&mean, if settings.returns_variance { &variance } else { &scale }])?;
+    if !settings.fix_gamma {
+        scale.zip(Binary::Mul, &scale, &gamma)?;
+    }
+    let rectify = settings.rectify;
+    call.outputs[0].rescale(x, Rescaling { centre: &mean, scale: &scale, shift: &beta, rectify })
+}
+
+fn variant<P: Params>(name: &'static str, about: &'static str) -> Op<P> {
+    Op::new(name, about).inputs(&["data", "gamma", "beta", "moving_mean", "moving_var"])
+}
+
+fn declare<P: Params>(op: Op<P>, settings: fn(&P) -> Settings) -> OpDef {
+    op.outputs(&["output", "mean", "var"], move |p| visible_outputs(settings(p).output_mean_var))
+        .mutates(&[3, 4])
+        .in_place(&[0])
+        .output_order(OutputOrder::LikeInputs)
+        .input_init(|_, input| match input {
+            3 => Some(r#"["zero", {}]"#),
+            4 => Some(r#"["one", {}]"#),
+            _ => None,
+        })
+        .role(move |p| match settings(p) {
+            Settings {
+                output_mean_var: false, rectify: false, axis, epsilon, fix_gamma, ..
+            } => Role::ChannelNorm { axis, epsilon, fix_gamma },
+            _ => Role::None,
+        })
+        .shapes(move |p, inputs, outputs| shapes(settings(p).axis, inputs, outputs))
+        .types(types)
+        .compute(move |p, call| batch_norm(&settings(p), call))
+}
+
+pub fn ops() -> Vec<OpDef> {
+    vec![
+        declare(
+            variant(
+                "BatchNorm",
+                "Standardises each channel, by the batch's statistics in training and by moving \
+                 averages of them otherwise, then multiplies by gamma and adds beta.",
+            )
+            .aliases(&["_npx_batch_norm"]),
+            BatchNormParams::settings,
+        ),
+        declare(
+            variant("_contrib_BatchNormWithReLU", "BatchNorm, then relu."),
+            |p: &BatchNormParams| Settings { rectify: true, ..p.settings() },
+        ),
+        declare(
+            variant("BatchNorm_v1", "An older BatchNorm, with the channels on axis 1.")
+                .advertise("moving_mean", None)
+                .advertise("moving_var", None),
+            |p: &OldParams| settings!(p),
+        ),
+        declare(
+            variant("_contrib_SyncBatchNorm", "BatchNorm for a batch that devices share."),
+            |p: &SyncParams| Settings { devices: p.ndev, ..settings!(p) },
+        ),
+    ]
+}

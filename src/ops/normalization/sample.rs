@@ -1,0 +1,241 @@
+//! Layers that normalise each sample by its own statistics.
+
+use super::{data_dims, merge_all, store_statistics, visible_outputs};
+use crate::base::params::Params;
+use crate::ops::prelude::*;
+use crate::tensor::normalize::{LocalResponse, Rescaling};
+use crate::tensor::reduce::Fold;
+
+params! {
+    struct LayerNormParams {
+        /// The axis to standardise along.
+        axis: i32 = "-1",
+        /// Added to the variance.
+        eps: f32 = "9.99999975e-06",
+        /// Also return the mean, and sqrt(variance + eps).
+        output_mean_var: bool = "0",
+    }
+}
+
+params! {
+    struct InstanceNormParams {
+        /// Added to the variance.
+        eps: f32 = "0.00100000005",
+    }
+}
+
+params! {
+    struct GroupNormParams {
+        /// The number of groups of neighbouring channels. Each has one gamma and one beta.
+        num_groups: i32 = "1",
+        /// Added to the variance.
+        eps: f32 = "9.99999975e-06",
+        /// Also return the mean, and sqrt(variance + eps).
+        output_mean_var: bool = "0",
+    }
+}
+
+choices! {
+    enum L2Mode { Channel = "channel", Instance = "instance", Spatial = "spatial" }
+}
+
+params! {
+    struct L2Params {
+        /// Added to the sum of squares.
+        eps: f32 = "1.00000001e-10",
+        /// Take the norm over axis 1 (channel), all later axes (spatial), or both (instance).
+        mode: L2Mode = "instance",
+    }
+}
+
+params! {
+    struct LrnParams {
+        /// Multiplies the mean of the squares.
+        alpha: f32 = "9.99999975e-05",
+        /// The exponent.
+        beta: f32 = "0.75",
+        /// Added before the power is taken.
+        knorm: f32 = "2",
+        /// The number of channels in a window. It must be odd.
+        nsize: u32,
+    }
+}
+
+/// `shape` with extent 1 from axis `kept` on.
+fn first_axes(shape: &[usize], kept: usize) -> Shape {
+    shape.iter().enumerate().map(|(axis, &extent)| if axis < kept { extent } else { 1 }).collect()
+}
+
+fn layer_norm_shapes(
+    p: &LayerNormParams,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    let Some(mut dims) = data_dims(inputs, outputs, 1)? else { return Ok(()) };
+    let axis = resolve_axis(p.axis, dims.len())?;
+    merge_all(&mut inputs[1..], &[dims[axis]])?;
+    dims[axis] = 1;
+    merge_all(&mut outputs[1..], &dims)
+}
+
+fn layer_norm(p: &LayerNormParams, call: &Call) -> Result<()> {
+    let (x, affine) = (&call.inputs[0], [&call.inputs[1], &call.inputs[2]]);
+    let axis = resolve_axis(p.axis, x.rank())?;
+    let [mean, deviation] = call.outputs[0].layer_norm(x, axis, affine, p.eps)?;
+    store_statistics(call, &[&mean, &deviation])
+}
+
+fn instance_norm_shapes(
+    _: &InstanceNormParams,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    let Some(dims) = data_dims(inputs, outputs, 3)? else { return Ok(()) };
+    merge_all(&mut inputs[1..], &dims[1..2])?;
+    merge_all(&mut outputs[1..], &dims[..2])
+}
+
+fn instance_norm(p: &InstanceNormParams, call: &Call) -> Result<()> {
+    let x = &call.inputs[0];
+    let [gamma, beta] = [1, 2].map(|input| call.inputs[input].along_axis(1, x.rank()));
+    let statistic = || x.scratch(&first_axes(x.shape(), 2), x.dtype().compute_type());
+    let (mean, variance, scale) = (statistic()?, statistic()?, statistic()?);
+    mean.moments(&variance, x)?;
+    store_statistics(call, &[&mean, &variance])?;
+    scale.zip(Binary::Add, &variance, &scale.constant(p.eps)?)?;
+    scale.map(Unary::Sqrt, &scale)?;
+    scale.zip(Binary::Div, &gamma, &scale)?;
+    call.outputs[0]
+        .rescale(x, Rescaling { centre: &mean, scale: &scale, shift: &beta, rectify: false })
+}
+
+fn group_norm_shapes(
+    p: &GroupNormParams,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    let groups = i64::from(p.num_groups);
+    ensure!(groups > 0, "num_groups must be positive, not {groups}");
+    let Some(dims) = data_dims(inputs, outputs, 3)? else { return Ok(()) };
+    let divides = dims[1] == UNKNOWN || dims[1] % groups == 0;
+    ensure!(divides, "{} channels cannot be divided into {groups} groups", dims[1]);
+    merge_all(&mut inputs[1..], &[groups])?;
+    merge_all(&mut outputs[1..], &[dims[0], groups])
+}
+
+fn group_norm(p: &GroupNormParams, call: &Call) -> Result<()> {
+    let (x, groups) = (&call.inputs[0], p.num_groups as usize);
+    let mut grouped = Shape::from(x.shape());
+    grouped[1] /= groups;
+    grouped.insert(1, groups);
+    // Splitting one axis is a view, whatever the strides.
+    let (out, x) = (call.outputs[0].reshape(&grouped)?, x.reshape(&grouped)?);
+    let [mean, deviation] = x.mean_and_deviation(&first_axes(&grouped, 2), p.eps.into())?;
+    store_statistics(call, &[&mean, &deviation])?;
+    let [gamma, beta] = [1, 2].map(|input| call.inputs[input].along_axis(1, x.rank()));
+    // One scale for each channel gives channels-last data whole rows to work on.
+    let scale = x.scratch(&first_axes(&grouped, 3), mean.dtype())?;
+    scale.zip(Binary::Div, &gamma, &deviation)?;
+    out.rescale(&x, Rescaling { centre: &mean, scale: &scale, shift: &beta, rectify: false })
+}
+
+fn l2_shapes(
+    p: &L2Params,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    let least_rank = if p.mode == L2Mode::Instance { 1 } else { 3 };
+    let Some(mut dims) = data_dims(inputs, outputs, least_rank)? else { return Ok(()) };
+    match p.mode {
+        L2Mode::Instance => dims.truncate(1),
+        L2Mode::Spatial => dims.truncate(2),
+        L2Mode::Channel => dims[1] = 1,
+    }
+    outputs[1].merge(&dims)
+}
+
+fn l2_normalization(p: &L2Params, call: &Call) -> Result<()> {
+    let x = &call.inputs[0];
+    let kept = match p.mode {
+        L2Mode::Instance => first_axes(x.shape(), 1),
+        L2Mode::Spatial => first_axes(x.shape(), 2),
+        L2Mode::Channel => [&[x.shape()[0], 1], &x.shape()[2..]].concat().into(),
+    };
+    let scale = x.scratch(&kept, x.dtype().compute_type())?;
+    scale.reduce(Fold::SumOfSquares, x)?;
+    scale.zip(Binary::Add, &scale, &scale.constant(p.eps)?)?;
+    scale.map(Unary::Sqrt, &scale)?;
+    store_statistics(call, &[&scale])?;
+    scale.map(Unary::Reciprocal, &scale)?;
+    let zero = &scale.constant(0.0)?;
+    call.outputs[0]
+        .rescale(x, Rescaling { centre: zero, scale: &scale, shift: zero, rectify: false })
+}
+
+fn lrn_shapes(
+    p: &LrnParams,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    ensure!(p.nsize % 2 == 1, "nsize must be odd, not {}", p.nsize);
+    infer::unify(inputs, outputs)?;
+    infer::with_rank(&inputs[0], 4, "data").map(drop)
+}
+
+fn lrn(p: &LrnParams, call: &Call) -> Result<()> {
+    let reach = p.nsize as usize / 2;
+    let (weight, bias) = (f64::from(p.alpha) / f64::from(p.nsize), p.knorm.into());
+    call.outputs.iter().zip([Some(p.beta.into()), None]).try_for_each(|(out, exponent)| {
+        out.local_response(LocalResponse { reach, weight, bias, exponent }, &call.inputs[0])
+    })
+}
+
+fn layer<P: Params>(name: &'static str, about: &'static str) -> Op<P> {
+    Op::new(name, about)
+        .output_order(OutputOrder::LikeInputs)
+        .types(infer::same_float_type)
+        .cost(|inputs, _| inputs[0].len().saturating_mul(2))
+}
+
+pub fn ops() -> Vec<OpDef> {
+    const AFFINE: &[&str] = &["data", "gamma", "beta"];
+    vec![
+        layer::<LayerNormParams>(
+            "LayerNorm",
+            "Standardises along one axis, then multiplies by gamma and adds beta along it.",
+        )
+        .aliases(&["_npx_layer_norm"])
+        .inputs(AFFINE)
+        .outputs(&["output", "mean", "std"], |p| visible_outputs(p.output_mean_var))
+        .shapes(layer_norm_shapes)
+        .compute(layer_norm),
+        layer(
+            "InstanceNorm",
+            "Standardises each channel of each sample, then multiplies by gamma and adds beta.",
+        )
+        .inputs(AFFINE)
+        .outputs(&["output", "mean", "var"], |_| 1)
+        .shapes(instance_norm_shapes)
+        .compute(instance_norm),
+        layer::<GroupNormParams>(
+            "GroupNorm",
+            "Standardises groups of channels in each sample, then multiplies by gamma and adds beta.",
+        )
+        .inputs(AFFINE)
+        .outputs(&["output", "mean", "std"], |p| visible_outputs(p.output_mean_var))
+        .shapes(group_norm_shapes)
+        .compute(group_norm),
+        layer("L2Normalization", "Divides by sqrt(sum of squares + eps).")
+            .outputs(&["output", "norm"], |_| 1)
+            .shapes(l2_shapes)
+            .compute(l2_normalization),
+        layer(
+            "LRN",
+            "Divides by (knorm + alpha * s / nsize) ^ beta, where s is the sum of squares over the \
+             nsize nearest channels.",
+        )
+        .outputs(&["output", "tmp_norm"], |_| 1)
+        .shapes(lrn_shapes)
+        .compute(lrn),
+    ]
+}

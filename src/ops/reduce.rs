@@ -1,7 +1,0 @@
-//! Reductions.
-
-use super::prelude::*;
-
-pub fn ops() -> Vec<OpDef> {
-    Vec::new()
-}
