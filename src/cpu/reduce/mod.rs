@@ -163,11 +163,12 @@ fn columns<T: Folded>(fold: Fold, totals: &mut [T::Total], x: &Source, centres: 
         parallel_ranges(pieces * x.outer * tiles, piece_rows * tile_width / 2, &|jobs| {
             let mut scratch = Scratch::new();
             let mut buffers = vec![T::default(); 2 * stripe_rows * tile_width];
+            let (stripe, stripe_centres) = buffers.split_at_mut(stripe_rows * tile_width);
             for job in jobs {
                 let (slab, column) = (job / tiles, job % tiles * tile_width);
                 let (outer, first_row) = (slab % x.outer, slab / x.outer * piece_rows);
                 let width = tile_width.min(x.inner - column);
-                let (stripe, stripe_centres) = buffers.split_at_mut(stripe_rows * width);
+                let stripe = &mut stripe[..stripe_rows * width];
                 stripe.fill(fold.start());
                 if !centres.is_empty() {
                     let own = centres[outer * x.inner + column..][..width].iter().cycle();

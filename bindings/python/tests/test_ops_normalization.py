@@ -1,0 +1,156 @@
+"""Normalisation layers."""
+
+import mxnet as mx
+import numpy as np
+import pytest
+from operator_check import call, check, check_refused, refusal, run, values
+from oracle import agree, assert_same, outcome
+
+FLOATS = ["float16", "float32", "float64"]
+
+
+def vectors(count, length, dtype="float32"):
+    return [values(length, dtype=dtype, low=0.5, seed=seed) for seed in range(count)]
+
+
+def batch_inputs(shape, axis=1, dtype="float32"):
+    vector_type = "float32" if dtype == "float16" else dtype
+    return [values(*shape, dtype=dtype, low=-1, high=3), *vectors(4, shape[axis], vector_type)]
+
+
+def outputs_of(name, inputs, params, training):
+    """Leaves out the inputs: the original overwrites gamma, and moves statistics in backward."""
+    return call(name, inputs, params, training)["outputs"]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((9, 7), 1), ((2, 19, 5, 7), 1), ((2, 3, 70, 70), 1), ((4, 3, 5, 32), -1), ((5, 4, 3), 0)],
+    ids=str,
+)
+def test_batch_norm(shape, axis, dtype):
+    inputs = batch_inputs(shape, axis, dtype)
+    params = {"axis": axis, "fix_gamma": False, "eps": 1e-2}
+    check("BatchNorm", inputs, **params)
+    params["output_mean_var"] = True
+    tolerance = 4e-3 if dtype == "float16" else None  # the original's statistics are no better
+    check("BatchNorm", inputs, tolerance, training=True, use_global_stats=True, **params)
+    for fix_gamma in [False, True]:
+        params["fix_gamma"] = fix_gamma
+        agree(outputs_of, "BatchNorm", inputs, params, True, tolerance=tolerance)
+
+
+@pytest.mark.parametrize("name", ["BatchNorm", "_contrib_BatchNormWithReLU"])
+def test_training_moves_the_statistics_and_nothing_else(name):
+    x, gamma, beta, mean, variance = inputs = batch_inputs((6, 5, 4, 3))
+    after = outcome(call, name, inputs, {"momentum": 0.75}, True)["inputs"]
+    moved = [0.75 * mean + 0.25 * x.mean((0, 2, 3)), 0.75 * variance + 0.25 * x.var((0, 2, 3))]
+    assert_same(after, [x, gamma, beta, *moved])
+
+
+def test_batch_norm_in_place():
+    inputs = batch_inputs((2, 3, 11))
+    x, *others = map(mx.nd.array, inputs)
+    mx.nd.BatchNorm(x, *others, out=x)
+    assert_same(x.asnumpy(), run("BatchNorm", inputs)[0])
+
+
+def test_batch_norm_with_relu():
+    inputs = batch_inputs((2, 19, 5, 7))
+    check("_contrib_BatchNormWithReLU", inputs, fix_gamma=False)
+    plain = run("BatchNorm", inputs, training=True)[0]
+    assert_same(run("_contrib_BatchNormWithReLU", inputs, training=True)[0], plain.clip(0))
+
+
+def bound_variant(name, inputs, params, training):
+    namespace = mx.sym.contrib if name == "SyncBatchNorm" else mx.sym
+    symbol = getattr(namespace, name)(mx.sym.var("data"), name="op", **params)
+    arrays = [mx.nd.array(value) for value in inputs]
+    executor = symbol.bind(mx.cpu(), arrays[:3], aux_states=arrays[3:])
+    return {
+        "names": [symbol.list_arguments(), symbol.list_auxiliary_states(), symbol.list_outputs()],
+        "init": {name: attrs.get("__init__") for name, attrs in symbol.attr_dict().items()},
+        "shapes": symbol.infer_shape(data=inputs[0].shape),
+        "outputs": executor.forward(is_train=training),
+    }
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("name", ["BatchNorm", "BatchNorm_v1", "SyncBatchNorm"])
+def test_variants_as_symbols(name, training):
+    params = {"fix_gamma": False, "output_mean_var": training}
+    params |= {"key": "layer"} if name == "SyncBatchNorm" else {}
+    agree(bound_variant, name, batch_inputs((4, 5, 3, 6)), params, training)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((7,), 0), ((3, 50, 96), -1), ((3, 1100), 1), ((2, 19, 4, 5), 1), ((6, 5, 1), 1), ((6, 5), 0)],
+    ids=str,
+)
+def test_layer_norm(shape, axis, dtype):
+    inputs = [values(*shape, dtype=dtype, low=-1, high=3), *vectors(2, shape[axis], dtype)]
+    tolerance = 1e-2 if dtype == "float16" else None  # the original rounds every step
+    check("LayerNorm", inputs, tolerance, axis=axis, output_mean_var=True)
+    check("LayerNorm", inputs, tolerance, axis=axis, eps=0.5)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_layer_norm_far_from_zero(axis):
+    x = values(64, 64, low=999, high=1001)
+    exact = x.astype("float64")
+    want = (exact - exact.mean(axis, keepdims=True)) / exact.std(axis, keepdims=True)
+    affine = [np.ones(64, "float32"), np.zeros(64, "float32")]
+    np.testing.assert_allclose(run("LayerNorm", [x, *affine], axis=axis)[0], want, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(2, 6, 9), (3, 18, 5, 7), (2, 6, 2, 3, 4)], ids=str)
+def test_instance_and_group_norm(shape):
+    check("InstanceNorm", [values(*shape), *vectors(2, shape[1])], eps=0.1)
+    for groups, dtype in [(1, "float32"), (3, "float32"), (6, "float64"), (2, "float16")]:
+        inputs = [values(*shape, dtype=dtype, low=0), *vectors(2, groups, dtype)]
+        check("GroupNorm", inputs, num_groups=groups, output_mean_var=groups > 1)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("mode", ["instance", "channel", "spatial"])
+def test_l2_normalization(mode, dtype):
+    check("L2Normalization", [values(2, 5, 3, 4, dtype=dtype)], mode=mode)
+    check("L2Normalization", [values(2, 11, 3, dtype=dtype)], mode=mode, eps=0.5)
+
+
+@pytest.mark.parametrize("beta", [0.75, 0.6])
+@pytest.mark.parametrize("nsize", [1, 3, 5, 31])
+def test_lrn(nsize, beta):
+    x, params = values(2, 13, 19, 21), {"nsize": nsize, "alpha": 0.3, "beta": beta, "knorm": 1.5}
+    [result] = check("LRN", [x], **params)
+    assert_same(run("LRN", [x.astype("float64")], **params)[0].astype("float32"), result)
+
+
+def test_empty_batches():
+    with mx.np_shape():
+        x = np.ones((0, 4, 3, 3), "float32")
+        inputs = [x, *vectors(4, 4)]
+        assert_same(outcome(call, "BatchNorm", inputs, {}, True)["inputs"], inputs)
+        after = outcome(call, "BatchNorm", inputs, {"output_mean_var": True}, True)
+        assert_same(after["inputs"], inputs)
+        rows = [np.ones((2, 0), "float32"), *vectors(2, 0)]
+        assert np.isnan(run("LayerNorm", rows, output_mean_var=True)[1]).all()
+
+
+def test_refusals():
+    x = values(2, 4, 3, 3)
+    check_refused("BatchNorm", [x, *vectors(4, 4)], axis=4)
+    check_refused("BatchNorm", [x.astype("float16"), *vectors(4, 4, "float16")])
+    check_refused("LayerNorm", [x, *vectors(2, 4)])
+    check_refused("GroupNorm", [x, *vectors(2, 3)], num_groups=3)
+    check_refused("L2Normalization", [values(2, 3)], mode="channel")
+
+
+def test_refusals_that_the_original_lacks():
+    x = values(2, 4, 3, 3)
+    assert "Shape inconsistent" in refusal("BatchNorm", [x, *vectors(4, 3)])
+    assert "positive" in refusal("GroupNorm", [x, *vectors(2, 1)], num_groups=0)
+    assert "odd" in refusal("LRN", [x], nsize=2)

@@ -1,0 +1,123 @@
+"""Pooling layers."""
+
+import numpy as np
+import pytest
+from operator_check import check, check_refused, refusal, run, values
+from oracle import assert_same
+
+KINDS = [
+    {"pool_type": "max"},
+    {"pool_type": "avg"},
+    {"pool_type": "avg", "count_include_pad": False},
+    {"pool_type": "sum"},
+    *({"pool_type": "lp", "p_value": p} for p in (1, 2, 3)),
+]
+# Shape, kernel, stride and pad.
+WINDOWS = [
+    ((2, 3, 20), (3,), (2,), (1,)),
+    ((1, 2, 300), (70,), (9,), (5,)),
+    ((2, 107, 9, 12), (3, 3), (2, 2), (1, 1)),
+    ((1, 213, 4, 5), (2, 2), (), ()),
+    ((3, 5, 40, 37), (3, 5), (1, 3), (1, 2)),
+    ((1, 4, 7, 7), (7, 7), (1, 1), (0, 0)),
+    ((1, 3, 13, 17), (5, 6), (4, 5), (2, 0)),
+    ((2, 3, 5, 6, 7), (2, 3, 3), (1, 2, 2), (0, 1, 1)),
+]
+
+
+@pytest.mark.parametrize(("shape", "kernel", "stride", "pad"), WINDOWS, ids=str)
+@pytest.mark.parametrize("kind", KINDS, ids=str)
+def test_windows(kind, shape, kernel, stride, pad):
+    x = values(*shape, low=0.1 if kind.get("p_value") == 3 else -2)
+    for convention in ["valid", "full"]:
+        params = {"kernel": kernel, "stride": stride, "pad": pad, **kind}
+        check("Pooling", [x], pooling_convention=convention, **params)
+
+
+@pytest.mark.parametrize("layout", ["NCW", "NWC", "NCHW", "NHWC", "NCDHW", "NDHWC"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_layouts_and_dtypes(dtype, layout):
+    x, axes = values(*(2, 5, 4, 6, 7)[: len(layout)], dtype=dtype, low=-1), len(layout) - 2
+    for kind in KINDS[:4]:
+        windows = {"kernel": (3,) * axes, "stride": (2,) * axes, "pad": (1,) * axes}
+        check("Pooling", [x], layout=layout, **windows, **kind)
+        tolerance = 2e-2 if dtype == "float16" else None  # the original adds up in float16
+        check("Pooling", [x], tolerance, layout=layout, global_pool=True, **windows, **kind)
+
+
+@pytest.mark.parametrize("kind", KINDS[:6], ids=str)
+def test_global_needs_no_kernel(kind):
+    check("Pooling", [values(2, 70, 7, 7)], global_pool=True, **kind)
+
+
+@pytest.mark.parametrize("stride", [1, 2, 3, 7])
+def test_same_convention(stride):
+    x, params = values(2, 3, 10), {"kernel": 4, "stride": stride, "pooling_convention": "same"}
+    # The original fails here unless pad has three entries.
+    assert_same(run("Pooling", [x], **params), check("Pooling", [x], pad=(0, 0, 0), **params))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_windows_that_hold_no_data(dtype):
+    x = np.array([[[1, 2, 3, 4]]], dtype)
+    params = {"kernel": 1, "stride": 2, "pooling_convention": "full"}
+    assert run("Pooling", [x], **params)[0].tolist() == [[[1, 3, np.finfo(dtype).min]]]
+    assert run("Pooling", [x], pool_type="avg", **params)[0].tolist() == [[[1, 3, 0]]]
+    padded = run("Pooling", [x], kernel=2, stride=2, pad=4, pool_type="sum")
+    assert padded[0].tolist() == [[[0, 0, 3, 7, 0, 0]]]
+
+
+def test_maximum_passes_over_nan():
+    x = values(1, 9, 6, 6)
+    x[:, :, 1, ::3] = np.nan
+    check("Pooling", [x], kernel=(2, 2))
+    check("Pooling", [x], global_pool=True)
+
+
+@pytest.mark.parametrize("convention", ["valid", "full"])
+@pytest.mark.parametrize("pool_type", ["max", "avg", "sum"])
+def test_old_pooling(pool_type, convention):
+    x, params = values(2, 3, 8, 9), {"pool_type": pool_type, "pooling_convention": convention}
+    check("Pooling_v1", [x], kernel=(3, 2), stride=(2, 2), pad=(1, 1), **params)
+    check("Pooling_v1", [x], kernel=(2, 2), global_pool=True, **params)
+
+
+@pytest.mark.parametrize("size", [(), 1, 3, (4, 5), (11, 13), (20, 2)], ids=str)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_adaptive(dtype, size):
+    x = values(2, 10, 11, 13, dtype=dtype)
+    height, width = np.broadcast_to(size or 1, 2)
+    want = np.empty((2, 10, height, width), dtype)
+    for i, j in np.ndindex(height, width):
+        rows = slice(i * 11 // height, -(-(i + 1) * 11 // height))
+        columns = slice(j * 13 // width, -(-(j + 1) * 13 // width))
+        want[:, :, i, j] = x[:, :, rows, columns].mean((2, 3))
+    assert_same(check("_contrib_AdaptiveAvgPooling2D", [x], output_size=size)[0], want)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"kernel": (2,)},
+        {"kernel": (6, 2)},
+        {"kernel": (0, 2)},
+        {"kernel": (2, 2), "stride": (1, 0)},
+        {"kernel": (2, 2), "layout": "NCW"},
+        {"kernel": (2, 2), "pool_type": "lp"},
+        {"kernel": (2, 2), "pool_type": "lp", "p_value": 4},
+        {"kernel": (2, 2), "pooling_convention": "same"},
+    ],
+    ids=str,
+)
+def test_refusals(params):
+    check_refused("Pooling", [values(1, 2, 5, 5)], **params)
+
+
+def test_refusals_that_the_original_lacks():
+    x = values(1, 2, 5, 5)
+    assert "pad" in refusal("Pooling", [x], kernel=(2, 2), pad=(-1, 0))
+    assert "pad" in refusal("Pooling", [x], kernel=(2, 2), pad=(2**62, 0))
+    assert "stride" in refusal("Pooling", [x], kernel=(2, 2), stride=(2,))
+    assert "output_size" in refusal("_contrib_AdaptiveAvgPooling2D", [x], output_size=-2)
+    assert "4 dimensions" in refusal("_contrib_AdaptiveAvgPooling2D", [x[0]])
