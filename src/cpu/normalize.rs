@@ -104,7 +104,8 @@ vectorized! {
                 let mut at = 0;
                 while at < rows {
                     let value = V::load_up_to(x.at(at).get(), rows - at);
-                    rescale_lanes(value, coefficients, floor).store_up_to(out.at(at).get(), rows - at);
+                    let result = rescale_lanes(value, coefficients, floor);
+                    result.store_up_to(out.at(at).get(), rows - at);
                     at += V::LANES;
                 }
                 return;

@@ -180,7 +180,8 @@ vectorized! {
             let out = unsafe { out.at(row * pitch).slice_mut(width) };
             let values = out.chunks_mut(V::LANES).zip(x[row * pitch..][..width].chunks(V::LANES));
             let totals = sums.chunks_exact_mut(V::LANES).zip(errors.chunks_exact_mut(V::LANES));
-            for (((out, x), peak), (sum, error)) in values.zip(peaks.chunks_exact(V::LANES)).zip(totals) {
+            let peaks = peaks.chunks_exact(V::LANES);
+            for (((out, x), peak), (sum, error)) in values.zip(peaks).zip(totals) {
                 let exponent = (V::read(x) * sign - V::read(peak)) * scale;
                 let power = exp(exponent);
                 (if form.log { exponent } else { power }).write(out);

@@ -171,7 +171,8 @@ fn cross_entropy(_: &(), call: &Call) -> Result<()> {
         for (row, &label) in call.inputs[1].read::<f64>()?.iter().enumerate() {
             let is_class = (0.0..classes as f64).contains(&label);
             ensure!(is_class, "label {label} is out of range for {classes} classes");
-            loss -= logs[row * classes + label as usize].to_f64().clamp(LEAST_PROBABILITY.ln(), 0.0);
+            let log = logs[row * classes + label as usize].to_f64();
+            loss -= log.clamp(LEAST_PROBABILITY.ln(), 0.0);
         }
     });
     call.outputs[0].fill(loss)

@@ -8,8 +8,8 @@ use crate::cpu;
 
 pub use crate::cpu::normalize::LocalResponse;
 
-/// `(x - centre) * scale + shift`. `centre` and `shift` broadcast to the shape of `scale`, which has
-/// the rank of `x` and broadcasts to its shape.
+/// `(x - centre) * scale + shift`. `centre` and `shift` broadcast to the shape of `scale`, which
+/// has the rank of `x` and broadcasts to its shape.
 pub struct Rescaling<'a> {
     pub centre: &'a Tensor,
     pub scale: &'a Tensor,

@@ -50,8 +50,8 @@ impl Tensor {
         reduction.store(self, &totals)
     }
 
-    /// The positions along `axis` of the `Fold::Max` or `Fold::Min`. The first NaN wins, or else the
-    /// first of equals.
+    /// The positions along `axis` of the `Fold::Max` or `Fold::Min`. The first NaN wins, or else
+    /// the first of equals.
     pub fn position_of(&self, extreme: Fold, x: &Self, axis: usize) -> Result<()> {
         ensure!(matches!(extreme, Fold::Max | Fold::Min), "{extreme:?} has no position");
         ensure!(x.shape()[axis] > 0, "cannot search an empty axis");

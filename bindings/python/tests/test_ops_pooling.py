@@ -53,8 +53,9 @@ def test_global_needs_no_kernel(kind):
 @pytest.mark.parametrize("stride", [1, 2, 3, 7])
 def test_same_convention(stride):
     x, params = values(2, 3, 10), {"kernel": 4, "stride": stride, "pooling_convention": "same"}
-    # The original fails here unless pad has three entries.
-    assert_same(run("Pooling", [x], **params), check("Pooling", [x], pad=(0, 0, 0), **params))
+    # The original runs this only in float64 or float16, and only if pad has three entries.
+    [want] = check("Pooling", [x.astype("float64")], pad=(0, 0, 0), **params)
+    assert_same(run("Pooling", [x], **params)[0], want.astype("float32"))
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
@@ -65,6 +66,29 @@ def test_windows_that_hold_no_data(dtype):
     assert run("Pooling", [x], pool_type="avg", **params)[0].tolist() == [[[1, 3, 0]]]
     padded = run("Pooling", [x], kernel=2, stride=2, pad=4, pool_type="sum")
     assert padded[0].tolist() == [[[0, 0, 3, 7, 0, 0]]]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_vector_kernels_agree_with_the_scalar_one(seed):
+    """Includes padding wider than the kernel, which the original's fast path refuses."""
+    random = np.random.RandomState(seed)
+    for _ in range(60):
+        axes = random.randint(1, 4)
+        extents, pad = random.randint(1, 70 // axes**2 + 2, axes), random.randint(0, 4, axes)
+        params = {
+            "kernel": tuple(random.randint(1, np.minimum(extents + 2 * pad, 8) + 1).tolist()),
+            "stride": tuple(random.randint(1, 7, axes).tolist()),
+            "pad": tuple(pad.tolist()),
+            "pooling_convention": random.choice(["valid", "full"]),
+            **KINDS[random.randint(4)],
+        }
+        x = values(2, random.randint(1, 80), *extents)
+        exact = run("Pooling", [x.astype("float64")], **params)[0]
+        want = exact.clip(np.finfo("float32").min).astype("float32")
+        layout = ["NWC", "NHWC", "NDHWC"][axes - 1]
+        last = run("Pooling", [np.moveaxis(x, 1, -1).copy()], layout=layout, **params)[0]
+        for got in [run("Pooling", [x], **params)[0], np.moveaxis(last, -1, 1)]:
+            np.testing.assert_allclose(got, want, rtol=0, atol=1e-4, err_msg=str(params))
 
 
 def test_maximum_passes_over_nan():

@@ -33,8 +33,8 @@ impl Window<'_> {
                 for column in self.columns.clone() {
                     for (i, total) in totals.iter_mut().enumerate() {
                         let at = (row + column) * channels + channel + i * lanes;
-                        // SAFETY: windows are clipped to the input, whose length `pool` has checked,
-                        // and slicing `out` has shown that a pixel has these channels.
+                        // SAFETY: windows are clipped to the input, whose length `pool` has
+                        // checked, and slicing `out` has shown that a pixel has these channels.
                         let value = unsafe { V::load_up_to(x.as_ptr().add(at), lanes) };
                         *total = self.fold.step_lanes(*total, value, V::zero());
                     }
@@ -50,7 +50,8 @@ impl Window<'_> {
 
 vectorized! {
     pub(super) fn pool_row<V>(geometry: &Geometry, out_row: usize, out: &mut [f32], x: &[f32]) {
-        let (rows, channels, fold) = (&geometry.row_window(out_row), geometry.channels, geometry.fold());
+        let rows = &geometry.row_window(out_row);
+        let (channels, fold) = (geometry.channels, geometry.fold());
         let pixels = out.chunks_exact_mut(channels).enumerate();
         with_constant_fold!(fold in [MaxOfNumbers, Sum] => for (index, out) in pixels {
             let (columns, wide) = geometry.axes[2].window(index);

@@ -61,7 +61,13 @@ pub(super) fn pool(geometry: &Geometry, out: &mut [f32], x: &[f32], row_cost: us
 }
 
 vectorized! {
-    fn pool_rows<V>(geometry: &Geometry, lines: &Lines, first_row: usize, out: &mut [f32], x: &[f32]) {
+    fn pool_rows<V>(
+        geometry: &Geometry,
+        lines: &Lines,
+        first_row: usize,
+        out: &mut [f32],
+        x: &[f32],
+    ) {
         let (fold, width) = (geometry.fold(), &geometry.axes[2]);
         let batch_rows = lines.per_batch().min(out.len() / width.out_extent);
         // Whole vectors run past the last line, and the windows at their positions further still.
@@ -79,7 +85,8 @@ vectorized! {
                 *factor = if geometry.pool == Pool::Mean { 1.0 / divisor } else { 1.0 };
             }
             if let Some(Dense { size, .. }) = lines.dense {
-                slide::<V>(fold, size, &mut slid[..(rows * lines.pitch).next_multiple_of(V::LANES)], folded);
+                let used = (rows * lines.pitch).next_multiple_of(V::LANES);
+                slide::<V>(fold, size, &mut slid[..used], folded);
             }
             for (row, out) in out.chunks_exact_mut(width.out_extent).enumerate() {
                 let (start, factor) = (row * lines.pitch, row_factors[row]);
@@ -90,7 +97,8 @@ vectorized! {
                     None => for (index, out) in out.iter_mut().enumerate() {
                         let (columns, wide) = width.window(index);
                         let total = fold.block::<V>(&folded[start..][columns], 0.0);
-                        *out = if geometry.pool == Pool::Mean { total * factor / wide as f32 } else { total };
+                        let is_mean = geometry.pool == Pool::Mean;
+                        *out = if is_mean { total * factor / wide as f32 } else { total };
                     },
                 }
             }

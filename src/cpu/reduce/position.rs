@@ -12,7 +12,7 @@ use crate::engine::parallel_chunks;
 const TILE: usize = 256;
 
 /// `x` is plain, not empty, of a compute type and of shape `outer x count x inner`. `out` is plain
-/// int64, `outer x inner`. `fold` is `Max` or `Min`. The first NaN wins, or else the first of equals.
+/// int64, `outer x inner`. `fold` is `Max` or `Min`. The first NaN wins, else the first of equals.
 pub fn find_extremes(fold: Fold, out: View, x: View) {
     let (count, inner) = (x.shape()[1], x.shape()[2]);
     out.with_slice_mut(|out: &mut [i64]| {

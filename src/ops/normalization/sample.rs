@@ -219,7 +219,7 @@ pub fn ops() -> Vec<OpDef> {
         .compute(instance_norm),
         layer::<GroupNormParams>(
             "GroupNorm",
-            "Standardises groups of channels in each sample, then multiplies by gamma and adds beta.",
+            "Standardises each sample's groups of channels, then multiplies by gamma and adds beta.",
         )
         .inputs(AFFINE)
         .outputs(&["output", "mean", "std"], |p| visible_outputs(p.output_mean_var))

@@ -71,7 +71,7 @@ fn histogram(p: &HistogramParams, call: &Call) -> Result<()> {
     }
     with_compute_type!(x.dtype(), T => {
         let (values, edges) = (&*x.read::<T>()?, &*edges.read::<T>()?);
-        ensure!(equal_bins.is_some() || edges.is_sorted(), "the edges of the bins must not decrease");
+        ensure!(equal_bins.is_some() || edges.is_sorted(), "the bins' edges must not decrease");
         let is_inside = |value: &T| match equal_bins {
             Some((_, low, high)) => (low..=high).contains(&value.to_f64()),
             None => (edges[0]..=edges[edges.len() - 1]).contains(value),
