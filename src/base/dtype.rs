@@ -177,7 +177,7 @@ element!(
     Bool,
     |v| BoolByte((v != 0.0).into()),
     BoolByte((v != 0).into()),
-    { f64::from(v.0 != 0) },
+    f64::from(v.0 != 0),
     (v.0 != 0).into()
 );
 

@@ -60,7 +60,11 @@ pub fn ops() -> Vec<OpDef> {
             Op::new("BlockGrad", "A copy through which no gradient flows.")
                 .aliases(&["stop_gradient", "_sparse_stop_gradient"]),
         ),
-        identity(Op::new("make_loss", "Marks an array as a loss.").aliases(&["_sparse_make_loss"])),
+        identity(
+            Op::new("make_loss", "Marks an array as a loss.")
+                .aliases(&["_sparse_make_loss"])
+                .outputs(&["loss"], |_| 1),
+        ),
         identity(
             Op::new("_identity_with_attr_like_rhs", "A copy of lhs, which has the shape of rhs.")
                 .inputs(&["lhs", "rhs"]),

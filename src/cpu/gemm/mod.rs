@@ -14,7 +14,7 @@ pub use finish::{Finish, Finisher};
 pub use packed::Packed;
 
 use super::View;
-use super::simd::{MAX_LANES, Vector, vectorized};
+use super::simd::{MAX_LANES, vectorized};
 use crate::base::Layout;
 use crate::engine::parallel_ranges;
 
