@@ -1,0 +1,79 @@
+//! Dropout.
+
+use crate::engine::parallel_chunks;
+use crate::ops::prelude::*;
+use rand_core::Rng;
+
+choices! {
+    enum Mode { Always = "always", Training = "training" }
+}
+
+params! {
+    struct DropoutParams {
+        /// The probability that an element is zeroed.
+        p: f32 = "0.5",
+        /// Whether to drop only in training, or at inference too.
+        mode: Mode = "training",
+        /// The axes along which one decision is shared.
+        axes: Tuple = "[]",
+        /// Has no effect.
+        cudnn_off: Option<bool> = "0",
+    }
+}
+
+/// The number of decisions drawn from one block of the random stream.
+const BLOCK: usize = 4096;
+
+fn mask_dims<T: Copy + From<u8>>(p: &DropoutParams, data: &[T]) -> Result<Vec<T>> {
+    let mut dims = data.to_vec();
+    for &axis in p.axes.iter() {
+        dims[resolve_axis(axis, data.len())?] = 1.into();
+    }
+    Ok(dims)
+}
+
+fn shapes(
+    p: &DropoutParams,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    ensure!((0.0..=1.0).contains(&p.p), "p must be from 0 to 1, but is {}", p.p);
+    infer::unify(inputs, &mut outputs[..1])?;
+    let Some(dims) = inputs[0].dims() else { return Ok(()) };
+    outputs[1].merge(&mask_dims(p, &dims)?)
+}
+
+fn dropout(p: &DropoutParams, call: &Call) -> Result<()> {
+    let (x, out, wanted_mask) = (&call.inputs[0], &call.outputs[0], call.outputs.get(1));
+    if p.p == 0.0 || !call.training && p.mode == Mode::Training {
+        wanted_mask.map_or(Ok(()), |mask| mask.fill(1.0))?;
+        return out.assign(x);
+    }
+    let keep = 1.0 - p.p;
+    let limit = (f64::from(keep) * 2f64.powi(32)) as u64;
+    // With p = 1 a dropped element is 0 / 0, as in the original, whose tests expect that NaN.
+    let factors = [0.0, 1.0].map(|kept| kept / keep);
+    let (mask, stream) = (x.scratch(&mask_dims(p, x.shape())?, x.dtype())?, call.random);
+    mask.write::<f32>(|mask| {
+        parallel_chunks(mask, BLOCK, BLOCK * 4, |block, mask| {
+            let mut generator = stream.block(block);
+            mask.fill_with(|| factors[usize::from(u64::from(generator.next_u32()) < limit)]);
+        });
+        Ok(())
+    })?;
+    out.zip(Binary::Mul, x, &mask)?;
+    wanted_mask.map_or(Ok(()), |wanted| wanted.assign(&mask))
+}
+
+pub fn ops() -> Vec<OpDef> {
+    vec![
+        Op::<DropoutParams>::new("Dropout", "Zeroes elements at random and scales up the others.")
+            .aliases(&["_npx_dropout"])
+            .outputs(&["output", "mask"], |_| 1)
+            .elementwise()
+            .random_if(|p| p.p > 0.0)
+            .shapes(shapes)
+            .types(infer::same_float_type)
+            .compute(dropout),
+    ]
+}

@@ -1,0 +1,152 @@
+//! Operators on batches of sequences that are padded to one length.
+
+use crate::base::params::Params;
+use crate::ops::prelude::*;
+use std::ops::RangeInclusive;
+
+params! {
+    struct SequenceParams {
+        /// Whether the input sequence_length is given. If not, no sequence is padded.
+        use_sequence_length: bool = "0",
+        /// The time axis.
+        axis: i32 = "0",
+    }
+}
+
+params! {
+    struct MaskParams {
+        /// Whether the input sequence_length is given. If not, no sequence is padded.
+        use_sequence_length: bool = "0",
+        /// What the padding becomes.
+        value: f32 = "0",
+        /// The time axis, 0 or 1.
+        axis: i32 = "0",
+    }
+}
+
+/// Makes the data and the lengths agree on the batch size. Returns the data's extents.
+fn merge_batch(axis: i32, inputs: &mut [PartialShape]) -> Result<Option<Dims>> {
+    ensure!(axis == 0 || axis == 1, "axis must be 0 or 1, but is {axis}");
+    let Some(mut data) = inputs[0].dims() else { return Ok(None) };
+    ensure!(data.len() >= 2, "data must have at least 2 dimensions, but has shape {}", inputs[0]);
+    if let Some(lengths) = inputs.get_mut(1) {
+        let batch = &mut data[1 - axis as usize];
+        lengths.merge(&[*batch])?;
+        *batch = infer::with_rank(lengths, 1, "sequence_length")?[0];
+    }
+    inputs[0].merge(&data)?;
+    Ok(Some(data))
+}
+
+fn shapes_like_data(
+    axis: i32,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    inputs[0].merge_from(&outputs[0])?;
+    merge_batch(axis, inputs)?;
+    outputs[0].merge_from(&inputs[0])
+}
+
+fn last_shapes(
+    p: &SequenceParams,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    let Some(mut dims) = merge_batch(p.axis, inputs)? else { return Ok(()) };
+    ensure!(dims.remove(p.axis as usize) != 0, "sequences of no steps have no last step");
+    outputs[0].merge(&dims)
+}
+
+fn sequence_op<P: Params>(
+    name: &'static str,
+    about: &'static str,
+    has_lengths: fn(&P) -> bool,
+) -> Op<P> {
+    Op::new(name, about)
+        .inputs(&["data", "sequence_length"])
+        .input_count(move |p| 1 + usize::from(has_lengths(p)))
+        .types(|_, inputs, outputs| {
+            infer::unify_types(&mut inputs[..1], outputs)?;
+            // The lengths may have any dtype.
+            if let [data, lengths] = inputs {
+                *lengths = lengths.or(*data);
+            }
+            Ok(())
+        })
+}
+
+/// The lengths without their fractions.
+fn checked_lengths(lengths: &Tensor, allowed: RangeInclusive<usize>) -> Result<Vec<usize>> {
+    let checked = |(index, &length): (usize, &f64)| {
+        let is_allowed = length > -1.0 && allowed.contains(&(length as usize));
+        ensure!(is_allowed, "sequence {index} cannot have the length {length}");
+        Ok(length as usize)
+    };
+    lengths.read::<f64>()?.iter().enumerate().map(checked).collect()
+}
+
+fn mask(p: &MaskParams, call: &Call) -> Result<()> {
+    let (out, time) = (&call.outputs[0], p.axis as usize);
+    out.assign(&call.inputs[0])?;
+    let Some(lengths) = call.inputs.get(1) else { return Ok(()) };
+    let (steps, value) = (out.shape()[time], out.constant(p.value)?);
+    for (index, length) in checked_lengths(lengths, 0..=usize::MAX)?.into_iter().enumerate() {
+        if length < steps {
+            out.select(1 - time, index).narrow(0, length, steps - length).assign(&value)?;
+        }
+    }
+    Ok(())
+}
+
+fn last(p: &SequenceParams, call: &Call) -> Result<()> {
+    let (data, out) = (call.inputs[0].move_axis(p.axis as usize, 0), &call.outputs[0]);
+    let steps = data.shape()[0];
+    let Some(lengths) = call.inputs.get(1) else { return out.assign(&data.select(0, steps - 1)) };
+    for (index, length) in checked_lengths(lengths, 1..=steps)?.into_iter().enumerate() {
+        out.select(0, index).assign(&data.select(0, length - 1).select(0, index))?;
+    }
+    Ok(())
+}
+
+/// Reverses the first `length` positions of axis 0, and copies the others.
+fn reverse_prefix(out: &Tensor, data: &Tensor, length: usize) -> Result<()> {
+    let reversed = data.with_layout(data.layout().slice(0, length.saturating_sub(1), length, -1));
+    out.narrow(0, 0, length).assign(&reversed)?;
+    let padding = data.shape()[0] - length;
+    out.narrow(0, length, padding).assign(&data.narrow(0, length, padding))
+}
+
+fn reverse(_: &SequenceParams, call: &Call) -> Result<()> {
+    let (data, out) = (&call.inputs[0], &call.outputs[0]);
+    let steps = data.shape()[0];
+    let Some(lengths) = call.inputs.get(1) else { return reverse_prefix(out, data, steps) };
+    for (index, length) in checked_lengths(lengths, 0..=steps)?.into_iter().enumerate() {
+        reverse_prefix(&out.select(1, index), &data.select(1, index), length)?;
+    }
+    Ok(())
+}
+
+pub fn ops() -> Vec<OpDef> {
+    let has_lengths = |p: &SequenceParams| p.use_sequence_length;
+    vec![
+        sequence_op::<MaskParams>("SequenceMask", "Sets the padding of each sequence.", |p| {
+            p.use_sequence_length
+        })
+        .aliases(&["_npx_sequence_mask"])
+        .in_place(&[0])
+        .output_order(OutputOrder::LikeInputs)
+        .shapes(|p, inputs, outputs| shapes_like_data(p.axis, inputs, outputs))
+        .compute(mask),
+        sequence_op("SequenceLast", "The last step of each sequence.", has_lengths)
+            .shapes(last_shapes)
+            .compute(last),
+        sequence_op("SequenceReverse", "Reverses each sequence, but not its padding.", has_lengths)
+            .output_order(OutputOrder::LikeInputs)
+            .shapes(|p, inputs, outputs| {
+                ensure!(p.axis == 0, "axis must be 0, but is {}", p.axis);
+                shapes_like_data(0, inputs, outputs)
+            })
+            .compute(reverse),
+    ]
+}

@@ -1,0 +1,41 @@
+//! Operators that crop, resize or warp images of shape `N C H W`.
+
+mod crop;
+pub(super) mod real;
+mod resize;
+mod upsampling;
+
+use super::prelude::*;
+
+/// The extents of a shape that must have `RANK` of them, unknown where they are unknown.
+pub(super) fn extents<const RANK: usize>(shape: &PartialShape, what: &str) -> Result<[i64; RANK]> {
+    let dims = infer::with_rank(shape, RANK, what)?;
+    Ok(std::array::from_fn(|axis| dims[axis]))
+}
+
+/// The shape of a tensor whose rank the shape rule has checked.
+pub(super) fn shape_of<const RANK: usize>(tensor: &Tensor) -> [usize; RANK] {
+    std::array::from_fn(|axis| tensor.shape()[axis])
+}
+
+/// A parameter that holds a height and a width.
+pub(super) fn pair(values: &[i64], least: i64, name: &str) -> Result<[i64; 2]> {
+    match *values {
+        [height, width] if height.min(width) >= least => Ok([height, width]),
+        _ => bail!("{name} must be two numbers of at least {least}, but is {}", show(values)),
+    }
+}
+
+/// Views images as `[planes, height, width, depth]`, so that one kernel serves both memory orders.
+/// A pixel holds all the channels if `channels_last`; otherwise each channel is a plane.
+fn as_planes(images: &Tensor, channels_last: bool) -> Result<Tensor> {
+    let [batch, channels, height, width] = shape_of(images);
+    match channels_last {
+        true => Ok(images.move_axis(1, 3)),
+        false => images.reshape(&[batch * channels, height, width, 1]),
+    }
+}
+
+pub fn ops() -> Vec<OpDef> {
+    [crop::ops(), resize::ops(), upsampling::ops()].into_iter().flatten().collect()
+}

@@ -1,0 +1,156 @@
+//! Resizing to any size by bilinear interpolation.
+
+use super::real::{Real, for_real};
+use super::{as_planes, extents, shape_of};
+use crate::engine::parallel_chunks;
+use crate::ops::prelude::*;
+
+choices! {
+    enum Mode {
+        Like = "like", OddScale = "odd_scale", Size = "size", ToEvenDown = "to_even_down",
+        ToEvenUp = "to_even_up", ToOddDown = "to_odd_down", ToOddUp = "to_odd_up",
+    }
+}
+
+params! {
+    struct ResizeParams {
+        /// The height of the result, in mode size.
+        height: i32 = "1",
+        /// The width of the result, in mode size.
+        width: i32 = "1",
+        /// The factor of the height, in modes size and odd_scale. It overrides height.
+        scale_height: Option<f32> = "None",
+        /// The factor of the width, in modes size and odd_scale. It overrides width.
+        scale_width: Option<f32> = "None",
+        /// How the size is chosen: from the parameters (size), from a second input (like), by
+        /// scaling an odd extent n to (n - 1) * scale + 1 (odd_scale), or as the nearest even or
+        /// odd extent in one direction.
+        mode: Mode = "size",
+        /// Map the centres of the corner pixels onto each other, not their outer corners.
+        align_corners: bool = "1",
+    }
+}
+
+/// One extent of the result. `fixed` is the one that a parameter or the second input asks for.
+fn resized(mode: Mode, extent: i64, fixed: i64, scale: Option<f32>) -> Result<i64> {
+    let odd = extent % 2;
+    let scaled = |extent: i64, scale: f32| (extent as f32 * scale) as i64;
+    let result = match (mode, scale) {
+        (Mode::Like, _) | (Mode::Size, None) => return Ok(fixed),
+        (Mode::OddScale, None) => bail!("mode odd_scale needs scale_height and scale_width"),
+        _ if extent == UNKNOWN => return Ok(UNKNOWN),
+        (Mode::Size, Some(scale)) => scaled(extent, scale),
+        (Mode::OddScale, Some(scale)) => scaled(extent - odd, scale).saturating_add(odd),
+        (Mode::ToEvenDown, _) => extent - odd,
+        (Mode::ToEvenUp, _) => extent.saturating_add(odd),
+        (Mode::ToOddDown, _) => extent - (1 - odd),
+        (Mode::ToOddUp, _) => extent + (1 - odd),
+    };
+    ensure!(result >= 1, "an extent of {extent} would be resized to {result}");
+    Ok(result)
+}
+
+fn shapes(
+    p: &ResizeParams,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    ensure!(p.height.min(p.width) >= 1, "height and width must be at least 1");
+    let [batch, channels, height, width] = extents(&inputs[0], "data")?;
+    ensure!(height != 0 && width != 0, "images of shape {} have no pixels", inputs[0]);
+    let [_, _, fixed_height, fixed_width] = match inputs.get(1) {
+        Some(like) => extents(like, "like")?,
+        None => [batch, channels, p.height.into(), p.width.into()],
+    };
+    // As in the original, scale_width counts only beside scale_height.
+    let scale_width = p.scale_height.and(p.scale_width);
+    let height = resized(p.mode, height, fixed_height, p.scale_height)?;
+    let width = resized(p.mode, width, fixed_width, scale_width)?;
+    outputs[0].merge(&[batch, channels, height, width])
+}
+
+/// The two source positions that a position of the result lies between, and their weights.
+struct Taps<T> {
+    at: [usize; 2],
+    weights: [T; 2],
+}
+
+impl<T: Real> Taps<T> {
+    /// Positions are float32 for every dtype, as in the original.
+    fn new(index: usize, from: usize, to: usize, align_corners: bool) -> Self {
+        let position = match align_corners {
+            _ if to == 1 => 0.0,
+            true => (from - 1) as f32 / (to - 1) as f32 * index as f32,
+            false => (f64::from(from as f32 / to as f32) * (index as f64 + 0.5) - 0.5) as f32,
+        };
+        let low = (position as usize).min(from - 1);
+        let share = T::from(position.max(0.0) - low as f32);
+        Self { at: [low, (low + 1).min(from - 1)], weights: [T::from(1.0) - share, share] }
+    }
+
+    #[inline(always)]
+    fn blend(&self, low: T, high: T) -> T {
+        self.weights[0] * low + self.weights[1] * high
+    }
+}
+
+fn interpolate<T: Real>(out: &Tensor, data: &Tensor, align_corners: bool) -> Result<()> {
+    let ([_, height, width, depth], [_, out_height, out_width, _]) =
+        (shape_of(data), shape_of(out));
+    let mut columns = Vec::new();
+    columns.try_reserve_exact(out_width).map_err(|cause| error!("{cause}"))?;
+    columns.extend((0..out_width).map(|x| Taps::<T>::new(x, width, out_width, align_corners)));
+    let values = data.read::<T>()?;
+    let (values, row_len) = (&*values, width * depth);
+    out.write::<T>(|out| {
+        parallel_chunks(out, out_width * depth, out_width * depth * 4, |index, out| {
+            let rows = Taps::<T>::new(index % out_height, height, out_height, align_corners);
+            let first_row = index / out_height * height;
+            let [top, bottom] = rows.at.map(|y| &values[(first_row + y) * row_len..][..row_len]);
+            if depth == 1 {
+                for (out, column) in out.iter_mut().zip(&columns) {
+                    let across = |row: &[T]| column.blend(row[column.at[0]], row[column.at[1]]);
+                    *out = rows.blend(across(top), across(bottom));
+                }
+                return;
+            }
+            for (pixel, column) in out.chunks_exact_mut(depth).zip(&columns) {
+                let [left, right] = column.at.map(|x| x * depth);
+                let across = |row| {
+                    let row: &[T] = row;
+                    let pairs = row[left..][..depth].iter().zip(&row[right..][..depth]);
+                    pairs.map(|(&left, &right)| column.blend(left, right))
+                };
+                for (out, (top, bottom)) in pixel.iter_mut().zip(across(top).zip(across(bottom))) {
+                    *out = rows.blend(top, bottom);
+                }
+            }
+        });
+        Ok(())
+    })
+}
+
+fn resize(p: &ResizeParams, call: &Call) -> Result<()> {
+    let (data, out) = (&call.inputs[0], &call.outputs[0]);
+    if data.shape() == out.shape() {
+        return out.assign(data);
+    }
+    let channels_last = !out.is_plain();
+    let (data, out) = (as_planes(data, channels_last)?, as_planes(out, channels_last)?);
+    for_real!(data.dtype(), interpolate(&out, &data, p.align_corners))
+}
+
+pub fn ops() -> Vec<OpDef> {
+    vec![
+        Op::<ResizeParams>::new(
+            "_contrib_BilinearResize2D",
+            "Resizes images by bilinear interpolation.",
+        )
+        .inputs(&["data", "like"])
+        .input_count(|p| 1 + usize::from(p.mode == Mode::Like))
+        .output_order(OutputOrder::LikeInputs)
+        .shapes(shapes)
+        .types(infer::same_float_type)
+        .compute(resize),
+    ]
+}
