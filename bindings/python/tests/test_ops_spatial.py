@@ -1,5 +1,7 @@
 """Operators that crop, resize or warp images."""
 
+import json
+
 import mxnet as mx
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from operator_check import check, check_refused, refusal, run, values
 from oracle import agree
 
 FLOATS = ["float16", "float32", "float64"]
+AFFINE = {"transform_type": "affine", "target_shape": (4, 7)}
 RESIZE = "_contrib_BilinearResize2D"
 
 
@@ -83,3 +86,67 @@ def test_resize_edges():
     refusal(RESIZE, [x], height=0)
     refusal(RESIZE, [x], mode="odd_scale")
     refusal(RESIZE, [values(2, 2)])
+
+
+def matrices(batch):
+    return (values(batch, 6, low=-0.5, high=0.5) + [1, 0, 0, 0, 1, 0]).astype("float32")
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("shape", [(2, 5, 6, 7), (2, 1, 1, 3)])
+def test_bilinear_sampler(shape, dtype):
+    grid = values(2, 2, 4, 9, dtype=dtype, low=-1.5, high=1.5)
+    grid[0, :, 0, :2] = [[-1, 1], [1, -1]]
+    tolerance = 1e-2 if dtype == "float16" else None  # the original rounds after each step
+    check("BilinearSampler", [values(*shape, dtype=dtype), grid], tolerance)
+
+
+@pytest.mark.parametrize("wild", [np.nan, np.inf, -np.inf, 1e30, -1e30])
+def test_bilinear_sampler_gives_zero_at_wild_points(wild):
+    grid = np.array([[wild, 0, 0], [0, wild, 0]], "float32").reshape(1, 2, 1, 3)
+    [y] = run("BilinearSampler", [np.ones((1, 1, 3, 3), "float32"), grid])
+    assert y.ravel().tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "params"),
+    [
+        ("GridGenerator", [matrices(3)], AFFINE),
+        ("GridGenerator", [values(3, 2, 4, 5)], {"transform_type": "warp"}),
+        (
+            "SpatialTransformer",
+            [values(3, 4, 6, 5), matrices(3)],
+            {"sampler_type": "bilinear", **AFFINE},
+        ),
+    ],
+)
+def test_grids_and_the_transformer(name, inputs, params):
+    [narrow] = check(name, inputs, **params)
+    agree(hidden_outputs, name, inputs, params)
+    # The original has no float64 grids.
+    [wide] = run(name, [x.astype("float64") for x in inputs], **params)
+    np.testing.assert_allclose(wide, narrow, atol=1e-5)
+
+
+def hidden_outputs(name, inputs, params):
+    variables = [mx.sym.var(f"in{i}") for i in range(len(inputs))]
+    symbol = getattr(mx.sym, name)(*variables, name="op", **params)
+    arrays = {f"in{i}": mx.nd.array(value) for i, value in enumerate(inputs)}
+    # A saved graph may name any output of a node.
+    graph = json.loads(symbol.tojson())
+    count = graph["node_row_ptr"][-1] - len(inputs)
+    graph["heads"] = [[len(inputs), index, 0] for index in range(count)]
+    symbol = mx.sym.load_json(json.dumps(graph))
+    return [symbol.list_outputs(), symbol.bind(mx.cpu(), arrays).forward()]
+
+
+def test_warp_edges():
+    x, loc = values(2, 3, 4, 5), matrices(2)
+    check_refused("BilinearSampler", [x, values(2, 3, 4, 5)])
+    check_refused("BilinearSampler", [x, values(1, 2, 4, 5)])
+    check_refused("GridGenerator", [loc], transform_type="affine")
+    check_refused("GridGenerator", [x], transform_type="warp")
+    params = {"transform_type": "affine", "target_shape": (1, 1)}
+    [grid] = run("GridGenerator", [loc], **params)
+    np.testing.assert_array_equal(grid[:, :, 0, 0], loc[:, [2, 5]])
+    refusal("SpatialTransformer", [x, loc[:1]], sampler_type="bilinear", **params)

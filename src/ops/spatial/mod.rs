@@ -4,6 +4,7 @@ mod crop;
 pub(super) mod real;
 mod resize;
 mod upsampling;
+mod warp;
 
 use super::prelude::*;
 
@@ -26,16 +27,6 @@ pub(super) fn pair(values: &[i64], least: i64, name: &str) -> Result<[i64; 2]> {
     }
 }
 
-/// Views images as `[planes, height, width, depth]`, so that one kernel serves both memory orders.
-/// A pixel holds all the channels if `channels_last`; otherwise each channel is a plane.
-fn as_planes(images: &Tensor, channels_last: bool) -> Result<Tensor> {
-    let [batch, channels, height, width] = shape_of(images);
-    match channels_last {
-        true => Ok(images.move_axis(1, 3)),
-        false => images.reshape(&[batch * channels, height, width, 1]),
-    }
-}
-
 pub fn ops() -> Vec<OpDef> {
-    [crop::ops(), resize::ops(), upsampling::ops()].into_iter().flatten().collect()
+    [crop::ops(), resize::ops(), upsampling::ops(), warp::ops()].into_iter().flatten().collect()
 }

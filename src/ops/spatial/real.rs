@@ -11,10 +11,49 @@ pub trait Real:
     + Mul<Output = Self>
     + Div<Output = Self>
 {
+    const ZERO: Self;
+    const HALF: Self;
+    const ONE: Self;
+
+    fn exp(self) -> Self;
+    fn ln(self) -> Self;
+    fn floor(self) -> Self;
+    fn ceil(self) -> Self;
+    fn round(self) -> Self;
+
+    fn from_count(count: usize) -> Self {
+        Self::from_i64(count as i64)
+    }
+
+    /// NaN stays NaN.
+    #[inline(always)]
+    fn at_least(self, bound: Self) -> Self {
+        if self < bound { bound } else { self }
+    }
+
+    /// NaN stays NaN.
+    #[inline(always)]
+    fn at_most(self, bound: Self) -> Self {
+        if self > bound { bound } else { self }
+    }
 }
 
-impl Real for f32 {}
-impl Real for f64 {}
+macro_rules! real {
+    ($type:ty: $($function:ident)*) => {
+        impl Real for $type {
+            const ZERO: Self = 0.0;
+            const HALF: Self = 0.5;
+            const ONE: Self = 1.0;
+
+            $(fn $function(self) -> Self {
+                <$type>::$function(self)
+            })*
+        }
+    };
+}
+
+real!(f32: exp ln floor ceil round);
+real!(f64: exp ln floor ceil round);
 
 /// Calls `kernel::<T>(arguments)` with `T` as the compute type of a floating-point dtype.
 macro_rules! for_real {

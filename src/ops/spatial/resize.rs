@@ -1,7 +1,7 @@
 //! Resizing to any size by bilinear interpolation.
 
 use super::real::{Real, for_real};
-use super::{as_planes, extents, shape_of};
+use super::{extents, shape_of};
 use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
 
@@ -85,12 +85,22 @@ impl<T: Real> Taps<T> {
         };
         let low = (position as usize).min(from - 1);
         let share = T::from(position.max(0.0) - low as f32);
-        Self { at: [low, (low + 1).min(from - 1)], weights: [T::from(1.0) - share, share] }
+        Self { at: [low, (low + 1).min(from - 1)], weights: [T::ONE - share, share] }
     }
 
     #[inline(always)]
     fn blend(&self, low: T, high: T) -> T {
         self.weights[0] * low + self.weights[1] * high
+    }
+}
+
+/// Views images as `[planes, height, width, depth]`, so that one kernel serves both memory orders.
+/// A pixel holds all the channels if `channels_last`; otherwise each channel is a plane.
+fn as_planes(images: &Tensor, channels_last: bool) -> Result<Tensor> {
+    let [batch, channels, height, width] = shape_of(images);
+    match channels_last {
+        true => Ok(images.move_axis(1, 3)),
+        false => images.reshape(&[batch * channels, height, width, 1]),
     }
 }
 

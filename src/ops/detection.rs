@@ -1,7 +1,0 @@
-//! Anchors, boxes and regions of interest.
-
-use super::prelude::*;
-
-pub fn ops() -> Vec<OpDef> {
-    Vec::new()
-}
