@@ -42,6 +42,27 @@ def test_upsampling_joins_inputs(mode, channels):
     check("UpSampling", inputs, scale=2, sample_type="nearest", multi_input_mode=mode)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("channels", [1, 19])
+@pytest.mark.parametrize("scale", [1, 2, 3, 4])
+def test_upsampling_bilinear(scale, channels, dtype):
+    kernel = 2 * scale - scale % 2
+    shapes = [(2, channels, 3, 5), (channels, 1, kernel, kernel)]
+    inputs = [values(*shape, dtype=dtype) for shape in shapes]
+    check("UpSampling", inputs, scale=scale, sample_type="bilinear", num_filter=channels)
+
+
+def implicit_weight():
+    data = mx.sym.var("data")
+    symbol = mx.sym.UpSampling(data, scale=3, sample_type="bilinear", num_filter=2, name="up")
+    initializer = symbol.attr_dict()["up_weight"]["__init__"]
+    return [symbol.list_arguments(), symbol.infer_shape(data=(1, 2, 4, 5)), initializer]
+
+
+def test_upsampling_makes_its_weight():
+    agree(implicit_weight)
+
+
 def test_upsampling_refusals():
     x, nearest = values(1, 2, 4, 4), {"scale": 2, "sample_type": "nearest"}
     check_refused("UpSampling", [x, values(1, 2, 3, 3)], **nearest)

@@ -2,6 +2,7 @@
 
 use super::{extents, shape_of};
 use crate::ops::prelude::*;
+use crate::tensor::Window;
 
 choices! {
     enum Sampling { Bilinear = "bilinear", Nearest = "nearest" }
@@ -101,6 +102,14 @@ fn nearest(p: &UpSamplingParams, call: &Call) -> Result<()> {
     Ok(())
 }
 
+/// A transposed convolution of each channel with its own kernel.
+fn bilinear(p: &UpSamplingParams, call: &Call) -> Result<()> {
+    let (data, scale) = (&call.inputs[0], p.scale as usize);
+    let [stride, dilation, padding] = [scale, 1, scale / 2].map(|n| Shape::from_elem(n, 2));
+    let window = Window { stride, dilation, padding, groups: data.shape()[1] };
+    call.outputs[0].deconvolve(data, &call.inputs[1], &window, Default::default())
+}
+
 pub fn ops() -> Vec<OpDef> {
     vec![
         Op::<UpSamplingParams>::new("UpSampling", "Enlarges images by a whole factor.")
@@ -113,11 +122,13 @@ pub fn ops() -> Vec<OpDef> {
             })
             .output_order(OutputOrder::LikeInputs)
             .shapes(shapes)
+            .types(|p, inputs, outputs| match p.sample_type {
+                Sampling::Nearest => infer::same_type(p, inputs, outputs),
+                Sampling::Bilinear => infer::same_float_type(p, inputs, outputs),
+            })
             .compute(|p, call| match p.sample_type {
                 Sampling::Nearest => nearest(p, call),
-                Sampling::Bilinear => {
-                    Err(crate::base::Error::not_implemented("bilinear UpSampling"))
-                }
+                Sampling::Bilinear => bilinear(p, call),
             }),
     ]
 }
