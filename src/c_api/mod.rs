@@ -20,6 +20,7 @@ mod environment;
 mod executor;
 mod import;
 mod inference;
+mod kvstore;
 mod library;
 mod ndarray;
 mod nnvm;

@@ -18,6 +18,7 @@ mod index;
 mod layers;
 mod matmul;
 mod normalization;
+mod optimizer;
 mod ordering;
 mod pooling;
 mod random;
@@ -41,6 +42,7 @@ const FAMILIES: &[fn() -> Vec<OpDef>] = &[
     layers::ops,
     matmul::ops,
     normalization::ops,
+    optimizer::ops,
     ordering::ops,
     pooling::ops,
     random::ops,

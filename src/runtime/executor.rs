@@ -110,10 +110,6 @@ impl Executor {
         Self::new(Arc::new(Compiler::new(graph)), placement, inputs)
     }
 
-    pub fn compiler(&self) -> &Arc<Compiler> {
-        &self.compiler
-    }
-
     pub fn graph(&self) -> &Graph {
         &self.compiler.graph
     }

@@ -1,0 +1,7 @@
+//! Optimizer updates.
+
+use super::prelude::*;
+
+pub fn ops() -> Vec<OpDef> {
+    Vec::new()
+}
