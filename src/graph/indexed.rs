@@ -49,8 +49,9 @@ impl Graph {
             let inputs: Vec<_> = node.inputs.iter().map(|input| graph.value_of(input)).collect();
             let outputs = graph.value_count..graph.value_count + node.output_count();
             match &node.op {
-                Some(op) => mutated
-                    .extend(op.def.mutated_inputs.iter().filter_map(|&i| inputs.get(i).copied())),
+                Some(op) => {
+                    mutated.extend(op.written_inputs(true).filter_map(|i| inputs.get(i).copied()))
+                }
                 None => graph.inputs.push(Input {
                     node: node.clone(),
                     value: outputs.start,

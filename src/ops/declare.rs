@@ -66,7 +66,7 @@ type Rule<T> = Box<dyn Fn(&AnyParams) -> T + Send + Sync>;
 type InferRule<T> = Box<dyn Fn(&AnyParams, &mut [T], &mut [T]) -> Result<()> + Send + Sync>;
 type Compute = Box<dyn Fn(&AnyParams, &Call) -> Result<()> + Send + Sync>;
 type ViewRule = Arc<dyn Fn(&AnyParams, &Tensor, &[usize], usize) -> Result<Tensor> + Send + Sync>;
-type InputInit = Box<dyn Fn(&AnyParams, usize) -> Option<&'static str> + Send + Sync>;
+type InputRule<T> = Box<dyn Fn(&AnyParams, usize) -> T + Send + Sync>;
 
 pub(super) enum Inputs {
     /// The first so many of the advertised names.
@@ -90,9 +90,9 @@ pub struct OpDef {
     pub arguments: Vec<Argument>,
     /// The parameter that the library fills with the number of inputs, or "".
     pub count_parameter: &'static str,
-    /// Inputs that the operator may write: its auxiliary states.
-    pub mutated_inputs: &'static [usize],
-    pub in_place_inputs: &'static [usize],
+    pub(super) mutates: Option<InputRule<bool>>,
+    /// Whether the given input may be the very same view as an output.
+    pub works_in_place: Box<dyn Fn(usize) -> bool + Send + Sync>,
     pub output_order: OutputOrder,
     pub(super) is_random: Option<Rule<bool>>,
     pub(super) output_count: Option<Rule<usize>>,
@@ -102,7 +102,7 @@ pub struct OpDef {
     pub(super) parse: fn(&Pairs) -> Result<Arc<AnyParams>>,
     pub(super) infer_shapes: InferRule<PartialShape>,
     pub(super) infer_types: InferRule<Option<DType>>,
-    pub(super) input_init: Option<InputInit>,
+    pub(super) input_init: Option<InputRule<Option<&'static str>>>,
     pub(super) role: Option<Rule<Role>>,
     pub(super) cost: Option<fn(&[Tensor], &[Tensor]) -> usize>,
     pub(super) view: Option<ViewRule>,
@@ -128,8 +128,8 @@ impl OpDef {
             about,
             arguments: Vec::new(),
             count_parameter: "",
-            mutated_inputs: &[],
-            in_place_inputs: &[],
+            mutates: None,
+            works_in_place: Box::new(|_| false),
             output_order: OutputOrder::Plain,
             is_random: None,
             output_count: None,
@@ -240,13 +240,27 @@ impl<P: Params> Op<P> {
         self.with(|def| def.outputs = Outputs::Numbered(rule(count)))
     }
 
+    /// For an operator that only changes its inputs.
+    pub fn no_outputs(self) -> Self {
+        self.outputs(&[], |_| 0)
+    }
+
+    /// The inputs that it may write: its auxiliary states.
     pub fn mutates(self, inputs: &'static [usize]) -> Self {
-        self.with(|def| def.mutated_inputs = inputs)
+        self.mutates_if(|_, input| inputs.contains(&input))
+    }
+
+    pub fn mutates_if(self, mutates: impl Fn(&P, usize) -> bool + Send + Sync + 'static) -> Self {
+        self.with(|def| def.mutates = Some(Box::new(move |p, input| mutates(typed(p), input))))
     }
 
     /// These inputs may be the very same view as an output. Any other overlap is copied away first.
     pub fn in_place(self, inputs: &'static [usize]) -> Self {
-        self.with(|def| def.in_place_inputs = inputs)
+        self.in_place_if(|input| inputs.contains(&input))
+    }
+
+    pub fn in_place_if(self, allowed: impl Fn(usize) -> bool + Send + Sync + 'static) -> Self {
+        self.with(|def| def.works_in_place = Box::new(allowed))
     }
 
     pub fn output_order(self, order: OutputOrder) -> Self {

@@ -43,8 +43,9 @@ impl OpDef {
             Outputs::Numbered(count) => (count(&*params), count(&*params)),
         };
         let no_inputs = input_count == 0 && matches!(self.inputs, Inputs::Numbered(..));
+        let no_outputs = output_count == 0 && matches!(self.outputs, Outputs::Numbered(_));
         ensure!(
-            !no_inputs && input_count <= MAX_ARITY && (1..=MAX_ARITY).contains(&output_count),
+            !no_inputs && !no_outputs && input_count.max(output_count) <= MAX_ARITY,
             "Error in operator {}: the number of inputs or outputs must be from 1 to {MAX_ARITY}",
             self.name
         );
@@ -64,21 +65,23 @@ impl OpInstance {
 
     pub fn output_name(&self, index: usize) -> String {
         match &self.def.outputs {
+            // The original numbers outputs only where there are several.
+            Outputs::Named(["output0", ..], _) if self.output_count == 1 => "output".into(),
             Outputs::Named(names, _) => names[index].into(),
             Outputs::Numbered(_) => format!("output{index}"),
         }
     }
 
     pub fn mutates(&self, input: usize) -> bool {
-        self.def.mutated_inputs.contains(&input)
+        self.def.mutates.as_ref().is_some_and(|mutates| mutates(&*self.params, input))
     }
 
     /// The inputs that a run really writes. Outside training a normalisation only reads its
     /// statistics, so threads that share a model need not take turns.
-    pub fn written_inputs(&self, training: bool) -> impl Iterator<Item = usize> + use<> {
+    pub fn written_inputs(&self, training: bool) -> impl Iterator<Item = usize> + '_ {
         let only_reads = !training && matches!(self.role(), Role::ChannelNorm { .. });
-        let count = if only_reads { 0 } else { self.input_count };
-        self.def.mutated_inputs.iter().copied().filter(move |&input| input < count)
+        let count = if only_reads || self.def.mutates.is_none() { 0 } else { self.input_count };
+        (0..count).filter(|&input| self.mutates(input))
     }
 
     pub fn input_init(&self, input: usize) -> Option<&'static str> {
@@ -125,7 +128,7 @@ impl OpInstance {
     }
 
     pub fn compute(&self, call: &Call) -> Result<()> {
-        if call.outputs.iter().all(|output| output.len() == 0) {
+        if !call.outputs.is_empty() && call.outputs.iter().all(|output| output.len() == 0) {
             return Ok(());
         }
         self.def.compute.as_ref().expect("only written operators have instances")(

@@ -137,7 +137,7 @@ impl OperatorTask {
     /// The one place where overlap is dealt with: the result is that of copying the input first.
     fn separate_inputs_from_outputs(&mut self) -> Result<()> {
         for (i, input) in self.inputs.iter_mut().enumerate().filter(|(i, _)| !self.op.mutates(*i)) {
-            let in_place = self.op.def.in_place_inputs.contains(&i);
+            let in_place = (self.op.def.works_in_place)(i);
             let collides = |output: &Tensor| {
                 output.overlaps(input) && !(in_place && output.is_same_view(input))
             };

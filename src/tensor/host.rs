@@ -31,6 +31,13 @@ impl Tensor {
         self.write_through_plain(T::DTYPE, |plain| plain.view().with_slice_mut(fill))
     }
 
+    /// Like `write`, but `change` is given the present elements.
+    pub fn update<T: Element>(&self, change: impl FnOnce(&mut [T]) -> Result<()>) -> Result<()> {
+        let plain = self.to_plain(T::DTYPE)?;
+        plain.view().with_slice_mut(change)?;
+        self.assign(&plain)
+    }
+
     /// The memory of a plain tensor.
     pub fn bytes(&self) -> &[u8] {
         self.view().as_bytes()
