@@ -16,3 +16,6 @@ mod profiler;
 mod project_tests;
 mod runtime;
 mod tensor;
+
+/// Operators that hold a callback or a subgraph are declared above the registry, and join it here.
+const RUNTIME_OPERATORS: &[fn() -> Vec<ops::OpDef>] = &[runtime::callbacks::custom_op::ops];

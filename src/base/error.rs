@@ -12,7 +12,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// `MXNetError`. The others are not its subclasses, so use them only where the original does.
     General,
-    Value,
     Index,
     NotImplemented,
     /// A caught panic: a bug in this library.
@@ -23,7 +22,6 @@ impl ErrorKind {
     fn class_name(self) -> &'static str {
         match self {
             Self::General => "MXNetError",
-            Self::Value => "ValueError",
             Self::Index => "IndexError",
             Self::NotImplemented => "NotImplementedError",
             Self::Internal => "InternalError",

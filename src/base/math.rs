@@ -1,5 +1,8 @@
 //! The names of the scalar functions that every device implements.
 
+pub const SELU_ALPHA: f64 = 1.673_263_242_354_377_3;
+pub const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unary {
     Abs,
@@ -16,6 +19,7 @@ pub enum Unary {
     Cos,
     Cosh,
     Degrees,
+    Digamma,
     /// `x` if positive, else `alpha * (exp(x) - 1)`.
     Elu(f32),
     Erf,
@@ -88,4 +92,6 @@ pub enum Binary {
     LogicalXor,
     /// `a` if positive, else `a * b`.
     Prelu,
+    /// `a` if `b` is positive, else 0.
+    WherePositive,
 }

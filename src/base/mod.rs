@@ -18,7 +18,7 @@ pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, ErrorKind, Result};
 pub(crate) use error::{bail, ensure, error};
 pub use layout::Layout;
-pub use shape::{PartialShape, Shape};
+pub use shape::{PartialShape, Shape, Signature};
 
 /// The version of MXNet whose ABI and file formats this library has.
 pub const MXNET_VERSION: i32 = 10901;

@@ -6,6 +6,25 @@ use std::fmt;
 
 pub type Shape = SmallVec<[usize; 5]>;
 
+/// What is fully known about a value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signature {
+    pub shape: Shape,
+    pub dtype: DType,
+}
+
+impl Signature {
+    pub fn new(shape: &[usize], dtype: DType) -> Self {
+        Self { shape: shape.into(), dtype }
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.dtype, show(&self.shape))
+    }
+}
+
 /// Prints a shape the way the original does: `[2,3]`.
 pub fn show<T: fmt::Display>(dims: &[T]) -> String {
     format!("[{}]", dims.iter().map(T::to_string).collect::<Vec<_>>().join(","))

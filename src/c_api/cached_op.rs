@@ -7,7 +7,7 @@ use super::results::to_c_string;
 use super::symbol;
 use crate::base::fork_gate::step_outside;
 use crate::runtime::cached_op::CachedOp;
-use crate::runtime::graph_call::{Monitor, Sighting};
+use crate::runtime::interpreter::{Monitor, Sighting};
 use std::sync::Arc;
 
 unsafe fn create(
@@ -69,9 +69,13 @@ pub unsafe extern "C" fn MXInvokeCachedOp(
 ) -> c_int {
     guard("MXInvokeCachedOp", || {
         let op = object::<CachedOp>(handle, "handle")?;
-        call_on_arrays((num_inputs, inputs), (num_outputs, outputs), None, |inputs, targets| {
-            op.call(inputs, targets)
-        })
+        call_on_arrays(
+            (num_inputs, inputs),
+            (num_outputs, outputs),
+            None,
+            "CachedOp",
+            |inputs, targets| op.call(inputs, targets),
+        )
     })
 }
 
@@ -91,6 +95,7 @@ pub unsafe extern "C" fn MXInvokeCachedOpEx(
             (num_inputs, inputs),
             (num_outputs, outputs),
             Some(out_stypes),
+            "CachedOp",
             |inputs, targets| op.call(inputs, targets),
         )
     })

@@ -8,9 +8,9 @@ use super::symbol;
 use crate::base::PartialShape;
 use crate::base::fork_gate::step_outside;
 use crate::graph::InputKind;
+use crate::runtime::autograd::GradRequest;
 use crate::runtime::executor::{BoundInput, Executor, Placement};
-use crate::runtime::graph_call::{Monitor, Sighting};
-use crate::runtime::ndarray::GradRequest;
+use crate::runtime::interpreter::{Monitor, Sighting};
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
@@ -45,11 +45,10 @@ unsafe fn bind(
     {
         let gradient =
             optional_object::<NDArray>(gradient, "arg_grad_store")?.and_then(NDArray::get);
-        let wanted = gradient.is_some() && GradRequest::from_code(request)? != GradRequest::Null;
-        arguments.push(BoundInput {
-            value: array(value, "in_args")?.clone(),
-            gradient: gradient.filter(|_| wanted).cloned(),
-        });
+        let request =
+            gradient.map_or(Ok(GradRequest::Null), |_| GradRequest::from_code(request))?;
+        let gradient = gradient.filter(|_| request != GradRequest::Null).cloned();
+        arguments.push(BoundInput { value: array(value, "in_args")?.clone(), gradient, request });
     }
     let auxiliaries = aux_states
         .iter()
@@ -397,5 +396,32 @@ pub unsafe extern "C" fn MXExecutorSetMonitorCallbackEX(
             monitor_all != 0,
         ));
         Ok(())
+    })
+}
+
+/// `MXExecutorBackwardEx` in training mode.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXExecutorBackward(
+    handle: ExecutorHandle,
+    len: u32,
+    head_grads: *mut NDArrayHandle,
+) -> c_int {
+    guard("MXExecutorBackward", || {
+        object::<Executor>(handle, "handle")?
+            .backward(super::autograd::heads(head_grads, len)?, true)
+    })
+}
+
+/// Queues the backward pass of the last forward pass. Head gradients that are not given are ones.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXExecutorBackwardEx(
+    handle: ExecutorHandle,
+    len: u32,
+    head_grads: *mut NDArrayHandle,
+    is_train: c_int,
+) -> c_int {
+    guard("MXExecutorBackwardEx", || {
+        object::<Executor>(handle, "handle")?
+            .backward(super::autograd::heads(head_grads, len)?, is_train != 0)
     })
 }

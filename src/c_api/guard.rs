@@ -4,7 +4,7 @@ use super::results::to_c_string;
 use crate::base::error::catch_panic;
 use crate::base::{ErrorKind, Result, fork_gate};
 use crate::profiler::Span;
-use crate::runtime::dlpack;
+use crate::runtime::callbacks::deleters;
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_int};
 
@@ -31,7 +31,7 @@ fn run(name: &'static str, profiled: bool, body: &mut dyn FnMut() -> Result<()>)
         body()
     });
     // Before the error is set, since a deleter may make calls that fail.
-    dlpack::run_due_deleters();
+    deleters::run_due();
     let Err(error) = outcome else { return 0 };
     let names_itself =
         error.kind() == ErrorKind::NotImplemented && error.message().starts_with(name);

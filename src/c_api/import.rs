@@ -1,5 +1,5 @@
 //! What the Python frontend asks at import about parts that are not written yet: data iterators,
-//! legacy functions, Custom operators and the role of this process.
+//! legacy functions and the role of this process.
 
 use super::prelude::*;
 use crate::base::settings;
@@ -63,19 +63,6 @@ pub unsafe extern "C" fn MXListFunctions(
     guard("MXListFunctions", || {
         outputs!(out_size, out_array);
         (*out_size, *out_array) = (0, keep_list("legacy functions", []));
-        Ok(())
-    })
-}
-
-/// Accepts the registration. The operator `Custom` itself is not implemented.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXCustomOpRegister(
-    op_type: *const c_char,
-    creator: CustomOpPropCreator,
-) -> c_int {
-    guard("MXCustomOpRegister", || {
-        let op_type = text!(op_type);
-        ensure!(creator.is_some(), "the creator of {op_type} is null");
         Ok(())
     })
 }

@@ -107,6 +107,7 @@ pub unsafe extern "C" fn MXNotifyShutdown() -> c_int {
     unprofiled_guard("MXNotifyShutdown", || {
         let outcome = engine::wait_all();
         profiler::dump_at_exit();
+        crate::runtime::callbacks::note_shutdown();
         outcome
     })
 }

@@ -16,6 +16,7 @@ mod types;
 mod array_files;
 mod autograd;
 mod cached_op;
+mod custom;
 mod environment;
 mod executor;
 mod import;

@@ -5,10 +5,32 @@ use super::prelude::*;
 use crate::base::shape::show;
 use crate::base::{PartialShape, thread_state};
 use crate::engine;
+use crate::runtime::autograd::Tracked;
 use crate::runtime::{dlpack, imperative};
 
 pub unsafe fn array<'a>(handle: NDArrayHandle, name: &str) -> Result<&'a Array> {
     object::<NDArray>(handle, name)?.array().map_err(|error| error.within(name))
+}
+
+pub unsafe fn tracked_list(
+    handles: *mut NDArrayHandle,
+    len: impl TryInto<usize> + Copy + std::fmt::Display,
+    name: &str,
+) -> Result<Vec<Tracked>> {
+    let tracked =
+        |&handle| object::<NDArray>(handle, name)?.tracked().map_err(|error| error.within(name));
+    slice(handles, len, name)?.iter().map(tracked).collect()
+}
+
+unsafe fn give_view(
+    handle: NDArrayHandle,
+    rows: Option<(i64, i64)>,
+    reshape: impl FnOnce(&Array) -> Result<Array>,
+    out: *mut NDArrayHandle,
+) -> Result<()> {
+    outputs!(out);
+    *out = new_handle(object::<NDArray>(handle, "handle")?.view(rows, reshape)?);
+    Ok(())
 }
 
 pub fn array_handle(array: Array) -> NDArrayHandle {
@@ -200,7 +222,12 @@ pub unsafe extern "C" fn MXNDArraySlice(
     out: *mut NDArrayHandle,
 ) -> c_int {
     guard("MXNDArraySlice", || {
-        give(out, || array(handle, "handle")?.slice(slice_begin.into(), slice_end.into()))
+        give_view(
+            handle,
+            Some((slice_begin.into(), slice_end.into())),
+            |rows| Ok(rows.clone()),
+            out,
+        )
     })
 }
 
@@ -213,7 +240,7 @@ pub unsafe extern "C" fn MXNDArraySlice64(
     out: *mut NDArrayHandle,
 ) -> c_int {
     guard("MXNDArraySlice64", || {
-        give(out, || array(handle, "handle")?.slice(slice_begin, slice_end))
+        give_view(handle, Some((slice_begin, slice_end)), |rows| Ok(rows.clone()), out)
     })
 }
 
@@ -224,7 +251,9 @@ pub unsafe extern "C" fn MXNDArrayAt(
     idx: u32,
     out: *mut NDArrayHandle,
 ) -> c_int {
-    guard("MXNDArrayAt", || give(out, || array(handle, "handle")?.at(idx.into())))
+    guard("MXNDArrayAt", || {
+        give_view(handle, Some((idx.into(), i64::from(idx) + 1)), Array::only_row, out)
+    })
 }
 
 /// `MXNDArrayAt` with a 64-bit index.
@@ -234,7 +263,9 @@ pub unsafe extern "C" fn MXNDArrayAt64(
     idx: i64,
     out: *mut NDArrayHandle,
 ) -> c_int {
-    guard("MXNDArrayAt64", || give(out, || array(handle, "handle")?.at(idx)))
+    guard("MXNDArrayAt64", || {
+        give_view(handle, Some((idx, idx.saturating_add(1))), Array::only_row, out)
+    })
 }
 
 /// Gives a view of another shape. An extent of 0 is kept, and one of -1 is inferred.
@@ -246,7 +277,7 @@ pub unsafe extern "C" fn MXNDArrayReshape(
     out: *mut NDArrayHandle,
 ) -> c_int {
     guard("MXNDArrayReshape", || {
-        give(out, || array(handle, "handle")?.reshape_by_codes(&widen(list!(dims, ndim)), false))
+        give_view(handle, None, |all| all.reshape_by_codes(&widen(list!(dims, ndim)), false), out)
     })
 }
 
@@ -260,7 +291,7 @@ pub unsafe extern "C" fn MXNDArrayReshape64(
     out: *mut NDArrayHandle,
 ) -> c_int {
     guard("MXNDArrayReshape64", || {
-        give(out, || array(handle, "handle")?.reshape_by_codes(list!(dims, ndim), reverse != 0))
+        give_view(handle, None, |all| all.reshape_by_codes(list!(dims, ndim), reverse != 0), out)
     })
 }
 

@@ -1,10 +1,13 @@
 //! Listing, describing and calling operators. What these calls list and describe is static.
 
-use super::ndarray::array_handle;
+use super::ndarray::tracked_list;
 use super::prelude::*;
 use super::results::TextList;
+use crate::base::thread_state;
 use crate::ops::{OpDef, registry};
-use crate::runtime::imperative;
+use crate::profiler::Category;
+use crate::runtime::autograd::Tracked;
+use crate::runtime::imperative::{self, Env};
 use once_cell::sync::Lazy;
 
 struct Description {
@@ -137,25 +140,31 @@ pub unsafe extern "C" fn MXSymbolGetAtomicSymbolInfo(
 
 /// Calls `run(inputs, targets)` under the convention of operators and cached graphs: if `*outputs`
 /// is null it is pointed at new handles, and otherwise it holds `*num_outputs` targets.
-pub unsafe fn call_on_arrays<Results: IntoIterator<Item = Array>>(
+pub unsafe fn call_on_arrays(
     (num_inputs, inputs): (c_int, *mut NDArrayHandle),
     (num_outputs, outputs): (*mut c_int, *mut *mut NDArrayHandle),
     out_stypes: Option<*mut *const c_int>,
-    run: impl FnOnce(&[&Array], &[Option<&Array>]) -> Result<Results>,
+    callee: &str,
+    run: impl FnOnce(&[Tracked], &[Option<&Array>]) -> Result<Vec<Tracked>>,
 ) -> Result<()> {
     outputs!(num_outputs, outputs);
     ensure!(out_stypes.is_none_or(|out| !out.is_null()), "the argument out_stypes is null");
-    let inputs =
-        list!(inputs, num_inputs).iter().map(|&input| super::ndarray::array(input, "inputs"));
-    let inputs = inputs.collect::<Result<smallvec::SmallVec<[_; 4]>>>()?;
+    let inputs = tracked_list(inputs, num_inputs, "inputs")?;
     if outputs.is_null() {
-        let handles: Vec<_> = run(&inputs, &[])?.into_iter().map(array_handle).collect();
+        let handles: Vec<_> = run(&inputs, &[])?
+            .into_iter()
+            .map(|output| new_handle(NDArray::from(output)))
+            .collect();
         (*num_outputs, *outputs) = (handles.len() as c_int, keep_list("outputs", handles));
     } else {
         ensure!(*num_outputs > 0, "outputs is not null, but num_outputs is {num_outputs}");
         let targets = objects::<NDArray>(*outputs, *num_outputs, "outputs")?;
+        if thread_state::is_recording() {
+            let outcome = targets.iter().try_for_each(|target| target.check_recordable());
+            outcome.map_err(|error| error.within(format_args!("Error in operator {callee}")))?;
+        }
         let results = run(&inputs, &targets.iter().map(|target| target.get()).collect::<Vec<_>>())?;
-        targets.iter().zip(results).for_each(|(target, result)| target.fill_placeholder(&result));
+        targets.iter().zip(results).for_each(|(target, result)| target.adopt(result));
     }
     if let Some(out_stypes) = out_stypes {
         *out_stypes = keep_list("storage types", vec![0; *num_outputs as usize]);
@@ -178,9 +187,15 @@ pub unsafe extern "C" fn MXImperativeInvoke(
 ) -> c_int {
     guard("MXImperativeInvoke", || {
         let (op, pairs) = (op(creator)?, pairs(param_keys, param_vals, num_params)?);
-        call_on_arrays((num_inputs, inputs), (num_outputs, outputs), None, |inputs, targets| {
-            imperative::invoke(op, &pairs, inputs, targets)
-        })
+        call_on_arrays(
+            (num_inputs, inputs),
+            (num_outputs, outputs),
+            None,
+            op.name,
+            |inputs, targets| {
+                imperative::invoke(op, &pairs, inputs, targets, Env::current(Category::Imperative))
+            },
+        )
     })
 }
 
@@ -203,7 +218,10 @@ pub unsafe extern "C" fn MXImperativeInvokeEx(
             (num_inputs, inputs),
             (num_outputs, outputs),
             Some(out_stypes),
-            |inputs, targets| imperative::invoke(op, &pairs, inputs, targets),
+            op.name,
+            |inputs, targets| {
+                imperative::invoke(op, &pairs, inputs, targets, Env::current(Category::Imperative))
+            },
         )
     })
 }

@@ -6,8 +6,8 @@ use super::ndarray::{array, array_handle};
 use super::prelude::*;
 use super::symbol;
 use crate::graph::{Graph, InputKind};
+use crate::runtime::autograd::GradRequest;
 use crate::runtime::executor::Executor;
-use crate::runtime::ndarray::GradRequest;
 use crate::runtime::simple_bind::{Sharing, Wishes, simple_bind};
 
 /// With no length there is one request for all; with no names there is one for each argument.

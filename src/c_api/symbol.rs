@@ -120,7 +120,11 @@ pub unsafe fn get_attribute(
 }
 
 pub unsafe fn set_attributes(symbol: SymbolHandle, pairs: &[(&str, &str)]) -> Result<()> {
-    object::<SymbolCell>(symbol, "symbol")?.lock().set_attributes(attributes::from_caller(pairs)?)
+    // Not under the lock, since parsing the parameters of a Custom operator calls back.
+    let mut changed = read(symbol, "symbol")?;
+    changed.set_attributes(attributes::from_caller(pairs)?)?;
+    *object::<SymbolCell>(symbol, "symbol")?.lock() = changed;
+    Ok(())
 }
 
 /// `out_size` counts pairs.

@@ -2,11 +2,8 @@
 
 use super::simd::{Vector, vectorized};
 use super::{View, elementwise, vector_math};
-use crate::base::math::Unary;
+use crate::base::math::{SELU_ALPHA, SELU_SCALE, Unary};
 use crate::base::{DType, Element};
-
-const SELU_ALPHA: f64 = 1.673_263_242_354_377_3;
-const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
 
 /// `out` may be `x` itself. An integer input stays exact where the function allows it.
 pub fn map(function: Unary, out: View, x: View) {
@@ -159,6 +156,7 @@ fn on_f64(function: Unary) -> fn(Unary, f64) -> f64 {
         Cos => |_, x| x.cos(),
         Cosh => |_, x| x.cosh(),
         Degrees => |_, x| x.to_degrees(),
+        Digamma => |_, x| digamma(x),
         Erf => |_, x| libm::erf(x),
         Erfinv => |_, x| erfinv(x),
         Exp => |_, x| x.exp(),
@@ -210,6 +208,19 @@ fn with_parameters(function: Unary, x: f64) -> f64 {
         },
         _ => x,
     }
+}
+
+/// Reflected to the positive side, raised by the recurrence, then the asymptotic series.
+fn digamma(x: f64) -> f64 {
+    use std::f64::consts::PI;
+    if x <= 0.0 {
+        return if x == x.floor() { f64::INFINITY } else { digamma(1.0 - x) - PI / (PI * x).tan() };
+    }
+    if x < 12.0 {
+        return digamma(x + 1.0) - 1.0 / x;
+    }
+    let coefficients = [1.0 / 132.0, -1.0 / 240.0, 1.0 / 252.0, -1.0 / 120.0, 1.0 / 12.0];
+    x.ln() - 0.5 / x - coefficients.iter().fold(0.0, |sum, c| (sum + c) / (x * x))
 }
 
 /// Winitzki's estimate, refined by Halley's method.

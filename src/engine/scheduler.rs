@@ -28,6 +28,13 @@ pub type TaskId = u64;
 #[derive(Clone, Default)]
 pub struct Var(Arc<VarCell>);
 
+impl Var {
+    /// Equal for clones, and for no other variable that is alive.
+    pub fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+}
+
 #[derive(Default)]
 struct VarCell(UnsafeCell<VarState>);
 

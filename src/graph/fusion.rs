@@ -1,16 +1,20 @@
 //! Folds the normalisation, sum and activation that follow a convolution or matrix product into it.
 
 use super::ValueId;
-use super::inference::Signature;
 use super::plan::{FusedNorm, Step};
-use crate::base::DType;
 use crate::base::shape::resolve_axis;
+use crate::base::{DType, Signature};
 use crate::ops::Role;
 
-/// The plan must write none of its inputs, which also rules out normalisation in training.
-pub fn fuse_epilogues(steps: Vec<Step>, values: &[Signature], outputs: &[ValueId]) -> Vec<Step> {
+/// `kept` are the values that something after these steps uses.
+pub fn fuse_epilogues(
+    steps: Vec<Step>,
+    values: &[Signature],
+    kept: &[ValueId],
+    training: bool,
+) -> Vec<Step> {
     let mut uses = vec![0; values.len()];
-    steps.iter().flat_map(|step| &step.inputs).chain(outputs).for_each(|&value| uses[value] += 1);
+    steps.iter().flat_map(|step| &step.inputs).chain(kept).for_each(|&value| uses[value] += 1);
     // For each value that only one input uses: the position of the producer that could take more.
     let mut open_producer: Vec<Option<usize>> = vec![None; values.len()];
     let mut result: Vec<Option<Step>> = Vec::with_capacity(steps.len());
@@ -18,7 +22,7 @@ pub fn fuse_epilogues(steps: Vec<Step>, values: &[Signature], outputs: &[ValueId
         // A fused step takes the place of its last part, where all its operands exist.
         let mut candidates = step.inputs.iter().rev().filter_map(|&value| open_producer[value]);
         let absorbed_by = candidates.find(|&at| {
-            result[at].as_mut().is_some_and(|producer| absorb(producer, &step, values))
+            result[at].as_mut().is_some_and(|producer| absorb(producer, &step, values, training))
         });
         let step = absorbed_by.and_then(|at| result[at].take()).unwrap_or(step);
         if let (Role::Producer { .. }, &[output]) = (step.op.role(), &step.outputs[..])
@@ -33,7 +37,7 @@ pub fn fuse_epilogues(steps: Vec<Step>, values: &[Signature], outputs: &[ValueId
 }
 
 /// Makes `next` part of `producer`, if the epilogue's fixed order of steps has room for it.
-fn absorb(producer: &mut Step, next: &Step, values: &[Signature]) -> bool {
+fn absorb(producer: &mut Step, next: &Step, values: &[Signature], training: bool) -> bool {
     let (Role::Producer { channel_axis }, &[output]) = (producer.op.role(), &next.outputs[..])
     else {
         return false;
@@ -46,6 +50,7 @@ fn absorb(producer: &mut Step, next: &Step, values: &[Signature]) -> bool {
     match (next.op.role(), &next.inputs[..]) {
         (Role::ChannelNorm { axis, epsilon, fix_gamma }, &[data, gamma, beta, mean, variance])
             if data == value
+                && !training
                 && producer.norm.is_none()
                 && producer.residual.is_none()
                 && position(axis) == position(channel_axis) =>

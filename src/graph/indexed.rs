@@ -2,6 +2,7 @@
 
 use super::{Entry, Node, Symbol};
 use crate::base::{Result, ensure, error};
+use crate::ops::OpInstance;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
@@ -76,6 +77,10 @@ impl Graph {
 
     fn value_of(&self, entry: &Entry) -> ValueId {
         self.nodes[self.position(&entry.node)].outputs.start + entry.index
+    }
+
+    pub fn operators(&self) -> impl Iterator<Item = &OpInstance> {
+        self.nodes.iter().filter_map(|indexed| indexed.node.op.as_ref())
     }
 
     pub fn inputs_of_kind(&self, kind: InputKind) -> impl Iterator<Item = &Input> {

@@ -4,15 +4,8 @@ use super::{Graph, Node};
 use crate::base::param_types::Tuple;
 use crate::base::params::ParamType;
 use crate::base::thread_state::is_numpy_shape;
-use crate::base::{DType, PartialShape, Result, Shape, ensure, error};
+use crate::base::{DType, PartialShape, Result, Signature, ensure, error};
 use crate::ops::{OpInstance, infer};
-
-/// What is fully known about a value.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Signature {
-    pub shape: Shape,
-    pub dtype: DType,
-}
 
 /// A kind of knowledge about values. The default is to know nothing.
 trait Fact: Clone + Default + PartialEq {
@@ -69,18 +62,24 @@ impl Graph {
         self.infer(given)
     }
 
-    /// Fails unless every shape follows. A dtype that nothing settles is float32.
-    pub fn infer_signatures(
-        &self,
-        shapes: Vec<PartialShape>,
-        dtypes: Vec<Option<DType>>,
-    ) -> Result<Vec<Signature>> {
-        let (shapes, mut dtypes) = (self.infer(shapes)?, self.infer(dtypes)?);
+    /// A dtype that nothing settles is float32.
+    pub fn infer_types_or_float32(&self, given: Vec<Option<DType>>) -> Result<Vec<DType>> {
+        let mut dtypes = self.infer(given)?;
         // One at a time, since the first may settle others as something else.
         while let Some(unsettled) = dtypes.iter_mut().find(|dtype| dtype.is_none()) {
             *unsettled = Some(DType::F32);
             self.propagate(&mut dtypes)?;
         }
+        Ok(dtypes.into_iter().flatten().collect())
+    }
+
+    /// Fails unless every shape follows.
+    pub fn infer_signatures(
+        &self,
+        shapes: Vec<PartialShape>,
+        dtypes: Vec<Option<DType>>,
+    ) -> Result<Vec<Signature>> {
+        let (shapes, dtypes) = (self.infer(shapes)?, self.infer_types_or_float32(dtypes)?);
         let values = self
             .nodes
             .iter()
@@ -91,7 +90,7 @@ impl Graph {
             let shape = shape
                 .ok_or_else(|| error!("cannot infer the shape of {}: {}", name(), shapes[value]))?;
             crate::base::shape::element_count(&shape).map_err(|error| error.within(name()))?;
-            Ok(Signature { shape, dtype: dtypes[value].unwrap_or(DType::F32) })
+            Ok(Signature { shape, dtype: dtypes[value] })
         };
         values.map(signature).collect()
     }

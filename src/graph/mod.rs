@@ -1,6 +1,7 @@
 //! Symbols, their JSON form, inference over them, and the compiler that turns them into plans.
 
 pub mod attributes;
+mod backward;
 mod compose;
 mod fusion;
 mod indexed;
@@ -11,6 +12,7 @@ pub mod plan;
 mod plan_run;
 mod symbol;
 
-pub use indexed::{Graph, Input, InputKind, ValueId};
-pub use plan_run::RunOptions;
+pub use backward::BackwardPass;
+pub use indexed::{Graph, IndexedNode, Input, InputKind, ValueId};
+pub use plan_run::{Frame, RunOptions};
 pub use symbol::{Entry, Node, Symbol};

@@ -1,10 +1,9 @@
 //! The compiler: a graph and the signatures of its inputs give a plan. A plan never changes, and
 //! each run takes its own scratch memory, so any number of threads can share one.
 
-use super::inference::Signature;
-use super::{Graph, Node, ValueId, fusion};
+use super::{BackwardPass, Graph, Node, ValueId, backward, fusion};
 use crate::base::sync::Mutex;
-use crate::base::{PartialShape, Result, ensure, settings, thread_state};
+use crate::base::{PartialShape, Result, Signature, ensure, settings, thread_state};
 use crate::ops::OpInstance;
 use crate::tensor::{Tensor, Unary};
 use once_cell::sync::Lazy;
@@ -36,17 +35,28 @@ pub struct Step {
 }
 
 impl Step {
+    pub fn new(
+        node: Arc<Node>,
+        op: OpInstance,
+        inputs: Vec<ValueId>,
+        outputs: Vec<ValueId>,
+        position: usize,
+    ) -> Self {
+        let (label, (norm, residual, activation, last_uses)) = (op.name.into(), Default::default());
+        Self { node, op, label, inputs, outputs, norm, residual, activation, last_uses, position }
+    }
+
     pub fn reads(&self) -> impl Iterator<Item = ValueId> + '_ {
         let norm = self.norm.iter().flat_map(|norm| norm.operands);
         self.inputs.iter().copied().chain(norm).chain(self.residual)
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Mode {
     pub training: bool,
-    /// A monitor is watching, so every node is a step of its own, with all its outputs.
-    pub observed: bool,
+    /// For each input, whether its gradient is wanted. It may be empty if none is.
+    pub wanted: Vec<bool>,
 }
 
 pub struct Plan {
@@ -58,6 +68,8 @@ pub struct Plan {
     /// Positions in `inputs`.
     pub written_inputs: Vec<usize>,
     pub is_random: bool,
+    /// There if any gradient is wanted. An operator with no gradient fails only the backward pass.
+    pub backward: Option<Result<BackwardPass>>,
     /// Roughly the number of simple element operations.
     pub cost: usize,
     /// Whether to pass views on and keep feature maps channels-last.
@@ -71,27 +83,49 @@ impl Plan {
         let (count, expected) = (inputs.len(), graph.inputs.len());
         ensure!(count == expected, "the graph has {expected} inputs, but got {count}");
         let shapes = inputs.iter().map(|input| PartialShape::of(&input.shape)).collect();
-        let values = graph
+        let mut values = graph
             .infer_signatures(shapes, inputs.iter().map(|input| Some(input.dtype)).collect())?;
-        let mut steps = one_step_per_node(graph, mode);
+        let mut steps = one_step_per_node(graph);
+        let input_values: Vec<_> = graph.inputs.iter().map(|input| input.value).collect();
+        let mut backward = mode.wanted.contains(&true).then(|| {
+            let nodes = graph.symbol.outputs.iter().map(|output| output.node.clone());
+            let outputs: Vec<_> = graph.outputs.iter().copied().zip(nodes).collect();
+            backward::derive(
+                &steps,
+                &mut values,
+                (&input_values, &mode.wanted),
+                &outputs,
+                mode.training,
+            )
+        });
+        let mut kept = graph.outputs.clone();
+        if let Some(Ok(pass)) = &mut backward {
+            let results: Vec<_> = pass.gradients.iter().flatten().copied().collect();
+            mark_last_uses(&mut pass.steps, &results, values.len());
+            kept.extend(pass.steps.iter().flat_map(Step::reads));
+        }
+        drop_unused_hidden_outputs(&mut steps, &kept, values.len());
 
-        let mut written = vec![false; values.len()];
+        let (mut written, mut reads) = (vec![false; values.len()], vec![0; values.len()]);
         for step in &steps {
             step.op
                 .written_inputs(mode.training)
                 .for_each(|input| written[step.inputs[input]] = true);
+            step.inputs.iter().for_each(|&value| reads[value] += 1);
         }
         // Fusing moves reads later, and a view is read later too, so nothing may write in between.
-        let optimize = *OPTIMIZE && !mode.observed && !written.contains(&true);
+        let optimize = *OPTIMIZE
+            && written.iter().zip(&reads).all(|(&written, &reads)| !written || reads == 1);
         if optimize {
-            steps = fusion::fuse_epilogues(steps, &values, &graph.outputs);
+            steps = fusion::fuse_epilogues(steps, &values, &kept, mode.training);
         }
-        mark_last_uses(&mut steps, &graph.outputs, values.len());
+        mark_last_uses(&mut steps, &kept, values.len());
 
         let elements = |value: &Signature| value.shape.iter().product::<usize>();
         Ok(Self {
             mode,
-            inputs: graph.inputs.iter().map(|input| input.value).collect(),
+            inputs: input_values,
+            backward,
             outputs: graph.outputs.clone(),
             written_inputs: (0..count).filter(|&i| written[graph.inputs[i].value]).collect(),
             is_random: steps.iter().any(|step| step.op.is_random()),
@@ -107,33 +141,23 @@ impl Plan {
     }
 }
 
-fn one_step_per_node(graph: &Graph, mode: Mode) -> Vec<Step> {
-    let mut used = vec![mode.observed; graph.value_count];
-    let uses = graph.nodes.iter().flat_map(|indexed| &indexed.inputs).chain(&graph.outputs);
-    uses.for_each(|&value| used[value] = true);
-    let step = |(position, indexed): (usize, &super::indexed::IndexedNode)| {
-        let op = indexed.node.op.clone()?;
-        let mut outputs: Vec<_> = indexed.outputs.clone().collect();
-        if !outputs[op.visible_output_count..].iter().any(|&value| used[value]) {
-            outputs.truncate(op.visible_output_count);
-        }
-        let (node, label, inputs) =
-            (indexed.node.clone(), op.def.name.into(), indexed.inputs.clone());
-        let (norm, residual, activation, last_uses) = Default::default();
-        Some(Step {
-            node,
-            op,
-            label,
-            inputs,
-            outputs,
-            norm,
-            residual,
-            activation,
-            last_uses,
-            position,
-        })
+fn one_step_per_node(graph: &Graph) -> Vec<Step> {
+    let step = |(position, indexed): (usize, &super::IndexedNode)| {
+        let (op, outputs) = (indexed.node.op.clone()?, indexed.outputs.clone().collect());
+        Some(Step::new(indexed.node.clone(), op, indexed.inputs.clone(), outputs, position))
     };
     graph.nodes.iter().enumerate().filter_map(step).collect()
+}
+
+fn drop_unused_hidden_outputs(steps: &mut [Step], kept: &[ValueId], value_count: usize) {
+    let mut used = vec![false; value_count];
+    steps.iter().flat_map(|step| &step.inputs).chain(kept).for_each(|&value| used[value] = true);
+    for step in steps {
+        let visible = step.op.visible_output_count;
+        if !step.outputs[visible..].iter().any(|&value| used[value]) {
+            step.outputs.truncate(visible);
+        }
+    }
 }
 
 fn mark_last_uses(steps: &mut [Step], outputs: &[ValueId], value_count: usize) {
@@ -167,18 +191,14 @@ impl Compiler {
                 input.shape() == &plan.values[value].shape[..]
                     && input.dtype() == plan.values[value].dtype
             };
-            (*its_numpy_mode, plan.mode, plan.inputs.len()) == (numpy_mode, mode, inputs.len())
+            (*its_numpy_mode, &plan.mode, plan.inputs.len()) == (numpy_mode, &mode, inputs.len())
                 && inputs.iter().zip(&plan.inputs).all(same)
         };
         let mut plans = self.plans.lock();
         let entry = match plans.iter().rposition(fits) {
             Some(found) => plans.remove(found),
             None => {
-                let signature = |input: &Tensor| Signature {
-                    shape: input.shape().into(),
-                    dtype: input.dtype(),
-                };
-                let inputs: Vec<_> = inputs.iter().map(signature).collect();
+                let inputs: Vec<_> = inputs.iter().map(Tensor::signature).collect();
                 (numpy_mode, Arc::new(Plan::compile(&self.graph, &inputs, mode)?))
             }
         };

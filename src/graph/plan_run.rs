@@ -4,8 +4,8 @@
 //! so the next step tends to get memory that is still in cache. Values are strided views:
 //! rearranging one costs nothing, and feature maps stay channels-last between convolutions.
 
-use super::ValueId;
 use super::plan::{Plan, Step};
+use super::{BackwardPass, ValueId};
 use crate::base::error::catch_panic;
 use crate::base::{Context, Layout, Result};
 use crate::ops::random_stream::RandomStream;
@@ -27,26 +27,58 @@ struct Run<'a> {
     values: Vec<Option<Tensor>>,
 }
 
+/// What a forward pass leaves for its backward pass.
+#[derive(Clone)]
+pub struct Frame(Vec<Option<Tensor>>);
+
 impl Plan {
     /// The tensors have the signatures that the plan was made for, and no output overlaps an input.
-    pub fn run(&self, inputs: &[Tensor], outputs: &[Tensor], options: RunOptions) -> Result<()> {
+    pub fn run(&self, inputs: &[Tensor], outputs: &[Tensor], options: RunOptions) -> Result<Frame> {
         let mut run = Run { plan: self, options, values: vec![None; self.values.len()] };
-        // A step writes straight into a result that is waiting for it.
-        let known = self.outputs.iter().zip(outputs).chain(self.inputs.iter().zip(inputs));
-        known.for_each(|(&value, tensor)| run.values[value] = Some(tensor.clone()));
-        for step in &self.steps {
-            let _span = options.profiled.then(|| Span::operator(step.label.clone()));
-            catch_panic(|| run.step(step)).map_err(|error| step.node.blame(error))?;
-            step.last_uses.iter().for_each(|&value| run.values[value] = None);
-        }
-        self.outputs
+        self.inputs
             .iter()
-            .zip(outputs)
-            .try_for_each(|(&value, output)| output.assign(run.value(value)))
+            .zip(inputs)
+            .for_each(|(&value, input)| run.values[value] = Some(input.clone()));
+        run.steps_into(&self.steps, self.outputs.iter().copied().zip(outputs))?;
+        Ok(Frame(run.values))
+    }
+
+    /// Each target is a value of the pass and the tensor that it must end up in.
+    pub fn run_backward(
+        &self,
+        pass: &BackwardPass,
+        frame: Frame,
+        heads: &[Tensor],
+        targets: &[(ValueId, Tensor)],
+        options: RunOptions,
+    ) -> Result<()> {
+        let mut run = Run { plan: self, options, values: frame.0 };
+        pass.heads
+            .iter()
+            .zip(heads)
+            .for_each(|(&value, head)| run.values[value] = Some(head.clone()));
+        run.steps_into(&pass.steps, targets.iter().map(|(value, target)| (*value, target)))
     }
 }
 
 impl Run<'_> {
+    fn steps_into<'t>(
+        &mut self,
+        steps: &[Step],
+        results: impl Iterator<Item = (ValueId, &'t Tensor)> + Clone,
+    ) -> Result<()> {
+        // A step writes straight into a result that is waiting for it.
+        for (value, result) in results.clone() {
+            self.values[value].get_or_insert_with(|| result.clone());
+        }
+        for step in steps {
+            let _span = self.options.profiled.then(|| Span::operator(step.label.clone()));
+            catch_panic(|| self.step(step)).map_err(|error| step.node.blame(error))?;
+            step.last_uses.iter().for_each(|&value| self.values[value] = None);
+        }
+        results.into_iter().try_for_each(|(value, result)| result.assign(self.value(value)))
+    }
+
     fn value(&self, value: ValueId) -> &Tensor {
         self.values[value].as_ref().expect("a value is made before it is used")
     }
@@ -104,12 +136,10 @@ impl Run<'_> {
         };
         self.plan.free_strides
             && rank > 2
-            && match step.op.def.output_order {
+            && match step.op.output_order {
                 OutputOrder::Plain => false,
                 OutputOrder::LikeInputs => inputs.iter().any(is_channels_last),
-                OutputOrder::ChannelsLast => {
-                    step.op.role() == crate::ops::Role::Producer { channel_axis: 1 }
-                }
+                OutputOrder::ChannelsLast => true,
             }
     }
 

@@ -67,6 +67,7 @@ pub fn of_one_array<P: Params>(
 ) -> OpDef {
     op.elementwise()
         .role(move |p| Role::Activation(function(p)))
+        .gradient(move |p, b| b.set_for_unary(function(p)))
         .compute(move |p, call| call.outputs[0].map(function(p), &call.inputs[0]))
 }
 
@@ -127,6 +128,23 @@ fn leaky(p: &LeakyParams, call: &Call) -> Result<()> {
     out.zip(Binary::Prelu, x, &slopes)
 }
 
+fn leaky_gradient(p: &LeakyParams, b: &Backward) -> Result<()> {
+    if let Some(function) = p.function() {
+        return b.set_for_unary(function);
+    }
+    let (head, x) = (b.head(0), b.input(0));
+    let slopes = match p.act_type {
+        Leak::Prelu => b.input(1).reshape(&slope_shape(&b.input(1).shape(), x.shape().len())),
+        _ => b.output(1),
+    };
+    let leaked = head.where_positive(x.zip(Binary::LesserEqual, x.constant(0.0)));
+    b.set(0, head.where_positive(x) + leaked * slopes);
+    if b.wants(1) {
+        b.set(1, (leaked * x).sum_to(&slopes.shape()).reshape(&b.input(1).shape()));
+    }
+    Ok(())
+}
+
 fn random_slopes(p: &LeakyParams, call: &Call) -> Result<Tensor> {
     let slopes = call.inputs[0].scratch(call.inputs[0].shape(), call.inputs[0].dtype())?;
     let (stream, width) = (call.random, (p.upper_bound - p.lower_bound) / u32::MAX as f32);
@@ -177,6 +195,7 @@ pub fn ops() -> Vec<OpDef> {
         .shapes(leaky_shapes)
         .types(infer::same_float_type)
         .role(|p| p.function().map_or(Role::None, Role::Activation))
+        .gradient(leaky_gradient)
         .compute(leaky),
     ]
 }

@@ -29,6 +29,11 @@ fn copy_each<P>(_: &P, call: &Call) -> Result<()> {
     call.outputs.iter().zip(call.inputs).try_for_each(|(out, input)| out.assign(input))
 }
 
+fn pass_heads<P>(_: &P, b: &Backward) -> Result<()> {
+    (0..b.input_count()).for_each(|input| b.set(input, b.head(input)));
+    Ok(())
+}
+
 fn identity(op: Op) -> OpDef {
     op.in_place(&[0]).view(|_, input, _, _| Ok(input.clone()))
 }
@@ -55,19 +60,30 @@ fn multicast_types(
 
 pub fn ops() -> Vec<OpDef> {
     vec![
-        identity(Op::new("_copy", "A copy of the array.").aliases(&["identity"])),
+        identity(
+            Op::new("_copy", "A copy of the array.").aliases(&["identity"]).gradient(pass_heads),
+        ),
         identity(
             Op::new("BlockGrad", "A copy through which no gradient flows.")
-                .aliases(&["stop_gradient", "_sparse_stop_gradient"]),
+                .aliases(&["stop_gradient", "_sparse_stop_gradient"])
+                .zero_gradient(),
         ),
         identity(
             Op::new("make_loss", "Marks an array as a loss.")
                 .aliases(&["_sparse_make_loss"])
-                .outputs(&["loss"], |_| 1),
+                .outputs(&["loss"], |_| 1)
+                .gradient(|_, b| {
+                    b.set(0, b.full(b.input(0).signature(), 1.0));
+                    Ok(())
+                }),
         ),
         identity(
             Op::new("_identity_with_attr_like_rhs", "A copy of lhs, which has the shape of rhs.")
-                .inputs(&["lhs", "rhs"]),
+                .inputs(&["lhs", "rhs"])
+                .gradient(|_, b| {
+                    b.set(0, b.head(0));
+                    Ok(())
+                }),
         ),
         Op::<()>::new("_copyto", "Copies into an array of any dtype and context.")
             .aliases(&["_npi_copyto"])
@@ -77,15 +93,18 @@ pub fn ops() -> Vec<OpDef> {
                 outputs[0] = outputs[0].or(inputs[0]);
                 Ok(())
             })
+            .gradient(pass_heads)
             .compute(copy_each),
         Op::<CastParams>::new("Cast", "Converts to another dtype. Integers truncate, then wrap.")
             .aliases(&["cast", "_npi_cast", "_npx_cast"])
             .elementwise()
             .types(|p, _, outputs| infer::set_type(&mut outputs[0], p.dtype.0))
+            .gradient(pass_heads)
             .compute(copy_each),
         Op::<AmpCastParams>::new("amp_cast", "A cast that mixed precision has put in.")
             .elementwise()
             .types(|p, _, outputs| infer::set_type(&mut outputs[0], p.dtype.0))
+            .gradient(pass_heads)
             .compute(copy_each),
         Op::<MulticastParams>::new("amp_multicast", "Casts floating-point arrays to one dtype.")
             .inputs(&["data[]"])
@@ -96,6 +115,7 @@ pub fn ops() -> Vec<OpDef> {
                 pairs.try_for_each(|(input, output)| infer::unify(input, output))
             })
             .types(multicast_types)
+            .gradient(pass_heads)
             .compute(copy_each),
     ]
 }

@@ -1,9 +1,10 @@
 //! How an operator is declared: `Op::<Params>::new(name, about)`, some rules, then `compute`.
 
+use super::gradient::Backward;
 use super::infer;
 use super::random_stream::RandomStream;
 use crate::base::params::{Pairs, Params};
-use crate::base::{DType, PartialShape, Result};
+use crate::base::{DType, PartialShape, Result, Shape};
 use crate::tensor::{Epilogue, Tensor, Unary};
 use std::any::Any;
 use std::marker::PhantomData;
@@ -66,6 +67,8 @@ type Rule<T> = Box<dyn Fn(&AnyParams) -> T + Send + Sync>;
 type InferRule<T> = Box<dyn Fn(&AnyParams, &mut [T], &mut [T]) -> Result<()> + Send + Sync>;
 type Compute = Box<dyn Fn(&AnyParams, &Call) -> Result<()> + Send + Sync>;
 type ViewRule = Arc<dyn Fn(&AnyParams, &Tensor, &[usize], usize) -> Result<Tensor> + Send + Sync>;
+type GradientRule = Box<dyn Fn(&AnyParams, &Backward) -> Result<()> + Send + Sync>;
+type SizeRule = Box<dyn Fn(&AnyParams, &[Tensor]) -> Result<Vec<Shape>> + Send + Sync>;
 type InputRule<T> = Box<dyn Fn(&AnyParams, usize) -> T + Send + Sync>;
 
 pub(super) enum Inputs {
@@ -80,6 +83,7 @@ pub(super) enum Outputs {
     /// The first so many of these names are visible.
     Named(&'static [&'static str], Rule<usize>),
     Numbered(Rule<usize>),
+    Listed(Rule<Vec<String>>),
 }
 
 pub struct OpDef {
@@ -106,6 +110,10 @@ pub struct OpDef {
     pub(super) role: Option<Rule<Role>>,
     pub(super) cost: Option<fn(&[Tensor], &[Tensor]) -> usize>,
     pub(super) view: Option<ViewRule>,
+    pub(super) gradient: Option<GradientRule>,
+    pub(super) sizes: Option<SizeRule>,
+    /// What runs an operator that is declared in `runtime`, in place of `compute`.
+    pub driver: Option<Box<dyn Any + Send + Sync>>,
     /// `None` for an operator that is listed but not written.
     pub(super) compute: Option<Compute>,
 }
@@ -114,7 +122,7 @@ pub const ARRAY_TYPE: &str = "NDArray-or-Symbol";
 
 impl OpDef {
     pub fn is_written(&self) -> bool {
-        self.compute.is_some()
+        self.compute.is_some() || self.driver.is_some()
     }
 
     fn new(
@@ -143,6 +151,9 @@ impl OpDef {
             role: None,
             cost: None,
             view: None,
+            gradient: None,
+            sizes: None,
+            driver: None,
             compute: None,
         }
     }
@@ -240,6 +251,10 @@ impl<P: Params> Op<P> {
         self.with(|def| def.outputs = Outputs::Numbered(rule(count)))
     }
 
+    pub fn listed_outputs(self, names: impl Fn(&P) -> Vec<String> + Send + Sync + 'static) -> Self {
+        self.with(|def| def.outputs = Outputs::Listed(rule(names)))
+    }
+
     /// For an operator that only changes its inputs.
     pub fn no_outputs(self) -> Self {
         self.outputs(&[], |_| 0)
@@ -331,6 +346,26 @@ impl<P: Params> Op<P> {
         self.with(|def| def.role = Some(rule(role)))
     }
 
+    /// Sets the gradients of the inputs. With no rule, asking for one is an error.
+    pub fn gradient(
+        self,
+        rule: impl Fn(&P, &Backward) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|def| def.gradient = Some(Box::new(move |p, backward| rule(typed(p), backward))))
+    }
+
+    pub fn zero_gradient(self) -> Self {
+        self.gradient(|_, _| Ok(()))
+    }
+
+    /// For output shapes that depend on the data: the call waits for the inputs, and asks this.
+    pub fn sized_by_data(
+        self,
+        sizes: impl Fn(&P, &[Tensor]) -> Result<Vec<Shape>> + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|def| def.sizes = Some(Box::new(move |p, inputs| sizes(typed(p), inputs))))
+    }
+
     /// The work beyond touching each element once, from the inputs and outputs.
     pub fn cost(self, cost: fn(&[Tensor], &[Tensor]) -> usize) -> Self {
         self.with(|def| def.cost = Some(cost))
@@ -356,6 +391,12 @@ impl<P: Params> Op<P> {
         def.view = Some(view.clone());
         def.compute = Some(copy_of_views(view));
         def
+    }
+
+    /// In place of `compute`, for an operator that calls back or runs a subgraph.
+    pub fn driven_by(mut self, driver: impl Any + Send + Sync) -> OpDef {
+        self.0.driver = Some(Box::new(driver));
+        self.0
     }
 
     pub(super) fn unwritten(self) -> OpDef {

@@ -136,6 +136,7 @@ fn named<P: crate::base::params::Params>(names: Names, about: &'static str) -> O
 fn of_two_arrays(op: Op, function: Binary) -> OpDef {
     op.inputs(&["lhs", "rhs"])
         .role(move |_| if function == Binary::Add { Role::Add } else { Role::None })
+        .gradient(move |_, b| b.set_for_binary(function))
         .compute(move |_, call| call.outputs[0].zip(function, &call.inputs[0], &call.inputs[1]))
 }
 
@@ -151,6 +152,12 @@ fn with_scalar(op: Op<ScalarParams>, function: Binary, scalar_first: bool) -> Op
     op.types(move |p, inputs, outputs| match inputs[0] {
         Some(array) if is_arithmetic => infer::set_type(&mut outputs[0], operand_type(p, array)),
         _ => infer::unify_types(inputs, outputs),
+    })
+    .gradient(move |p, b| {
+        b.set_for_operands(
+            function,
+            if scalar_first { [Err(p.scalar), Ok(0)] } else { [Ok(0), Err(p.scalar)] },
+        )
     })
     .compute(move |p, call| {
         let array = &call.inputs[0];
@@ -183,10 +190,18 @@ pub fn ops() -> Vec<OpDef> {
             .in_place(&[0, 1])
             .output_order(OutputOrder::LikeInputs)
             .role(|p| if p.num_args == 2 { Role::Add } else { Role::None })
+            .gradient(|_, b| {
+                (0..b.input_count()).for_each(|input| b.set(input, b.head(0)));
+                Ok(())
+            })
             .compute(sum_of_arrays),
         Op::<()>::new("_contrib_div_sqrt_dim", "Divides by the square root of the last extent.")
             .elementwise()
             .types(infer::same_float_type)
+            .gradient(|_, b| {
+                b.set(0, b.op("_contrib_div_sqrt_dim", &[b.head(0)], &[])?);
+                Ok(())
+            })
             .compute(|_, call| {
                 let x = &call.inputs[0];
                 let extent = x.shape().last().map_or(1.0, |&extent| extent as f64);

@@ -1,9 +1,10 @@
 //! An operator with its parameters parsed: what a call or a graph node holds.
 
 use super::declare::{AnyParams, Inputs, Outputs};
-use super::{Call, OpDef, Role};
+use super::gradient::Backward;
+use super::{Call, OpDef, OutputOrder, Role};
 use crate::base::params::Pairs;
-use crate::base::{DType, Error, PartialShape, Result, ensure};
+use crate::base::{DType, Error, PartialShape, Result, Shape, bail, ensure};
 use crate::tensor::Tensor;
 use std::sync::Arc;
 
@@ -13,7 +14,10 @@ const MAX_ARITY: usize = 1 << 20;
 #[derive(Clone)]
 pub struct OpInstance {
     pub def: &'static OpDef,
-    params: Arc<AnyParams>,
+    /// The operator's, or that of a gradient's kernel.
+    pub name: &'static str,
+    pub output_order: OutputOrder,
+    pub(super) params: Arc<AnyParams>,
     pub input_count: usize,
     /// Hidden outputs included.
     pub output_count: usize,
@@ -41,6 +45,7 @@ impl OpDef {
                 (count, visible(&*params))
             }
             Outputs::Numbered(count) => (count(&*params), count(&*params)),
+            Outputs::Listed(names) => (names(&*params).len(), names(&*params).len()),
         };
         let no_inputs = input_count == 0 && matches!(self.inputs, Inputs::Numbered(..));
         let no_outputs = output_count == 0 && matches!(self.outputs, Outputs::Numbered(_));
@@ -49,7 +54,29 @@ impl OpDef {
             "Error in operator {}: the number of inputs or outputs must be from 1 to {MAX_ARITY}",
             self.name
         );
-        Ok(OpInstance { def: self, params, input_count, output_count, visible_output_count })
+        let (name, output_order) = (self.name, self.output_order);
+        let mut op = OpInstance {
+            def: self,
+            name,
+            output_order,
+            params,
+            input_count,
+            output_count,
+            visible_output_count,
+        };
+        // With its channels already last, a plain output is the channels-last one.
+        if op.role() == (Role::Producer { channel_axis: -1 }) {
+            op.output_order = OutputOrder::Plain;
+        }
+        Ok(op)
+    }
+
+    /// Like `instantiate`, filling in the count parameter.
+    pub fn instantiate_for(&'static self, pairs: &Pairs, input_count: usize) -> Result<OpInstance> {
+        match self.count_parameter {
+            "" => self.instantiate(pairs),
+            key => self.instantiate(&[&[(key, input_count.to_string().as_str())], pairs].concat()),
+        }
     }
 }
 
@@ -69,6 +96,7 @@ impl OpInstance {
             Outputs::Named(["output0", ..], _) if self.output_count == 1 => "output".into(),
             Outputs::Named(names, _) => names[index].into(),
             Outputs::Numbered(_) => format!("output{index}"),
+            Outputs::Listed(names) => names(&*self.params).swap_remove(index),
         }
     }
 
@@ -116,6 +144,27 @@ impl OpInstance {
     pub fn cost(&self, inputs: &[Tensor], outputs: &[Tensor]) -> usize {
         let extra = self.def.cost.map_or(0, |cost| cost(inputs, outputs));
         inputs.iter().chain(outputs).map(Tensor::len).fold(extra, usize::saturating_add)
+    }
+
+    pub fn params<P: 'static>(&self) -> Option<&P> {
+        self.params.downcast_ref()
+    }
+
+    /// Whether it can be a step of a plan: it needs neither a callback nor a look at the data.
+    pub fn is_static(&self) -> bool {
+        self.def.driver.is_none() && self.def.sizes.is_none()
+    }
+
+    /// The output shapes of an operator that is `sized_by_data`.
+    pub fn sizes(&self, inputs: &[Tensor]) -> Result<Vec<Shape>> {
+        self.def.sizes.as_ref().expect("the operator is sized by data")(&*self.params, inputs)
+    }
+
+    pub(super) fn apply_gradient_rule(&self, backward: &Backward) -> Result<()> {
+        match &self.def.gradient {
+            Some(rule) => rule(&*self.params, backward),
+            None => bail!("Operator {} is non-differentiable: it has no gradient", self.name),
+        }
     }
 
     pub fn is_view(&self) -> bool {

@@ -65,6 +65,59 @@ fn dense(_: &DenseParams, call: &Call) -> Result<()> {
     )
 }
 
+fn dense_gradient(_: &DenseParams, b: &Backward) -> Result<()> {
+    let (data, weights) = (b.input(0), b.input(1));
+    let (out_shape, depth) = (b.head(0).shape(), weights.shape()[1]);
+    let (hidden, rows) =
+        (out_shape[out_shape.len() - 1], out_shape[..out_shape.len() - 1].iter().product());
+    let head = b.head(0).reshape(&[rows, hidden]);
+    b.set(0, head.matmul(weights).reshape(&data.shape()));
+    b.set(1, head.transposed().matmul(data.reshape(&[rows, depth])));
+    if b.wants(2) {
+        b.set(2, head.sum_to(&[hidden]).reshape(&b.input(2).shape()));
+    }
+    Ok(())
+}
+
+/// The rule of a product whose inputs, once reshaped to `stored`, are matrices or batches of them.
+fn product_gradient(p: &DotParams, b: &Backward, stored: [Shape; 2]) -> Result<()> {
+    let flipped = [p.transpose_a, p.transpose_b];
+    let [left, right] = [0, 1].map(|i| {
+        let matrix = b.input(i).reshape(&stored[i]);
+        if flipped[i] { matrix.transposed() } else { matrix }
+    });
+    let mut shape = left.shape();
+    let last = shape.len() - 1;
+    shape[last] = right.shape()[last];
+    let head = b.head(0).reshape(&shape);
+    for (i, (x, y)) in
+        [(head, right.transposed()), (left.transposed(), head)].into_iter().enumerate()
+    {
+        let gradient = if flipped[i] { y.transposed().matmul(x.transposed()) } else { x.matmul(y) };
+        b.set(i, gradient.reshape(&b.input(i).shape()));
+    }
+    Ok(())
+}
+
+fn dot_gradient(p: &DotParams, b: &Backward) -> Result<()> {
+    let stored = [(0, p.transpose_a), (1, !p.transpose_b)].map(|(input, depth_first)| {
+        let shape = b.input(input).shape();
+        let (before, after) = shape.split_at(if depth_first { 1 } else { shape.len() - 1 });
+        [before, after].iter().map(|part| part.iter().product()).collect()
+    });
+    product_gradient(p, b, stored)
+}
+
+fn batch_dot_gradient(p: &DotParams, b: &Backward) -> Result<()> {
+    product_gradient(p, b, [0, 1].map(|input| as_batch(&b.input(input).shape())))
+}
+
+/// The shape with its leading axes joined into one.
+fn as_batch(shape: &[usize]) -> Shape {
+    let (batch, matrix) = shape.split_at(shape.len() - 2);
+    [batch.iter().product(), matrix[0], matrix[1]][..].into()
+}
+
 /// The extent that is summed over, and the others.
 fn split_off(dims: &[i64], first: bool) -> (i64, &[i64]) {
     if first { (dims[0], &dims[1..]) } else { (dims[dims.len() - 1], &dims[..dims.len() - 1]) }
@@ -141,8 +194,7 @@ fn batch_dot_shapes(
 
 fn batch_dot(p: &DotParams, call: &Call) -> Result<()> {
     let matrices = |x: &Tensor, transposed: bool| -> Result<Tensor> {
-        let (batch, matrix) = x.shape().split_at(x.rank() - 2);
-        let x = x.reshape(&[batch.iter().product(), matrix[0], matrix[1]])?;
+        let x = x.reshape(&as_batch(x.shape()))?;
         Ok(if transposed { x.permute(&[0, 2, 1]) } else { x })
     };
     let (a, b) =
@@ -159,6 +211,7 @@ pub fn ops() -> Vec<OpDef> {
             .shapes(dense_shapes)
             .types(infer::same_float_type)
             .role(|_| Role::Producer { channel_axis: -1 })
+            .gradient(dense_gradient)
             .compute(dense),
         Op::<DotParams>::new(
             "dot",
@@ -168,6 +221,7 @@ pub fn ops() -> Vec<OpDef> {
         .inputs(&["lhs", "rhs"])
         .shapes(dot_shapes)
         .types(infer::same_float_type)
+        .gradient(dot_gradient)
         .compute(dot),
         Op::<DotParams>::new(
             "batch_dot",
@@ -177,6 +231,7 @@ pub fn ops() -> Vec<OpDef> {
         .inputs(&["lhs", "rhs"])
         .shapes(batch_dot_shapes)
         .types(infer::same_float_type)
+        .gradient(batch_dot_gradient)
         .compute(batch_dot),
     ]
 }

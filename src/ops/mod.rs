@@ -1,6 +1,7 @@
 //! The operators. Each is declared once, as an `Op` in its family's file, and that one declaration
 //! parses its parameters, answers the introspection calls, infers and computes.
 
+pub mod gradient;
 pub mod infer;
 pub mod random_stream;
 pub mod registry;
@@ -55,11 +56,12 @@ const FAMILIES: &[fn() -> Vec<OpDef>] = &[
 /// What a family's file needs.
 #[allow(unused_imports)]
 mod prelude {
+    pub use super::gradient::{Backward, Kernel, Term};
     pub use super::{Call, Op, OpDef, OutputOrder, Role, infer};
     pub use crate::base::param_types::{ALL_DTYPES, DTypeIn, FLOAT_DTYPES, NUMERIC_DTYPES, Tuple};
     pub(crate) use crate::base::params::{choices, params};
     pub use crate::base::shape::{Dims, UNKNOWN, product, resolve_axis, show};
-    pub use crate::base::{DType, Element, PartialShape, Result, Shape};
+    pub use crate::base::{DType, Element, PartialShape, Result, Shape, Signature};
     pub(crate) use crate::base::{bail, dtype::with_compute_type, ensure, error};
     pub use crate::tensor::{Binary, Tensor, Unary};
 }

@@ -17,7 +17,7 @@ struct Registry {
 }
 
 static REGISTRY: Lazy<Registry> = Lazy::new(|| {
-    let mut ops: Vec<_> = FAMILIES.iter().flat_map(|family| family()).chain(unwritten()).collect();
+    let mut ops: Vec<_> = declared().collect();
     ops.sort_by_key(|op| op.name);
     ops.dedup_by_key(|op| op.name);
     let mut index_by_name = BTreeMap::new();
@@ -26,6 +26,11 @@ static REGISTRY: Lazy<Registry> = Lazy::new(|| {
     }
     Registry { ops, index_by_name }
 });
+
+fn declared() -> impl Iterator<Item = OpDef> {
+    let families = FAMILIES.iter().chain(crate::RUNTIME_OPERATORS);
+    families.flat_map(|family| family()).chain(unwritten())
+}
 
 fn unwritten() -> impl Iterator<Item = OpDef> {
     include_str!("unwritten.tsv").lines().skip(1).map(|line| {
@@ -68,9 +73,8 @@ mod tests {
 
     #[test]
     fn every_name_of_the_original_is_declared_exactly_once() {
-        let declared = FAMILIES.iter().flat_map(|family| family()).chain(unwritten());
         let mut seen = std::collections::BTreeSet::new();
-        for name in declared.flat_map(|op| op.aliases.into_iter().chain([op.name])) {
+        for name in declared().flat_map(|op| op.aliases.into_iter().chain([op.name])) {
             assert!(seen.insert(name), "{name} is declared twice: is it still in unwritten.tsv?");
         }
         assert_eq!(seen.len(), 892);

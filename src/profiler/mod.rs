@@ -271,6 +271,12 @@ impl Span {
         Some(Self { name: name.into(), category: "MXNET_C_API", kind: SpanKind::Async, start })
     }
 
+    pub fn custom_operator(name: String) -> Self {
+        let mut span = Self::operator(name);
+        span.category = "Custom Operator";
+        span
+    }
+
     /// Whether an operator is recorded is settled when it is pushed, so the caller checks that.
     pub fn operator(name: impl Into<Name>) -> Self {
         Self {

@@ -1,7 +1,9 @@
 //! An array: plain row-major memory, and the engine variable that orders access to it.
 
 use crate::base::shape::{self, element_count, show};
-use crate::base::{Context, DType, Layout, PartialShape, Result, ensure, error, thread_state};
+use crate::base::{
+    Context, DType, Layout, PartialShape, Result, Signature, ensure, error, thread_state,
+};
 use crate::engine::{self, Access, Var};
 use crate::tensor::Tensor;
 
@@ -26,6 +28,14 @@ impl Array {
         let array = Self::empty(shape, dtype, context)?;
         array.tensor.fill(0.0)?;
         Ok(array)
+    }
+
+    pub fn like(signature: &Signature, context: Context) -> Result<Self> {
+        Self::empty(&signature.shape, signature.dtype, context)
+    }
+
+    pub fn signature(&self) -> Signature {
+        self.tensor.signature()
     }
 
     /// Its elements may only be touched while the variable is held.
@@ -70,7 +80,8 @@ impl Array {
         Ok(self.tensor.byte_len())
     }
 
-    fn with_tensor(&self, tensor: Tensor) -> Self {
+    /// Another plain view of the same memory.
+    pub(super) fn with_tensor(&self, tensor: Tensor) -> Self {
         Self { tensor, var: self.var.clone() }
     }
 
@@ -82,11 +93,10 @@ impl Array {
         Ok(self.with_tensor(self.tensor.narrow(0, begin as usize, (end - begin) as usize)))
     }
 
-    /// One row. Outside NumPy mode an element of a vector has shape `(1,)`.
-    pub fn at(&self, index: i64) -> Result<Self> {
-        let row = self.slice(index, index.saturating_add(1))?;
+    /// The row of an array that has one. Outside NumPy mode an element of a vector has shape `(1,)`.
+    pub fn only_row(&self) -> Result<Self> {
         let keeps_axis = self.shape().len() == 1 && !thread_state::is_numpy_shape();
-        Ok(if keeps_axis { row } else { self.with_tensor(row.tensor.select(0, 0)) })
+        self.reshape(&self.shape()[usize::from(!keeps_axis)..])
     }
 
     /// A view under the codes of the `reshape` operator.

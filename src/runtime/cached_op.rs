@@ -1,16 +1,18 @@
 //! A graph that is called like an operator. Any number of threads may share one.
 
-use super::graph_call::{self, Binding, Monitor};
-use super::{Array, imperative};
+use super::Array;
+use super::autograd::Tracked;
+use super::graph_call::Callable;
+use super::imperative::{Env, into_targets};
+use super::interpreter::{Extras, Monitor};
 use crate::base::params::{Pairs, Params, params};
-use crate::base::shape::show;
 use crate::base::sync::Mutex;
-use crate::base::{Context, Result, ensure, thread_state};
-use crate::graph::plan::{Compiler, Mode};
+use crate::base::{Context, Result, ensure};
 use crate::graph::{Graph, Symbol};
+use crate::profiler::Category;
 
 params! {
-    /// All are checked and none changes anything: every call gets the same compiled plan.
+    /// All are checked, but only the inline limit matters: every call gets the same compiled plan.
     struct Flags {
         /// Keep memory between calls.
         static_alloc: bool = "0",
@@ -34,7 +36,9 @@ params! {
 }
 
 pub struct CachedOp {
-    compiler: Compiler,
+    callable: Callable,
+    /// It is so small that a recorded call goes onto the tape node by node, as in the original.
+    is_inlined: bool,
     hook: Mutex<Option<Monitor>>,
 }
 
@@ -46,7 +50,10 @@ impl CachedOp {
             "static_alloc must be True when static_shape is True"
         );
         ensure!(!symbol.outputs.is_empty(), "a CachedOp needs a symbol with at least one output");
-        Ok(Self { compiler: Compiler::new(Graph::new(symbol)), hook: Mutex::default() })
+        let graph = Graph::new(symbol);
+        let is_inlined =
+            !flags.static_alloc && graph.operators().count() <= flags.inline_limit as usize;
+        Ok(Self { callable: Callable::new(graph), is_inlined, hook: Mutex::default() })
     }
 
     pub fn set_hook(&self, hook: Option<Monitor>) {
@@ -54,44 +61,28 @@ impl CachedOp {
     }
 
     /// `inputs` follow the symbol's list of all inputs. `targets` are as for an operator.
-    pub fn call(&self, inputs: &[&Array], targets: &[Option<&Array>]) -> Result<Vec<Array>> {
-        let hook = self.hook.lock().clone();
-        let mode = Mode { training: thread_state::is_training(), observed: hook.is_some() };
-        let plan = self.compiler.plan(&graph_call::tensors(inputs.iter().copied()), mode)?;
-        let context = self.common_context(inputs)?;
-        let (count, expected) = (targets.len(), plan.outputs.len());
+    pub fn call(&self, inputs: &[Tracked], targets: &[Option<&Array>]) -> Result<Vec<Tracked>> {
+        let (count, expected) = (targets.len(), self.callable.graph().outputs.len());
         ensure!(
             count == 0 || count == expected,
             "the graph has {expected} outputs, but got {count}"
         );
-        for (i, (target, signature)) in targets.iter().zip(plan.output_signatures()).enumerate() {
-            let fits = target.is_none_or(|target| {
-                target.shape() == &signature.shape[..] && target.dtype() == signature.dtype
-            });
-            ensure!(
-                fits,
-                "output {i} must be a {} array of shape {}",
-                signature.dtype,
-                show(&signature.shape)
-            );
-        }
-        let outputs = plan
-            .output_signatures()
-            .map(|output| Array::empty(&output.shape, output.dtype, context));
-        let outputs = outputs.collect::<Result<Vec<_>>>()?;
-        graph_call::run(plan, &Binding { inputs, outputs: &outputs, context }, hook.as_ref())?;
-        // By way of new arrays, since a target may be an input too, and must outlive a failure.
-        for (output, target) in outputs.iter().zip(targets) {
-            target.map_or(Ok(()), |target| imperative::copy(output, target))?;
-        }
-        Ok(outputs)
+        let hook = self.hook.lock().clone();
+        let env = Env { context: self.common_context(inputs)?, ..Env::current(Category::Symbolic) };
+        let run =
+            if env.recording && self.is_inlined { Callable::interpret } else { Callable::call };
+        into_targets(
+            run(&self.callable, inputs, &[], env, Extras { monitor: hook.as_ref(), states: &[] })?,
+            targets,
+        )
     }
 
-    fn common_context(&self, inputs: &[&Array]) -> Result<Context> {
-        let context = inputs.first().map_or(Context::CPU, |first| first.context());
-        let names = &self.compiler.graph.inputs;
+    fn common_context(&self, inputs: &[Tracked]) -> Result<Context> {
+        let context = inputs.first().map_or(Context::CPU, |first| first.array.context());
+        let names = &self.callable.graph().inputs;
         for (input, name) in inputs.iter().zip(names) {
-            let (first, name, other) = (&names[0].node.name, &name.node.name, input.context());
+            let (first, name, other) =
+                (&names[0].node.name, &name.node.name, input.array.context());
             ensure!(
                 other == context,
                 "CachedOp requires all inputs to live on the same context, but {first} is on {context} and {name} is on {other}"

@@ -1,12 +1,11 @@
 //! DLPack 0.2: sharing memory with other libraries.
 
 use super::Array;
+use super::callbacks::deleters;
 use crate::base::shape::{byte_count, show};
-use crate::base::sync::Mutex;
 use crate::base::{Context, DType, Layout, PartialShape, Result, ensure, error, fork_gate};
 use crate::tensor::{Buffer, Tensor};
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 const DL_CPU: i32 = 1;
 const DL_CPU_PINNED: i32 = 3;
@@ -90,32 +89,23 @@ unsafe impl Send for Lent {}
 // SAFETY: as above.
 unsafe impl Sync for Lent {}
 
-/// Deleters can be Python code, so they never run where the last user happens to let go: on a
-/// worker, or under a lock. They wait here for the end of a C call.
-static RELEASED: Mutex<Vec<Lent>> = Mutex::new(Vec::new());
-static ANY_RELEASED: AtomicBool = AtomicBool::new(false);
+impl Lent {
+    fn delete(mut self) {
+        let managed = match &mut self {
+            Self::Original(managed) => *managed,
+            Self::Copy(managed) => &raw mut **managed,
+        };
+        // SAFETY: `import` took this tensor over, and nothing uses its memory any more.
+        unsafe { call_deleter(managed) };
+    }
+}
 
 struct Loan(Option<Lent>);
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        RELEASED.lock().extend(self.0.take());
-        ANY_RELEASED.store(true, Relaxed);
-    }
-}
-
-/// Call from inside the fork gate, with no lock held.
-#[inline]
-pub fn run_due_deleters() {
-    if ANY_RELEASED.load(Relaxed) && ANY_RELEASED.swap(false, Relaxed) {
-        let due = std::mem::take(&mut *RELEASED.lock());
-        for mut lent in due {
-            let managed = match &mut lent {
-                Lent::Original(managed) => *managed,
-                Lent::Copy(managed) => &raw mut **managed,
-            };
-            // SAFETY: `import` took this tensor over, and nothing uses its memory any more.
-            unsafe { call_deleter(managed) };
+        if let Some(lent) = self.0.take() {
+            deleters::defer(move || lent.delete());
         }
     }
 }

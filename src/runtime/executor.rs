@@ -1,12 +1,15 @@
 //! A graph bound to fixed arrays. Every forward pass writes the same output arrays.
 
 use super::Array;
-use super::graph_call::{self, Binding, Monitor, Stepper};
+use super::autograd::{self, GradRequest, Origin, Tracked};
+use super::graph_call::Callable;
+use super::imperative::{Env, NodeState, into_targets};
+use super::interpreter::{Extras, Interpreter, Monitor};
 use crate::base::shape::show;
 use crate::base::sync::Mutex;
-use crate::base::{Context, PartialShape, Result, ensure};
-use crate::graph::plan::{Compiler, Mode, Plan};
+use crate::base::{Context, PartialShape, Result, ensure, error};
 use crate::graph::{Graph, InputKind, Node};
+use crate::profiler::Category;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -31,56 +34,98 @@ impl Placement {
 pub struct BoundInput {
     pub value: Array,
     pub gradient: Option<Array>,
+    pub request: GradRequest,
+}
+
+impl From<Array> for BoundInput {
+    fn from(value: Array) -> Self {
+        Self { value, gradient: None, request: GradRequest::Null }
+    }
 }
 
 pub struct Executor {
     /// Shared with reshaped executors, which so reuse the plans of shapes seen before.
-    compiler: Arc<Compiler>,
+    callable: Arc<Callable>,
     context: Context,
     /// In the order of the graph's inputs.
     pub inputs: Vec<BoundInput>,
     pub outputs: Vec<Array>,
-    /// For inference and for training. They are made at bind, under that moment's NumPy-shape mode.
-    plans: [Arc<Plan>; 2],
+    /// The inputs, marked as variables where they have a gradient.
+    tracked: Vec<Tracked>,
+    /// The size of all the values that a pass makes, as far as it is known.
+    value_bytes: usize,
+    states: Vec<NodeState>,
     monitor: Mutex<Option<Monitor>>,
-    unfinished_pass: Mutex<Option<Stepper>>,
+    /// The outputs of the last pass with their history, if it was recorded.
+    recorded: Mutex<Option<Vec<Tracked>>>,
+    unfinished_pass: Mutex<Option<Interpreter>>,
 }
 
 impl Executor {
     pub fn new(
-        compiler: Arc<Compiler>,
+        callable: Arc<Callable>,
         placement: &Placement,
         inputs: Vec<BoundInput>,
     ) -> Result<Self> {
         placement.default.check_available()?;
-        for (bound, input) in inputs.iter().zip(&compiler.graph.inputs) {
-            if let Some(gradient) = &bound.gradient {
-                let (name, shape, expected) =
-                    (&input.node.name, gradient.shape(), bound.value.shape());
-                ensure!(
-                    shape == expected,
-                    "the gradient of {name} has shape {}, not {}",
-                    show(shape),
-                    show(expected)
-                );
-            }
+        let graph = callable.graph();
+        let mut tracked = Vec::new();
+        for (BoundInput { value, gradient, request }, input) in inputs.iter().zip(&graph.inputs) {
+            let (name, shape) =
+                (&input.node.name, gradient.as_ref().map_or(value.shape(), Array::shape));
+            ensure!(
+                shape == value.shape(),
+                "the gradient of {name} has shape {}, not {}",
+                show(shape),
+                show(value.shape())
+            );
+            let origin = gradient.is_some().then(|| Origin::variable(gradient.clone(), *request));
+            tracked.push(Tracked { array: value.clone(), origin });
         }
-        let tensors = graph_call::tensors(inputs.iter().map(|input| &input.value));
-        let plan = |training| compiler.plan(&tensors, Mode { training, observed: false });
-        let plans = [plan(false)?, plan(true)?];
-        let outputs = plans[0].output_signatures().zip(&compiler.graph.symbol.outputs);
-        let outputs = outputs.map(|(output, entry)| {
-            Array::zeros(&output.shape, output.dtype, placement.of(&entry.node))
-        });
-        let outputs = outputs.collect::<Result<_>>()?;
-        let (monitor, unfinished_pass) = Default::default();
+        let shapes = graph.infer_shapes(
+            inputs.iter().map(|input| PartialShape::of(input.value.shape())).collect(),
+        )?;
+        let dtypes = graph.infer_types_or_float32(
+            inputs.iter().map(|input| Some(input.value.dtype())).collect(),
+        )?;
+        let output = |(&value, entry): (&usize, &crate::graph::Entry)| {
+            let unknown = || {
+                error!(
+                    "cannot infer the shape of {}: {}",
+                    entry.node.output_name(entry.index),
+                    shapes[value]
+                )
+            };
+            Array::zeros(
+                &shapes[value].to_shape().ok_or_else(unknown)?,
+                dtypes[value],
+                placement.of(&entry.node),
+            )
+        };
+        let outputs =
+            graph.outputs.iter().zip(&graph.symbol.outputs).map(output).collect::<Result<_>>()?;
+        let bytes = |value: usize| {
+            crate::base::shape::byte_count(&shapes[value].to_shape()?, dtypes[value]).ok()
+        };
+        let made = graph
+            .nodes
+            .iter()
+            .filter(|indexed| indexed.node.op.is_some())
+            .flat_map(|indexed| indexed.outputs.clone());
+        let value_bytes = made.filter_map(bytes).fold(0, usize::saturating_add);
+        let states = graph.nodes.iter().map(|_| NodeState::default()).collect();
+        let (context, (monitor, recorded, unfinished_pass)) =
+            (placement.default, Default::default());
         Ok(Self {
-            compiler,
-            context: placement.default,
+            callable,
+            context,
             inputs,
             outputs,
-            plans,
+            tracked,
+            value_bytes,
+            states,
             monitor,
+            recorded,
             unfinished_pass,
         })
     }
@@ -100,18 +145,17 @@ impl Executor {
             ensure!(count == expected, "the symbol has {expected} {name}, but got {count}");
         }
         let mut arguments = arguments.into_iter();
-        let mut auxiliaries =
-            auxiliaries.into_iter().map(|value| BoundInput { value, gradient: None });
+        let mut auxiliaries = auxiliaries.into_iter().map(BoundInput::from);
         let inputs = graph.inputs.iter().filter_map(|input| match input.kind {
             InputKind::Argument => arguments.next(),
             InputKind::Auxiliary => auxiliaries.next(),
         });
         let inputs = inputs.collect();
-        Self::new(Arc::new(Compiler::new(graph)), placement, inputs)
+        Self::new(Arc::new(Callable::new(graph)), placement, inputs)
     }
 
     pub fn graph(&self) -> &Graph {
-        &self.compiler.graph
+        self.callable.graph()
     }
 
     pub fn input(&self, name: &str) -> Result<&BoundInput> {
@@ -125,35 +169,73 @@ impl Executor {
         *self.monitor.lock() = monitor;
     }
 
-    fn with_binding<T>(&self, body: impl FnOnce(&Binding) -> Result<T>) -> Result<T> {
-        let inputs: Vec<_> = self.inputs.iter().map(|input| &input.value).collect();
-        body(&Binding { inputs: &inputs, outputs: &self.outputs, context: self.context })
+    fn env(&self, training: bool, recording: bool) -> Env {
+        Env { training, recording, context: self.context, ..Env::current(Category::Symbolic) }
     }
 
-    fn observed_plan(&self, training: bool) -> Result<Arc<Plan>> {
-        let tensors = graph_call::tensors(self.inputs.iter().map(|input| &input.value));
-        self.compiler.plan(&tensors, Mode { training, observed: true })
+    fn has_gradients(&self) -> bool {
+        self.tracked.iter().any(Tracked::needs_gradient)
     }
 
-    pub fn forward(&self, training: bool) -> Result<()> {
+    fn run(&self, training: bool, recording: bool) -> Result<Vec<Tracked>> {
         let monitor = self.monitor.lock().clone();
-        let plan = if monitor.is_some() {
-            self.observed_plan(training)?
-        } else {
-            self.plans[usize::from(training)].clone()
+        let extras = Extras { monitor: monitor.as_ref(), states: &self.states };
+        self.callable.call(&self.tracked, &self.outputs, self.env(training, recording), extras)
+    }
+
+    /// An inference pass keeps nothing for a backward pass where it can simply be run again.
+    pub fn forward(&self, training: bool) -> Result<()> {
+        self.recorded.lock().take();
+        let is_repeatable = || {
+            self.graph().operators().all(|op| {
+                op.is_static() && !op.is_random() && op.written_inputs(false).next().is_none()
+            })
         };
-        self.with_binding(|binding| graph_call::run(plan, binding, monitor.as_ref()))
+        let recording = self.has_gradients() && (training || !is_repeatable());
+        let outputs = self.run(training, recording)?;
+        *self.recorded.lock() = recording.then_some(outputs);
+        Ok(())
+    }
+
+    /// With no `heads`, each is ones: a loss layer ignores its head anyway.
+    pub fn backward(&self, mut heads: Vec<Option<Tracked>>, training: bool) -> Result<()> {
+        let (count, expected) = (heads.len(), self.outputs.len());
+        ensure!(
+            count <= expected,
+            "the symbol has {expected} outputs, but got {count} head gradients"
+        );
+        heads.resize(expected, None);
+        if !self.has_gradients() {
+            return Ok(());
+        }
+        let recorded = self.recorded.lock().clone();
+        let outputs = recorded.map_or_else(|| self.run(false, true), Ok)?;
+        autograd::backward(
+            &outputs,
+            &heads,
+            autograd::Options { retain_graph: true, env: self.env(training, false) },
+        )
     }
 
     /// Runs an inference pass up to and including operator `step`. Returns how many are left.
     pub fn forward_through(&self, step: usize) -> Result<usize> {
         let resumed = self.unfinished_pass.lock().take().filter(|pass| pass.steps_done() <= step);
-        let fresh =
-            || self.with_binding(|binding| Ok(Stepper::new(self.observed_plan(false)?, binding)));
+        let fresh = || Interpreter::new(self.graph(), &self.tracked, self.env(false, false));
         let (mut pass, monitor) = (resumed.map_or_else(fresh, Ok)?, self.monitor.lock().clone());
-        pass.run_until(step + 1, monitor.as_ref())?;
+        pass.run_until(
+            self.graph(),
+            step + 1,
+            Extras { monitor: monitor.as_ref(), states: &self.states },
+        )?;
         let left = pass.steps_left();
-        *self.unfinished_pass.lock() = (left > 0).then_some(pass);
+        if left == 0 {
+            into_targets(
+                pass.outputs(self.graph())?,
+                &self.outputs.iter().map(Some).collect::<Vec<_>>(),
+            )?;
+        } else {
+            *self.unfinished_pass.lock() = Some(pass);
+        }
         Ok(left)
     }
 
@@ -192,29 +274,16 @@ impl Executor {
             Ok(BoundInput {
                 value: resize(&old.value)?,
                 gradient: old.gradient.as_ref().map(resize).transpose()?,
+                request: old.request,
             })
         };
         let inputs = self.inputs.iter().zip(&self.graph().inputs).zip(named).map(rebind);
-        Self::new(self.compiler.clone(), placement, inputs.collect::<Result<_>>()?)
+        Self::new(self.callable.clone(), placement, inputs.collect::<Result<_>>()?)
     }
 
     /// `Module.bind` parses the last two lines.
     pub fn describe(&self) -> String {
-        let plan = &self.plans[0];
-        let bytes = |value: &usize| {
-            plan.values[*value].shape.iter().product::<usize>() * plan.values[*value].dtype.size()
-        };
-        let made = |value: &&usize| !plan.inputs.contains(value);
-        let (mut live, mut peak) = (0usize, 0);
-        for step in &plan.steps {
-            live = step.outputs.iter().map(bytes).fold(live, usize::saturating_add);
-            peak = peak.max(live);
-            live = step.last_uses.iter().filter(made).map(bytes).fold(live, usize::saturating_sub);
-        }
-        format!(
-            "{}Total {} MB allocated\nTotal 0 TempSpace resource requested\n",
-            self.graph().describe(),
-            peak >> 20
-        )
+        let (graph, megabytes) = (self.graph().describe(), self.value_bytes >> 20);
+        format!("{graph}Total {megabytes} MB allocated\nTotal 0 TempSpace resource requested\n")
     }
 }

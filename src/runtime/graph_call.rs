@@ -1,180 +1,238 @@
-//! Hands a plan to the engine: as one task, or step by step when a monitor is watching.
+//! Calls a graph on arrays: as one engine task where a plan can hold it, and else node by node.
+//! CachedOps, executors, predictors and subgraphs all go through here.
 
-use super::{Array, imperative};
-use crate::base::{Context, Result};
-use crate::engine::{self, Access, Demand, Work};
-use crate::graph::RunOptions;
-use crate::graph::plan::{Plan, Step};
+use super::Array;
+use super::autograd::{Pull, Pullback, Source, Tracked, record};
+use super::imperative::{Env, into_targets};
+use super::interpreter::{Extras, Interpreter};
+use crate::base::sync::Mutex;
+use crate::base::{Result, ensure, error};
+use crate::engine::{self, Access, Demand, Var, Work};
+use crate::graph::plan::{Compiler, Mode, Plan};
+use crate::graph::{Frame, Graph, RunOptions, ValueId};
 use crate::ops::random_stream::RandomStream;
-use crate::profiler::{self, Category};
 use crate::tensor::Tensor;
+use std::collections::HashSet;
 use std::sync::Arc;
 
-/// The arrays of one run of a graph.
-pub struct Binding<'a> {
-    pub inputs: &'a [&'a Array],
-    pub outputs: &'a [Array],
-    pub context: Context,
+pub struct Callable {
+    compiler: Compiler,
+    is_static: bool,
 }
 
-impl Binding<'_> {
-    fn options(&self, plan: &Plan) -> RunOptions {
-        RunOptions {
-            context: self.context,
-            random: if plan.is_random {
-                RandomStream::next(self.context)
-            } else {
-                RandomStream::default()
-            },
-            profiled: profiler::is_recording(Category::Symbolic),
-        }
-    }
-}
-
-pub fn tensors<'a>(arrays: impl IntoIterator<Item = &'a Array>) -> Vec<Tensor> {
+fn tensors<'a>(arrays: impl IntoIterator<Item = &'a Array>) -> Vec<Tensor> {
     arrays.into_iter().map(|array| array.tensor().clone()).collect()
 }
 
-struct PlanTask {
+impl Callable {
+    pub fn new(graph: Graph) -> Self {
+        let is_static = graph.operators().all(|op| op.is_static());
+        Self { compiler: Compiler::new(graph), is_static }
+    }
+
+    pub fn graph(&self) -> &Graph {
+        &self.compiler.graph
+    }
+
+    /// `outputs` are arrays that nothing else overlaps, or there are none and they are made.
+    pub fn call(
+        &self,
+        inputs: &[Tracked],
+        outputs: &[Array],
+        env: Env,
+        extras: Extras,
+    ) -> Result<Vec<Tracked>> {
+        if !self.is_static || extras.monitor.is_some() {
+            return self.interpret(inputs, outputs, env, extras);
+        }
+        let arrays = || inputs.iter().map(|input| &input.array);
+        let wanted = if env.recording {
+            inputs.iter().map(Tracked::needs_gradient).collect()
+        } else {
+            Vec::new()
+        };
+        let input_tensors = tensors(arrays());
+        let plan = self.compiler.plan(&input_tensors, Mode { training: env.training, wanted })?;
+        let outputs = match outputs {
+            [] => plan
+                .output_signatures()
+                .map(|output| Array::like(output, env.context))
+                .collect::<Result<_>>()?,
+            given => given.to_vec(),
+        };
+        let fits = plan
+            .output_signatures()
+            .zip(&outputs)
+            .all(|(expected, output)| *expected == output.signature());
+        ensure!(fits, "the outputs have other shapes than at bind: has NumPy-shape mode changed?");
+        let saved = plan.backward.is_some().then(SavedFrame::default);
+        let written =
+            plan.written_inputs.iter().map(|&i| &inputs[i].array).chain(&outputs).map(Array::var);
+        let access = Access::new(
+            arrays().map(Array::var),
+            written.chain(saved.iter().map(|saved| &saved.var)),
+        );
+        let random =
+            if plan.is_random { RandomStream::next(env.context) } else { RandomStream::default() };
+        let task = ForwardTask {
+            plan: plan.clone(),
+            inputs: input_tensors,
+            outputs: tensors(&outputs),
+            options: RunOptions { context: env.context, random, profiled: env.profiled },
+            saved: saved.clone(),
+        };
+        let bytes = task.inputs.iter().chain(&task.outputs).map(Tensor::byte_len).sum();
+        engine::push(access, Demand { cost: plan.cost, bytes }, task)?;
+        if !env.recording {
+            return Ok(outputs.into_iter().map(Tracked::from).collect());
+        }
+        Ok(record(inputs, outputs, Source::Graph(self.graph().symbol.clone()), |_, outputs| {
+            let shared = inputs
+                .iter()
+                .map(|input| &input.array)
+                .chain(outputs)
+                .map(|array| array.var().clone())
+                .collect();
+            Box::new(PlanPullback { plan, saved: saved.unwrap_or_default(), shared })
+        }))
+    }
+
+    /// Like `call`, but always node by node, so that the gradients can be differentiated again.
+    pub fn interpret(
+        &self,
+        inputs: &[Tracked],
+        outputs: &[Array],
+        env: Env,
+        extras: Extras,
+    ) -> Result<Vec<Tracked>> {
+        let mut run = Interpreter::new(self.graph(), inputs, env)?;
+        run.run_until(self.graph(), usize::MAX, extras)?;
+        into_targets(run.outputs(self.graph())?, &outputs.iter().map(Some).collect::<Vec<_>>())
+    }
+}
+
+/// Carries a frame from the forward task to the backward task, which the variable orders.
+#[derive(Clone, Default)]
+struct SavedFrame {
+    frame: Arc<Mutex<Option<Frame>>>,
+    var: Var,
+}
+
+fn zero(tensors: &mut dyn Iterator<Item = &Tensor>) {
+    tensors.for_each(|tensor| tensor.with_bytes_mut(|bytes| bytes.fill(0)));
+}
+
+struct ForwardTask {
     plan: Arc<Plan>,
     inputs: Vec<Tensor>,
     outputs: Vec<Tensor>,
     options: RunOptions,
+    saved: Option<SavedFrame>,
 }
 
-impl Work for PlanTask {
+impl Work for ForwardTask {
     fn run(&mut self) -> Result<()> {
-        self.plan.run(&self.inputs, &self.outputs, self.options)
+        let frame = self.plan.run(&self.inputs, &self.outputs, self.options)?;
+        if let Some(saved) = &self.saved {
+            *saved.frame.lock() = Some(frame);
+        }
+        Ok(())
     }
 
     fn abandon(&mut self) {
-        self.outputs.iter().for_each(|output| output.with_bytes_mut(|bytes| bytes.fill(0)));
+        zero(&mut self.outputs.iter());
     }
 }
 
-/// No output may overlap an input.
-pub fn push(plan: Arc<Plan>, binding: &Binding) -> Result<()> {
-    let written = plan.written_inputs.iter().map(|&i| binding.inputs[i]).chain(binding.outputs);
-    let access =
-        Access::new(binding.inputs.iter().map(|input| input.var()), written.map(Array::var));
-    let (inputs, outputs) = (tensors(binding.inputs.iter().copied()), tensors(binding.outputs));
-    let demand = Demand {
-        cost: plan.cost,
-        bytes: inputs.iter().chain(&outputs).map(Tensor::byte_len).sum(),
-    };
-    engine::push(
-        access,
-        demand,
-        PlanTask { options: binding.options(&plan), plan, inputs, outputs },
-    )
-}
-
-/// A value that a monitor is shown.
-pub struct Sighting<'a> {
-    pub name: String,
-    pub op_name: &'static str,
-    /// A variable, under its own name.
-    pub is_variable: bool,
-    pub array: &'a Array,
-}
-
-/// Foreign code that is shown each node's outputs, on the caller's thread, with no lock held.
-#[derive(Clone)]
-pub struct Monitor {
-    pub callback: Arc<dyn Fn(Sighting) + Send + Sync>,
-    pub sees_inputs: bool,
-}
-
-/// An observed plan in the middle of its run. Every value is an array of its own.
-pub struct Stepper {
+struct PlanPullback {
     plan: Arc<Plan>,
-    options: RunOptions,
-    values: Vec<Option<Array>>,
-    outputs: Vec<Array>,
-    steps_done: usize,
+    saved: SavedFrame,
+    /// The variables of the inputs and outputs, whose memory the frame may share.
+    shared: Vec<Var>,
 }
 
-impl Stepper {
-    pub fn new(plan: Arc<Plan>, binding: &Binding) -> Self {
-        let mut values = vec![None; plan.values.len()];
-        plan.inputs
-            .iter()
-            .zip(binding.inputs)
-            .for_each(|(&value, &array)| values[value] = Some(array.clone()));
-        Self {
-            options: binding.options(&plan),
-            plan,
-            values,
-            outputs: binding.outputs.to_vec(),
-            steps_done: 0,
-        }
-    }
-
-    pub fn steps_done(&self) -> usize {
-        self.steps_done
-    }
-
-    pub fn steps_left(&self) -> usize {
-        self.plan.steps.len() - self.steps_done
-    }
-
-    /// Queues the steps before `end`, and the copies into the outputs if those are all of them.
-    pub fn run_until(&mut self, end: usize, monitor: Option<&Monitor>) -> Result<()> {
-        let plan = self.plan.clone();
-        for step in plan.steps.iter().take(end).skip(self.steps_done) {
-            self.step(step, monitor).map_err(|error| step.node.blame(error))?;
-            self.steps_done += 1;
-        }
-        let results = plan.outputs.iter().zip(&self.outputs).filter(|_| self.steps_left() == 0);
-        results
-            .into_iter()
-            .try_for_each(|(&value, output)| imperative::copy(self.value(value), output))
-    }
-
-    fn value(&self, value: usize) -> &Array {
-        self.values[value].as_ref().expect("a value is made before it is used")
-    }
-
-    fn step(&mut self, step: &Step, monitor: Option<&Monitor>) -> Result<()> {
-        let show = |name, is_variable, array: &Array| {
-            monitor.inspect(|monitor| {
-                (monitor.callback)(Sighting { name, op_name: step.op.def.name, is_variable, array })
+impl Pullback for PlanPullback {
+    fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
+        ensure!(
+            !request.env.recording,
+            "a hybridized block has no higher-order gradient: leave it unhybridized, or raise inline_limit"
+        );
+        let plan = &self.plan;
+        let pass = plan
+            .backward
+            .as_ref()
+            .expect("a gradient was wanted")
+            .as_ref()
+            .map_err(Clone::clone)?;
+        let heads = (0..pass.heads.len())
+            .map(|output| Ok(request.head_or_zeros(output)?.array))
+            .collect::<Result<Vec<_>>>()?;
+        let reads = || self.shared.iter().chain(heads.iter().map(Array::var));
+        let mut in_use: HashSet<_> = reads().map(Var::identity).collect();
+        let (mut gradients, mut targets) = (Vec::new(), Vec::new());
+        for ((value, &wanted), destination) in
+            pass.gradients.iter().zip(request.wanted).zip(request.destinations)
+        {
+            let Some(value) = value.filter(|_| wanted) else {
+                gradients.push(None);
+                continue;
+            };
+            let signature = &plan.values[value];
+            let direct = destination.filter(|array| {
+                array.signature() == *signature && in_use.insert(array.var().identity())
             });
-        };
-        let inputs: Vec<_> = step.inputs.iter().map(|&value| self.value(value)).collect();
-        if monitor.is_some_and(|monitor| monitor.sees_inputs) {
-            for ((entry, name), array) in
-                step.node.inputs.iter().zip(step.op.input_names()).zip(&inputs)
-            {
-                if entry.node.op.is_none() {
-                    show(entry.node.name.clone(), true, array);
-                }
-                show(step.node.qualify(&name), false, array);
-            }
+            let array = direct.map_or_else(
+                || Array::like(signature, request.env.context),
+                |array| Ok(array.clone()),
+            )?;
+            targets.push((value, array.tensor().clone()));
+            gradients.push(Some(Tracked::from(array)));
         }
-        let signatures = step.outputs.iter().map(|&value| &self.plan.values[value]);
-        let outputs =
-            signatures.map(|value| Array::empty(&value.shape, value.dtype, self.options.context));
-        let outputs = outputs.collect::<Result<Vec<_>>>()?;
-        let mode = imperative::Mode {
-            training: self.plan.mode.training,
-            random: self.options.random.for_node(step.position),
-            profiled: self.options.profiled,
+        let written = gradients.iter().flatten().map(|gradient| gradient.array.var());
+        let access = Access::new(reads(), written.chain([&self.saved.var]));
+        let bytes = targets.iter().map(|(_, target)| target.byte_len()).sum();
+        let options = RunOptions {
+            context: request.env.context,
+            random: RandomStream::default(),
+            profiled: request.env.profiled,
         };
-        imperative::push(step.op.clone(), &inputs, &outputs, |_| true, mode)?;
-        for (index, (&value, output)) in step.outputs.iter().zip(outputs).enumerate() {
-            show(step.node.output_name(index), false, &output);
-            self.values[value] = Some(output);
-        }
-        step.last_uses.iter().for_each(|&value| self.values[value] = None);
-        Ok(())
+        let task = BackwardTask {
+            plan: plan.clone(),
+            saved: self.saved.clone(),
+            retains: request.retains,
+            heads: tensors(&heads),
+            targets,
+            options,
+        };
+        engine::push(access, Demand { cost: plan.cost, bytes }, task)?;
+        Ok(gradients)
     }
 }
 
-/// Queues a whole run. The plan must be an observed one if there is a monitor.
-pub fn run(plan: Arc<Plan>, binding: &Binding, monitor: Option<&Monitor>) -> Result<()> {
-    match monitor {
-        Some(_) => Stepper::new(plan, binding).run_until(usize::MAX, monitor),
-        None => push(plan, binding),
+struct BackwardTask {
+    plan: Arc<Plan>,
+    saved: SavedFrame,
+    retains: bool,
+    heads: Vec<Tensor>,
+    targets: Vec<(ValueId, Tensor)>,
+    options: RunOptions,
+}
+
+impl Work for BackwardTask {
+    fn run(&mut self) -> Result<()> {
+        let frame = if self.retains {
+            self.saved.frame.lock().clone()
+        } else {
+            self.saved.frame.lock().take()
+        };
+        let frame = frame.ok_or_else(|| {
+            error!("the graph has no forward pass to go back through: it failed, or was freed")
+        })?;
+        let Some(Ok(pass)) = &self.plan.backward else { unreachable!("checked before the push") };
+        self.plan.run_backward(pass, frame, &self.heads, &self.targets, self.options)
+    }
+
+    fn abandon(&mut self) {
+        zero(&mut self.targets.iter().map(|(_, target)| target));
     }
 }

@@ -2,177 +2,293 @@
 //! goes to the engine.
 
 use super::Array;
+use super::autograd::{Source, Tracked, record_operator};
+use super::operator_task;
 use crate::base::params::Pairs;
-use crate::base::{Context, DType, PartialShape, Result, ensure, error, thread_state};
-use crate::engine::{self, Access, Demand, Work};
-use crate::ops::random_stream::RandomStream;
-use crate::ops::{Call, OpDef, OpInstance, registry};
-use crate::profiler::{self, Category, Span};
-use crate::tensor::Tensor;
+use crate::base::{Context, DType, PartialShape, Result, Signature, ensure, error, thread_state};
+use crate::engine::{self, Access};
+use crate::ops::gradient::Kernel;
+use crate::ops::{OpDef, OpInstance, registry};
+use crate::profiler::{self, Category};
+use crate::tensor::Binary;
 use smallvec::SmallVec;
+use std::any::Any;
+use std::sync::Arc;
 
-pub type Arrays = SmallVec<[Array; 1]>;
+/// What a run takes from the moment of its call.
+#[derive(Clone, Copy)]
+pub struct Env {
+    pub training: bool,
+    pub recording: bool,
+    pub profiled: bool,
+    /// Where the outputs of an operator with no inputs go.
+    pub context: Context,
+}
 
-/// `targets` are the caller's outputs, with `None` for one to be made; or there are none, and the
-/// visible outputs are made. Returns all the outputs.
+impl Env {
+    /// The calling thread's modes.
+    pub fn current(category: Category) -> Self {
+        let (training, recording) = (thread_state::is_training(), thread_state::is_recording());
+        Self {
+            training,
+            recording,
+            profiled: profiler::is_recording(category),
+            context: Context::CPU,
+        }
+    }
+}
+
+/// What an operator keeps between the passes of one executor.
+pub type NodeState = crate::base::sync::Mutex<Option<Arc<dyn Any + Send + Sync>>>;
+
+/// Runs an operator that calls back or holds a subgraph, on the caller's thread.
+pub type Driver = fn(&Application) -> Result<Vec<Tracked>>;
+
+/// One call of an operator.
+pub struct Application<'a> {
+    pub op: &'a OpInstance,
+    pub inputs: &'a [Tracked],
+    /// The caller's outputs, with `None` for one to be made. If there are none, all are made.
+    pub targets: &'a [Option<&'a Array>],
+    /// What a graph has inferred about the outputs, if anything.
+    pub hints: &'a [(PartialShape, Option<DType>)],
+    /// Make the hidden outputs too.
+    pub all_outputs: bool,
+    pub source: &'a dyn Fn() -> Source,
+    pub state: Option<&'a NodeState>,
+    pub env: Env,
+}
+
+/// Returns the visible outputs, or as many as there are `targets`.
 pub fn invoke(
     def: &'static OpDef,
     pairs: &Pairs,
-    inputs: &[&Array],
+    inputs: &[Tracked],
     targets: &[Option<&Array>],
-) -> Result<Arrays> {
-    let op = match def.count_parameter {
-        "" => def.instantiate(pairs)?,
-        key => def.instantiate(&[&[(key, inputs.len().to_string().as_str())], pairs].concat())?,
+    mut env: Env,
+) -> Result<Vec<Tracked>> {
+    let op = def.instantiate_for(pairs, inputs.len())?;
+    if let Some((_, text)) =
+        pairs.iter().rev().find(|(key, text)| *key == "ctx" && !text.is_empty())
+    {
+        env.context = text.parse().map_err(|error| def.blame(error))?;
+    }
+    let source = || {
+        let count = Some((def.count_parameter.into(), inputs.len().to_string()))
+            .filter(|_| !def.count_parameter.is_empty());
+        Source::Operator(
+            def,
+            pairs.iter().map(|&(key, value)| (key.into(), value.into())).chain(count).collect(),
+        )
     };
-    let outputs = prepare_outputs(&op, pairs, inputs, targets).map_err(|error| def.blame(error))?;
-    let mode = Mode {
-        training: thread_state::is_training(),
-        random: if op.is_random() {
-            RandomStream::next(outputs[0].context())
-        } else {
-            RandomStream::default()
-        },
-        profiled: profiler::is_recording(Category::Imperative),
+    let application = Application {
+        op: &op,
+        inputs,
+        targets,
+        hints: &[],
+        all_outputs: false,
+        source: &source,
+        state: None,
+        env,
     };
-    push(op, inputs, &outputs, |i| targets.get(i).is_none_or(Option::is_none), mode)?;
+    let mut outputs = application.run().map_err(|error| def.blame(error))?;
+    outputs.truncate(op.visible_output_count.max(targets.len()));
     Ok(outputs)
 }
 
-/// What a run takes from the moment of its call.
-pub struct Mode {
-    pub training: bool,
-    pub random: RandomStream,
-    pub profiled: bool,
+/// The first output of the named operator.
+pub fn call_with(name: &str, pairs: &Pairs, inputs: &[Tracked], env: Env) -> Result<Tracked> {
+    Ok(invoke(registry::find(name)?, pairs, inputs, &[], env)?.remove(0))
 }
 
-/// Queues a run whose arrays have passed inference. `is_new` tells which outputs were made for it.
-pub fn push(
-    op: OpInstance,
-    inputs: &[&Array],
-    outputs: &[Array],
-    is_new: impl Fn(usize) -> bool,
-    mode: Mode,
-) -> Result<()> {
-    let written = outputs.iter().chain(op.written_inputs(mode.training).map(|i| inputs[i]));
-    let access = Access::new(inputs.iter().map(|input| input.var()), written.map(Array::var));
-    let task = OperatorTask {
-        op,
-        inputs: inputs.iter().map(|input| input.tensor().clone()).collect(),
-        outputs: outputs.iter().map(|output| output.tensor().clone()).collect(),
-        is_new: (0..outputs.len()).map(is_new).collect(),
-        mode,
+pub fn call(name: &str, inputs: &[Tracked], env: Env) -> Result<Tracked> {
+    call_with(name, &[], inputs, env)
+}
+
+/// Runs an operator whose outputs are already known to have these signatures.
+pub fn run_as(
+    op: &OpInstance,
+    inputs: &[Tracked],
+    outputs: &[Signature],
+    env: Env,
+) -> Result<Vec<Tracked>> {
+    let plain_view = |input: &Tracked| {
+        let layout =
+            op.rearranged(input.array.tensor().layout()).filter(|layout| layout.is_plain())?;
+        Some(input.array.with_tensor(input.array.tensor().with_layout(layout)))
     };
-    let bytes = task.inputs.iter().chain(&task.outputs).map(Tensor::byte_len).sum();
-    engine::push(access, Demand { cost: task.op.cost(&task.inputs, &task.outputs), bytes }, task)
+    let outputs = match inputs.first().and_then(plain_view) {
+        Some(view) => vec![view],
+        None => {
+            let outputs = outputs
+                .iter()
+                .map(|output| Array::like(output, env.context))
+                .collect::<Result<Vec<_>>>()?;
+            operator_task::push(
+                op.clone(),
+                inputs.iter().map(|input| &input.array),
+                &outputs,
+                |_| true,
+                env,
+            )?;
+            outputs
+        }
+    };
+    Ok(finish(op, inputs, outputs, || Source::Opaque, env))
+}
+
+fn finish(
+    op: &OpInstance,
+    inputs: &[Tracked],
+    outputs: Vec<Array>,
+    source: impl FnOnce() -> Source,
+    env: Env,
+) -> Vec<Tracked> {
+    if env.recording {
+        record_operator(op, inputs, outputs, source(), env.training)
+    } else {
+        outputs.into_iter().map(Tracked::from).collect()
+    }
+}
+
+/// Queues a write that is not recorded.
+fn write(kernel: Kernel, inputs: &[&Array], target: &Array) -> Result<()> {
+    let env = Env::current(Category::Imperative);
+    operator_task::push(
+        kernel.instance(inputs.len(), 1),
+        inputs.iter().copied(),
+        std::slice::from_ref(target),
+        |_| false,
+        env,
+    )
 }
 
 /// Queues a copy between arrays of one shape and of any dtypes and contexts.
 pub fn copy(from: &Array, to: &Array) -> Result<()> {
-    invoke(registry::find("_copyto")?, &[], &[from], &[Some(to)]).map(drop)
+    let env = Env { recording: false, ..Env::current(Category::Imperative) };
+    invoke(registry::find("_copyto")?, &[], &[from.clone().into()], &[Some(to)], env).map(drop)
 }
 
-fn prepare_outputs(
-    op: &OpInstance,
-    pairs: &Pairs,
-    inputs: &[&Array],
-    targets: &[Option<&Array>],
-) -> Result<Arrays> {
-    ensure!(
-        inputs.len() == op.input_count,
-        "expects {} inputs, but got {}",
-        op.input_count,
-        inputs.len()
-    );
-    let count = if targets.is_empty() { op.visible_output_count } else { targets.len() };
-    let expected = [op.visible_output_count, op.output_count];
-    ensure!(expected.contains(&count), "expects {} outputs, but got {count}", expected[0]);
-    let target = |i: usize| targets.get(i).copied().flatten();
+pub fn fill(target: &Array, value: f64) -> Result<()> {
+    write(Kernel::new("fill", move |call| call.outputs[0].fill(value)), &[], target)
+}
 
-    let known = || inputs.iter().map(|input| Some(*input)).chain((0..op.output_count).map(target));
-    let shape_of = |array: Option<&Array>| {
-        array.map(|array| PartialShape::of(array.shape())).unwrap_or_default()
-    };
-    let mut shapes: SmallVec<[_; 4]> = known().map(shape_of).collect();
-    let mut dtypes: SmallVec<[_; 4]> = known().map(|array| array.map(Array::dtype)).collect();
-    let (input_shapes, shapes) = shapes.split_at_mut(inputs.len());
-    let (input_dtypes, dtypes) = dtypes.split_at_mut(inputs.len());
-    op.infer_shapes(input_shapes, shapes)?;
-    op.infer_types(input_dtypes, dtypes)?;
+pub fn add_to(target: &Array, addend: &Array) -> Result<()> {
+    write(
+        Kernel::new("_grad_add", |call| {
+            call.outputs[0].zip(Binary::Add, &call.outputs[0], &call.inputs[0])
+        }),
+        &[addend],
+        target,
+    )
+}
 
-    let context = match (inputs.first(), pairs.iter().rev().find(|(key, _)| *key == "ctx")) {
-        (Some(first), _) => first.context(),
-        (None, Some((_, text))) if !text.is_empty() => text.parse()?,
-        (None, _) => Context::CPU,
-    };
-    let output = |i: usize| match target(i) {
-        Some(array) => {
-            let mut earlier = (0..i).filter_map(target);
-            ensure!(
-                !earlier.any(|other| other.tensor().overlaps(array.tensor())),
-                "output {i} overlaps another"
-            );
-            Ok(array.clone())
+impl Application<'_> {
+    /// Returns the hidden outputs too if they were asked for, or are needed for recording.
+    pub fn run(&self) -> Result<Vec<Tracked>> {
+        let Self { op, inputs, targets, env, .. } = *self;
+        ensure!(
+            inputs.len() == op.input_count,
+            "expects {} inputs, but got {}",
+            op.input_count,
+            inputs.len()
+        );
+        let counts = [0, op.visible_output_count, op.output_count];
+        ensure!(
+            counts.contains(&targets.len()),
+            "expects {} outputs, but got {}",
+            counts[1],
+            targets.len()
+        );
+        if let Some(driver) =
+            op.def.driver.as_ref().and_then(|driver| driver.downcast_ref::<Driver>())
+        {
+            return into_targets(driver(self)?, targets);
         }
-        None => {
-            let shape = shapes[i].to_shape();
-            let shape = shape
-                .ok_or_else(|| error!("cannot infer the shape of output {i}: {}", shapes[i]))?;
-            Array::empty(&shape, dtypes[i].unwrap_or(DType::F32), context)
+        let outputs = self.outputs()?;
+        let is_new = |i| self.target(i).is_none();
+        operator_task::push(
+            op.clone(),
+            inputs.iter().map(|input| &input.array),
+            &outputs,
+            is_new,
+            env,
+        )?;
+        Ok(finish(op, inputs, outputs, self.source, env))
+    }
+
+    fn target(&self, index: usize) -> Option<&Array> {
+        self.targets.get(index).copied().flatten()
+    }
+
+    /// The context of the outputs that are made.
+    pub fn context(&self) -> Context {
+        self.inputs.first().map_or(self.env.context, |first| first.array.context())
+    }
+
+    /// Infers the outputs, and makes those that the caller has not given.
+    pub fn outputs(&self) -> Result<Vec<Array>> {
+        let Self { op, inputs, .. } = *self;
+        let known = |array: &Array| (PartialShape::of(array.shape()), Some(array.dtype()));
+        let outputs = (0..op.output_count).map(|i| {
+            self.target(i).map_or_else(|| self.hints.get(i).cloned().unwrap_or_default(), known)
+        });
+        let (mut shapes, mut dtypes): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) =
+            inputs.iter().map(|input| known(&input.array)).chain(outputs).unzip();
+        let (input_shapes, shapes) = shapes.split_at_mut(inputs.len());
+        let (input_dtypes, dtypes) = dtypes.split_at_mut(inputs.len());
+        op.infer_shapes(input_shapes, shapes)?;
+        op.infer_types(input_dtypes, dtypes)?;
+        if !op.is_static() && op.def.driver.is_none() {
+            let tensors: Vec<_> = inputs.iter().map(|input| input.array.tensor().clone()).collect();
+            let sizes = engine::run_here(
+                Access::new(inputs.iter().map(|input| input.array.var()), []),
+                || op.sizes(&tensors),
+            )?;
+            shapes
+                .iter_mut()
+                .zip(sizes)
+                .try_for_each(|(shape, size)| shape.merge_from(&PartialShape::of(&size)))?;
         }
-    };
-    (0..count).map(output).collect()
-}
-
-struct OperatorTask {
-    op: OpInstance,
-    inputs: SmallVec<[Tensor; 2]>,
-    outputs: SmallVec<[Tensor; 1]>,
-    /// Which outputs the call made, and so hold nothing of the caller's.
-    is_new: SmallVec<[bool; 8]>,
-    mode: Mode,
-}
-
-impl OperatorTask {
-    /// The one place where overlap is dealt with: the result is that of copying the input first.
-    fn separate_inputs_from_outputs(&mut self) -> Result<()> {
-        for (i, input) in self.inputs.iter_mut().enumerate().filter(|(i, _)| !self.op.mutates(*i)) {
-            let in_place = (self.op.def.works_in_place)(i);
-            let collides = |output: &Tensor| {
-                output.overlaps(input) && !(in_place && output.is_same_view(input))
-            };
-            if self.outputs.iter().any(collides) {
-                *input = input.copy_as(input.dtype())?;
+        let output = |i: usize| match self.target(i) {
+            Some(array) => {
+                let mut earlier = (0..i).filter_map(|i| self.target(i));
+                ensure!(
+                    !earlier.any(|other| other.tensor().overlaps(array.tensor())),
+                    "output {i} overlaps another"
+                );
+                Ok(array.clone())
             }
-        }
-        Ok(())
-    }
-
-    fn compute(&mut self) -> Result<()> {
-        if self.is_new.contains(&false) {
-            self.separate_inputs_from_outputs()?;
-        }
-        let (inputs, outputs) = (&self.inputs[..], &self.outputs[..]);
-        self.op.compute(&Call {
-            inputs,
-            outputs,
-            training: self.mode.training,
-            random: self.mode.random,
-            epilogue: Default::default(),
-        })
+            None => {
+                let shape = shapes[i]
+                    .to_shape()
+                    .ok_or_else(|| error!("cannot infer the shape of output {i}: {}", shapes[i]))?;
+                Array::empty(&shape, dtypes[i].unwrap_or(DType::F32), self.context())
+            }
+        };
+        let all = self.all_outputs || self.env.recording;
+        (0..if all { op.output_count } else { op.visible_output_count.max(self.targets.len()) })
+            .map(output)
+            .collect()
     }
 }
 
-impl Work for OperatorTask {
-    fn run(&mut self) -> Result<()> {
-        let def = self.op.def;
-        let _span = self.mode.profiled.then(|| Span::operator(def.name));
-        crate::base::error::catch_panic(|| self.compute()).map_err(|error| def.blame(error))
+/// Copies results into the caller's arrays, which may be inputs too and must outlive a failure.
+pub fn into_targets(mut results: Vec<Tracked>, targets: &[Option<&Array>]) -> Result<Vec<Tracked>> {
+    for (i, (result, target)) in results.iter().zip(targets).enumerate() {
+        let expected = result.array.signature();
+        ensure!(
+            target.is_none_or(|target| target.signature() == expected),
+            "output {i} must be {expected}"
+        );
     }
-
-    fn abandon(&mut self) {
-        for (output, _) in self.outputs.iter().zip(&self.is_new).filter(|(_, is_new)| **is_new) {
-            output.with_bytes_mut(|bytes| bytes.fill(0));
+    for (result, target) in results.iter_mut().zip(targets) {
+        if let Some(target) =
+            target.filter(|target| !target.tensor().is_same_view(result.array.tensor()))
+        {
+            copy(&result.array, target)?;
+            result.array = target.clone();
         }
     }
+    Ok(results)
 }

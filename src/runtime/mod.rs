@@ -2,12 +2,16 @@
 
 pub mod array;
 pub mod array_files;
+pub mod autograd;
 pub mod cached_op;
+pub mod callbacks;
 pub mod dlpack;
 pub mod executor;
 pub mod graph_call;
 pub mod imperative;
+pub mod interpreter;
 pub mod ndarray;
+mod operator_task;
 pub mod predictor;
 pub mod simple_bind;
 

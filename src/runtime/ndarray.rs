@@ -1,58 +1,30 @@
 //! What an `NDArrayHandle` points at.
 
 use super::Array;
+use super::autograd::{GradRequest, Origin, Source, Tracked, Variable, record_operator};
 use crate::base::shape::show;
 use crate::base::sync::Mutex;
-use crate::base::{Result, bail, ensure, error};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use crate::base::{Result, ensure, error, thread_state};
+use crate::ops::registry;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
-
-/// What to do with a gradient.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum GradRequest {
-    #[default]
-    Null,
-    Write,
-    Add,
-}
-
-impl GradRequest {
-    pub fn from_code(code: u32) -> Result<Self> {
-        match code {
-            0 => Ok(Self::Null),
-            1 | 2 => Ok(Self::Write),
-            3 => Ok(Self::Add),
-            _ => bail!("unknown gradient request {code}"),
-        }
-    }
-
-    pub fn from_name(name: &str) -> Result<Self> {
-        match name {
-            "null" => Ok(Self::Null),
-            "write" => Ok(Self::Write),
-            "add" => Ok(Self::Add),
-            _ => bail!("unknown gradient request '{name}': expected null, write or add"),
-        }
-    }
-}
-
-/// The mark of an array whose gradient is wanted.
-struct Variable {
-    gradient: Option<Array>,
-    /// The frontend's note that the gradient has not been used yet.
-    fresh: AtomicBool,
-}
 
 /// An array, or a placeholder that the first operator to write it turns into one.
 #[derive(Default)]
 pub struct NDArray {
     array: OnceLock<Array>,
-    variable: Mutex<Option<Arc<Variable>>>,
+    origin: Mutex<Option<Origin>>,
+}
+
+impl From<Tracked> for NDArray {
+    fn from(Tracked { array, origin }: Tracked) -> Self {
+        Self { array: array.into(), origin: Mutex::new(origin) }
+    }
 }
 
 impl From<Array> for NDArray {
     fn from(array: Array) -> Self {
-        Self { array: array.into(), variable: Mutex::default() }
+        Tracked::from(array).into()
     }
 }
 
@@ -64,7 +36,7 @@ impl From<Option<Array>> for NDArray {
 
 impl Clone for NDArray {
     fn clone(&self) -> Self {
-        Self { array: self.array.clone(), variable: Mutex::new(self.variable.lock().clone()) }
+        Self { array: self.array.clone(), origin: Mutex::new(self.origin.lock().clone()) }
     }
 }
 
@@ -78,12 +50,49 @@ impl NDArray {
             .ok_or_else(|| error!("the NDArray is an empty placeholder: nothing was written to it"))
     }
 
-    /// Has no effect unless this is a placeholder.
-    pub fn fill_placeholder(&self, array: &Array) {
-        self.array.get_or_init(|| array.clone());
+    pub fn tracked(&self) -> Result<Tracked> {
+        Ok(Tracked { array: self.array()?.clone(), origin: self.origin.lock().clone() })
     }
 
-    pub fn mark_variable(&self, gradient: Option<&Array>) -> Result<()> {
+    /// Fails if a recorded call may not write this array.
+    pub fn check_recordable(&self) -> Result<()> {
+        ensure!(
+            !self.origin.lock().as_ref().is_some_and(Origin::is_live),
+            "Inplace operations (+=, -=, x[:]=, etc) are not supported on an array that is in a \
+             computational graph while recording with autograd. Call backward first, or detach it"
+        );
+        Ok(())
+    }
+
+    /// Takes on the result of a call that had this array as its target.
+    pub fn adopt(&self, result: Tracked) {
+        self.array.get_or_init(|| result.array);
+        if result.origin.is_some() {
+            *self.origin.lock() = result.origin;
+        }
+    }
+
+    /// A view of some rows, or of all of them, under another shape. It is recorded like a call.
+    pub fn view(
+        &self,
+        rows: Option<(i64, i64)>,
+        reshape: impl FnOnce(&Array) -> Result<Array>,
+    ) -> Result<Self> {
+        let mut view = self.tracked()?;
+        if let Some((begin, end)) = rows {
+            let pairs =
+                [("axis", "0".into()), ("begin", begin.to_string()), ("end", end.to_string())];
+            view = recorded_view(view.array.slice(begin, end)?, view, "slice_axis", &pairs)?;
+        }
+        let reshaped = reshape(&view.array)?;
+        if rows.is_none() || reshaped.shape() != view.array.shape() {
+            let pairs = [("shape", show(reshaped.shape()))];
+            view = recorded_view(reshaped, view, "Reshape", &pairs)?;
+        }
+        Ok(view.into())
+    }
+
+    pub fn mark_variable(&self, gradient: Option<&Array>, request: GradRequest) -> Result<()> {
         if let (Some(array), Some(gradient)) = (self.get(), gradient) {
             let (shape, expected) = (gradient.shape(), array.shape());
             ensure!(
@@ -93,25 +102,51 @@ impl NDArray {
                 show(expected)
             );
         }
-        let variable = Variable { gradient: gradient.cloned(), fresh: AtomicBool::new(false) };
-        *self.variable.lock() = Some(Arc::new(variable));
+        *self.origin.lock() = Some(Origin::variable(gradient.cloned(), request));
         Ok(())
     }
 
+    fn variable(&self) -> Option<Arc<Variable>> {
+        match &*self.origin.lock() {
+            Some(Origin::Variable(variable)) => Some(variable.clone()),
+            _ => None,
+        }
+    }
+
     pub fn gradient(&self) -> Option<Array> {
-        self.variable.lock().as_ref()?.gradient.clone()
+        self.variable()?.gradient.clone()
     }
 
     pub fn is_gradient_fresh(&self) -> bool {
-        self.variable.lock().as_ref().is_some_and(|variable| variable.fresh.load(Relaxed))
+        self.variable().is_some_and(|variable| variable.fresh.load(Relaxed))
     }
 
     pub fn set_gradient_fresh(&self, fresh: bool) -> Result<()> {
-        let variable = self.variable.lock().clone();
-        variable
+        self.variable()
             .ok_or_else(|| error!("the NDArray has not been marked as a variable"))?
             .fresh
             .store(fresh, Relaxed);
         Ok(())
     }
+}
+
+/// `view`, with the history that it would have if the operator `name` had made it from `source`.
+fn recorded_view(
+    view: Array,
+    source: Tracked,
+    name: &str,
+    pairs: &[(&str, String)],
+) -> Result<Tracked> {
+    if !thread_state::is_recording() {
+        return Ok(view.into());
+    }
+    let (def, borrowed) = (
+        registry::find(name)?,
+        pairs.iter().map(|(key, value)| (*key, value.as_str())).collect::<Vec<_>>(),
+    );
+    let source_op = Source::Operator(
+        def,
+        pairs.iter().map(|(key, value)| (key.to_string(), value.clone())).collect(),
+    );
+    Ok(record_operator(&def.instantiate(&borrowed)?, &[source], [view], source_op, false).remove(0))
 }

@@ -3,8 +3,8 @@
 use super::Array;
 use super::array_files;
 use super::executor::{BoundInput, Executor, Placement};
+use super::graph_call::Callable;
 use crate::base::{Context, DType, PartialShape, Result, ensure, error, settings};
-use crate::graph::plan::Compiler;
 use crate::graph::{Graph, Symbol};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ pub type InputShapes<'a> = (Vec<&'a str>, Vec<PartialShape>);
 
 /// What predictors of one model share: the graph, its plans and the weights.
 pub struct Model {
-    compiler: Arc<Compiler>,
+    callable: Arc<Callable>,
     context: Context,
     /// One entry per input of the graph.
     weights: Vec<Option<Array>>,
@@ -54,12 +54,12 @@ impl Model {
             weight.as_ref().map(Array::dtype).or(asked)
         };
         let dtypes = graph.inputs.iter().zip(&weights).map(dtype).collect();
-        Ok(Self { compiler: Arc::new(Compiler::new(graph)), context, weights, dtypes })
+        Ok(Self { callable: Arc::new(Callable::new(graph)), context, weights, dtypes })
     }
 
     /// Warns of inputs that will be zeros because neither the caller nor the file has them.
     pub fn warn_of_missing_weights(&self, (given, _): &InputShapes) {
-        let inputs = self.compiler.graph.inputs.iter().zip(&self.weights);
+        let inputs = self.callable.graph().inputs.iter().zip(&self.weights);
         let absent = inputs
             .filter(|(_, weight)| weight.is_none())
             .map(|(input, _)| input.node.name.as_str());
@@ -99,7 +99,7 @@ pub struct Predictor {
 impl Predictor {
     /// Shares the model's weights, and has inputs and outputs of its own.
     pub fn new(model: Arc<Model>, (names, shapes): &InputShapes) -> Result<Self> {
-        let graph = &model.compiler.graph;
+        let graph = model.callable.graph();
         // A name that the graph lacks is ignored, as it may feed a part that was cut away.
         let given = |input: &crate::graph::Input| {
             Some(shapes[names.iter().position(|name| *name == input.node.name)?].clone())
@@ -120,11 +120,11 @@ impl Predictor {
         let bind = |i: usize| {
             let signature = &values[graph.inputs[i].value];
             let zeros = || Array::zeros(&signature.shape, signature.dtype, model.context);
-            Ok(BoundInput { value: weight(i).cloned().map_or_else(zeros, Ok)?, gradient: None })
+            Ok(BoundInput::from(weight(i).cloned().map_or_else(zeros, Ok)?))
         };
         let placement = Placement { default: model.context, groups: HashMap::new() };
         let executor = Executor::new(
-            model.compiler.clone(),
+            model.callable.clone(),
             &placement,
             all().map(bind).collect::<Result<_>>()?,
         )?;

@@ -1,12 +1,11 @@
 //! Binds a graph from the shapes of some inputs, making or borrowing all the arrays.
 
 use super::Array;
+use super::autograd::GradRequest;
 use super::executor::{BoundInput, Executor, Placement};
-use super::ndarray::GradRequest;
+use super::graph_call::Callable;
 use crate::base::shape::show;
-use crate::base::{Context, DType, PartialShape, Result, ensure};
-use crate::graph::inference::Signature;
-use crate::graph::plan::Compiler;
+use crate::base::{Context, DType, PartialShape, Result, Signature, ensure};
 use crate::graph::{Graph, InputKind};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -67,12 +66,12 @@ pub fn simple_bind(
                 show(&signature.shape)
             );
             let gradient = || lent.and_then(|lent| lent.gradient.clone()).map_or_else(zeros, Ok);
-            BoundInput { value, gradient: wants_gradient.then(gradient).transpose()? }
+            BoundInput { value, gradient: wants_gradient.then(gradient).transpose()?, request }
         } else {
             let value = sharing.buffer(name.clone(), signature, context)?;
             let gradient = || sharing.buffer(format!("grad of {name}"), signature, context);
-            BoundInput { value, gradient: wants_gradient.then(gradient).transpose()? }
+            BoundInput { value, gradient: wants_gradient.then(gradient).transpose()?, request }
         });
     }
-    Executor::new(Arc::new(Compiler::new(graph)), placement, inputs)
+    Executor::new(Arc::new(Callable::new(graph)), placement, inputs)
 }

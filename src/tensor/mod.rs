@@ -24,7 +24,7 @@ pub use conv::Window;
 pub use epilogue::{ChannelNorm, Epilogue};
 
 use crate::base::shape::{byte_count, show};
-use crate::base::{Context, DType, Layout, Result, ensure};
+use crate::base::{Context, DType, Layout, Result, Signature, ensure};
 use crate::cpu::View;
 use std::sync::Arc;
 
@@ -73,6 +73,10 @@ impl Tensor {
 
     pub fn dtype(&self) -> DType {
         self.dtype
+    }
+
+    pub fn signature(&self) -> Signature {
+        Signature::new(self.shape(), self.dtype)
     }
 
     pub fn context(&self) -> Context {

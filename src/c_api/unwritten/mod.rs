@@ -9,7 +9,6 @@ mod nnvm;
 mod packed;
 mod rtc;
 mod subgraph_tests;
-mod training;
 
 use super::prelude::*;
 

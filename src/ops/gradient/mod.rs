@@ -1,0 +1,201 @@
+//! The gradient builder. An operator's rule describes its backward pass as a few more operators,
+//! for the shapes at hand. Autograd runs that description at once; the compiler splices it into a
+//! plan. Whatever a rule mentions is kept from the forward pass, and nothing else.
+//!
+//! A rule written in `Term`s or other operators can be differentiated again. One that uses a
+//! `kernel` of its own cannot, unless the kernel is given a rule too.
+
+mod derivatives;
+mod kernel;
+mod term;
+
+pub use kernel::Kernel;
+pub use term::Term;
+
+use super::{OpInstance, registry};
+use crate::base::error::catch_panic;
+use crate::base::params::Pairs;
+use crate::base::{DType, Error, PartialShape, Result, Signature, error};
+use smallvec::SmallVec;
+use std::cell::RefCell;
+use std::ops::Range;
+
+/// A value of a fragment. The operator's inputs come first, then its outputs, then their gradients
+/// (the heads), and then the results of the instructions.
+pub type Slot = usize;
+
+pub struct Instruction {
+    pub op: OpInstance,
+    pub inputs: SmallVec<[Slot; 4]>,
+    pub outputs: Range<Slot>,
+}
+
+/// The backward pass of one operator.
+pub struct Fragment {
+    pub values: Vec<Signature>,
+    pub instructions: Vec<Instruction>,
+    /// For each input. `None` is a gradient of zero.
+    pub gradients: Vec<Option<Slot>>,
+    pub outputs: Range<Slot>,
+    pub heads: Range<Slot>,
+}
+
+impl Fragment {
+    /// Which slots the gradients of the `wanted` inputs depend on.
+    pub fn needed(&self, wanted: &[bool]) -> Vec<bool> {
+        let mut needed = vec![false; self.values.len()];
+        self.gradients
+            .iter()
+            .zip(wanted)
+            .filter_map(|(slot, &wanted)| slot.filter(|_| wanted))
+            .for_each(|slot| needed[slot] = true);
+        for instruction in self.instructions.iter().rev() {
+            if needed[instruction.outputs.clone()].contains(&true) {
+                instruction.inputs.iter().for_each(|&slot| needed[slot] = true);
+            }
+        }
+        needed
+    }
+
+    /// The instructions that make a needed slot.
+    pub fn instructions_for<'a>(
+        &'a self,
+        needed: &'a [bool],
+    ) -> impl Iterator<Item = &'a Instruction> {
+        self.instructions
+            .iter()
+            .filter(|instruction| needed[instruction.outputs.clone()].contains(&true))
+    }
+}
+
+/// What a gradient rule is given. What does not lead to a wanted gradient is dropped afterwards, so
+/// a rule need not ask `wants` except to spare a kernel some work.
+pub struct Backward {
+    fragment: RefCell<Fragment>,
+    /// The first error of a `Term`, so that rules read like formulas.
+    failure: RefCell<Option<Error>>,
+    wanted: Vec<bool>,
+    /// Whether the forward pass ran in training mode.
+    pub training: bool,
+}
+
+impl OpInstance {
+    /// `outputs` include the hidden ones.
+    pub fn differentiate(
+        &self,
+        inputs: Vec<Signature>,
+        outputs: &[Signature],
+        wanted: &[bool],
+        training: bool,
+    ) -> Result<Fragment> {
+        let (first_output, first_head) = (inputs.len(), inputs.len() + outputs.len());
+        let mut values = inputs;
+        values.extend(outputs.iter().chain(outputs).cloned());
+        let fragment = Fragment {
+            gradients: vec![None; first_output],
+            outputs: first_output..first_head,
+            heads: first_head..values.len(),
+            instructions: Vec::new(),
+            values,
+        };
+        let backward = Backward {
+            fragment: fragment.into(),
+            failure: None.into(),
+            wanted: wanted.into(),
+            training,
+        };
+        let outcome = catch_panic(|| self.apply_gradient_rule(&backward));
+        backward.failure.into_inner().map_or(outcome, Err)?;
+        Ok(backward.fragment.into_inner())
+    }
+}
+
+impl Backward {
+    pub fn input_count(&self) -> usize {
+        self.wanted.len()
+    }
+
+    pub fn input(&self, index: usize) -> Term<'_> {
+        assert!(index < self.input_count());
+        Term::new(self, index)
+    }
+
+    pub fn output(&self, index: usize) -> Term<'_> {
+        Term::new(self, self.fragment.borrow().outputs.clone().nth(index).expect("no such output"))
+    }
+
+    /// The gradient of an output: zeros if nothing used that output.
+    pub fn head(&self, index: usize) -> Term<'_> {
+        Term::new(self, self.fragment.borrow().heads.clone().nth(index).expect("no such output"))
+    }
+
+    pub fn wants(&self, input: usize) -> bool {
+        self.wanted.get(input) == Some(&true)
+    }
+
+    /// Sets an input's gradient, summing over the axes that the input was broadcast along and
+    /// casting to its dtype. An input that is not set has a gradient of zero.
+    pub fn set(&self, input: usize, gradient: Term) {
+        let Signature { shape, dtype } = self.input(input).signature();
+        let slot = gradient.sum_to(&shape).cast(dtype).slot();
+        self.fragment.borrow_mut().gradients[input] = Some(slot);
+    }
+
+    pub fn full(&self, signature: Signature, value: f64) -> Term<'_> {
+        let fill = Kernel::new("fill", move |call| call.outputs[0].fill(value));
+        self.run(fill.gradient(|_| Ok(())), &[], signature)
+    }
+
+    /// A number, which broadcasts against any shape.
+    pub fn constant(&self, value: f64, dtype: DType) -> Term<'_> {
+        self.full(Signature::new(&[], dtype), value)
+    }
+
+    /// The one result of a kernel.
+    pub fn run(&self, kernel: Kernel, inputs: &[Term], output: Signature) -> Term<'_> {
+        self.run_many(kernel, inputs, vec![output])[0]
+    }
+
+    pub fn run_many(
+        &self,
+        kernel: Kernel,
+        inputs: &[Term],
+        outputs: Vec<Signature>,
+    ) -> Vec<Term<'_>> {
+        self.emit(kernel.instance(inputs.len(), outputs.len()), inputs, outputs)
+    }
+
+    /// The first output of a registered operator.
+    pub fn op(&self, name: &str, inputs: &[Term], pairs: &Pairs) -> Result<Term<'_>> {
+        let op = registry::find(name)?.instantiate_for(pairs, inputs.len())?;
+        let mut shapes: Vec<_> =
+            inputs.iter().map(|input| PartialShape::of(&input.shape())).collect();
+        let mut dtypes: Vec<_> = inputs.iter().map(|input| Some(input.dtype())).collect();
+        let (mut out_shapes, mut out_dtypes) =
+            (vec![PartialShape::default(); op.output_count], vec![None; op.output_count]);
+        op.infer_shapes(&mut shapes, &mut out_shapes)?;
+        op.infer_types(&mut dtypes, &mut out_dtypes)?;
+        let signature = |(shape, dtype): (&PartialShape, Option<DType>)| {
+            Some(Signature { shape: shape.to_shape()?, dtype: dtype? })
+        };
+        let outputs = out_shapes.iter().zip(out_dtypes).map(signature).collect::<Option<_>>();
+        Ok(self.emit(
+            op,
+            inputs,
+            outputs.ok_or_else(|| error!("cannot infer the outputs of {name}"))?,
+        )[0])
+    }
+
+    fn emit(&self, op: OpInstance, inputs: &[Term], outputs: Vec<Signature>) -> Vec<Term<'_>> {
+        let mut fragment = self.fragment.borrow_mut();
+        let slots = fragment.values.len()..fragment.values.len() + outputs.len();
+        fragment.values.extend(outputs);
+        let inputs = inputs.iter().map(|input| input.slot()).collect();
+        fragment.instructions.push(Instruction { op, inputs, outputs: slots.clone() });
+        slots.map(|slot| Term::new(self, slot)).collect()
+    }
+
+    fn fail(&self, error: Error) {
+        self.failure.borrow_mut().get_or_insert(error);
+    }
+}

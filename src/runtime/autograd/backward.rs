@@ -1,0 +1,255 @@
+//! The walk back along the tape. It alone deals with write, add and null requests.
+
+use super::tape::{Body, Record};
+use super::{GradRequest, Origin, Pull, Tracked, Variable};
+use crate::base::{Result, ensure, error};
+use crate::runtime::Array;
+use crate::runtime::imperative::{self, Env};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// Keep the history for another pass.
+    pub retain_graph: bool,
+    /// It is recording if the pass is to be differentiated in turn.
+    pub env: Env,
+}
+
+/// A variable whose gradient the pass is after.
+struct Target {
+    variable: Arc<Variable>,
+    uses: usize,
+    sum: Option<Tracked>,
+}
+
+/// A record that the outputs depend on.
+struct Visit {
+    record: Arc<Record>,
+    body: Arc<Body>,
+    heads: Vec<Option<Tracked>>,
+}
+
+struct Pass {
+    options: Options,
+    /// By sequence number.
+    visits: BTreeMap<u64, Visit>,
+    /// The records through which a target is reached.
+    on_path: HashSet<u64>,
+    /// By address.
+    targets: HashMap<usize, Target>,
+}
+
+fn key(variable: &Arc<Variable>) -> usize {
+    Arc::as_ptr(variable).addr()
+}
+
+/// Puts the gradient of every variable that `outputs` depend on into its attached array.
+/// A head of `None` is ones.
+pub fn backward(outputs: &[Tracked], heads: &[Option<Tracked>], options: Options) -> Result<()> {
+    let wants = |variable: &Arc<Variable>| {
+        variable.request != GradRequest::Null && variable.gradient.is_some()
+    };
+    let mut pass = Pass::new(outputs, &wants, options)?;
+    ensure!(
+        !pass.targets.is_empty(),
+        "There are no inputs in the computation graph that require gradients"
+    );
+    pass.run(outputs, heads, true)?;
+    for Target { variable, sum, .. } in pass.targets.into_values() {
+        let Some(attached) = &variable.gradient else { continue };
+        match (variable.request, sum) {
+            (GradRequest::Add, None) => {}
+            (GradRequest::Add, Some(sum)) => imperative::add_to(attached, &sum.array)?,
+            (_, Some(sum)) if sum.array.tensor().is_same_view(attached.tensor()) => {}
+            (_, Some(sum)) => imperative::copy(&sum.array, attached)?,
+            (_, None) => imperative::fill(attached, 0.0)?,
+        }
+        variable.fresh.store(true, Relaxed);
+    }
+    Ok(())
+}
+
+/// The gradients of `variables` as new arrays. Nothing that is attached changes.
+pub fn gradients(
+    outputs: &[Tracked],
+    heads: &[Option<Tracked>],
+    variables: &[Tracked],
+    options: Options,
+) -> Result<Vec<Tracked>> {
+    let key_of = |(i, variable): (usize, &Tracked)| match &variable.origin {
+        Some(Origin::Variable(variable)) => Ok(key(variable)),
+        _ => Err(error!(
+            "Cannot differentiate with respect to variable {i}: it has no gradient attached"
+        )),
+    };
+    let keys = variables.iter().enumerate().map(key_of).collect::<Result<Vec<_>>>()?;
+    let asked: HashSet<_> = keys.iter().collect();
+    let mut pass = Pass::new(outputs, &|variable| asked.contains(&key(variable)), options)?;
+    if let Some(i) = keys.iter().position(|key| !pass.targets.contains_key(key)) {
+        return Err(error!(
+            "Cannot differentiate with respect to variable {i}: it is unreachable from the outputs"
+        ));
+    }
+    pass.run(outputs, heads, false)?;
+    let result = |(key, variable): (&usize, &Tracked)| {
+        // The sum may be the caller's own head, so it is copied. A zero is recorded too, so that it
+        // can be differentiated again.
+        let (name, input) =
+            pass.targets[key].sum.as_ref().map_or(("zeros_like", variable), |sum| ("_copy", sum));
+        imperative::call(name, std::slice::from_ref(input), options.env)
+    };
+    keys.iter().zip(variables).map(result).collect()
+}
+
+impl Pass {
+    /// Finds the whole history first, so that a freed part is an error before anything is written.
+    fn new(
+        outputs: &[Tracked],
+        wants: &dyn Fn(&Arc<Variable>) -> bool,
+        options: Options,
+    ) -> Result<Self> {
+        let advice =
+            "record it under autograd.record(), and pass retain_graph=True to go through it twice";
+        let origin = |(i, output): (usize, &Tracked)| {
+            output.origin.clone().filter(Origin::is_live).ok_or_else(|| error!("Cannot differentiate output {i}, because it is not in a computational graph: {advice}"))
+        };
+        let mut unexplored = outputs.iter().enumerate().map(origin).collect::<Result<Vec<_>>>()?;
+        let (visits, on_path, targets) = Default::default();
+        let mut pass = Self { options, visits, on_path, targets };
+        while let Some(origin) = unexplored.pop() {
+            match origin {
+                Origin::Variable(variable) if wants(&variable) => {
+                    pass.targets
+                        .entry(key(&variable))
+                        .or_insert(Target { variable, uses: 0, sum: None })
+                        .uses += 1;
+                }
+                Origin::Output(record, _) if !pass.visits.contains_key(&record.sequence) => {
+                    let body = record.body.lock().clone();
+                    let body = body.ok_or_else(|| {
+                        error!("An earlier backward pass has freed part of this graph: {advice}")
+                    })?;
+                    unexplored.extend(body.inputs.iter().flatten().cloned());
+                    pass.visits.insert(
+                        record.sequence,
+                        Visit { heads: vec![None; record.outputs.len()], record, body },
+                    );
+                }
+                _ => {}
+            }
+        }
+        for (&sequence, visit) in &pass.visits {
+            if visit.body.inputs.iter().any(|input| pass.leads_to_target(input)) {
+                pass.on_path.insert(sequence);
+            }
+        }
+        Ok(pass)
+    }
+
+    fn leads_to_target(&self, origin: &Option<Origin>) -> bool {
+        match origin {
+            Some(Origin::Variable(variable)) => self.targets.contains_key(&key(variable)),
+            Some(Origin::Output(record, _)) => self.on_path.contains(&record.sequence),
+            None => false,
+        }
+    }
+
+    fn run(
+        &mut self,
+        outputs: &[Tracked],
+        heads: &[Option<Tracked>],
+        writes_attached: bool,
+    ) -> Result<()> {
+        for (i, (output, head)) in outputs.iter().zip(heads).enumerate() {
+            let head = self
+                .seed(output, head)
+                .map_err(|error| error.within(format_args!("the head gradient of output {i}")))?;
+            self.accumulate(&output.origin, head)?;
+        }
+        // Each record is let go as soon as it is done, and with it whatever it had saved.
+        while let Some((sequence, visit)) = self.visits.pop_last() {
+            let reached =
+                self.on_path.contains(&sequence) && visit.heads.iter().any(Option::is_some);
+            if let Some(pullback) = visit.body.pullback.as_ref().filter(|_| reached) {
+                let inputs = &visit.body.inputs;
+                let gradients = pullback.pull(&Pull {
+                    record: &visit.record,
+                    inputs,
+                    heads: &visit.heads,
+                    wanted: &inputs
+                        .iter()
+                        .map(|input| self.leads_to_target(input))
+                        .collect::<Vec<_>>(),
+                    destinations: &inputs
+                        .iter()
+                        .map(|input| self.destination(input).filter(|_| writes_attached))
+                        .collect::<Vec<_>>(),
+                    retains: self.options.retain_graph,
+                    env: Env { context: visit.record.context, ..self.options.env },
+                })?;
+                for (input, gradient) in inputs.iter().zip(gradients) {
+                    gradient.map_or(Ok(()), |gradient| self.accumulate(input, gradient))?;
+                }
+            }
+            if !self.options.retain_graph {
+                visit.record.body.lock().take();
+            }
+        }
+        Ok(())
+    }
+
+    fn seed(&self, output: &Tracked, head: &Option<Tracked>) -> Result<Tracked> {
+        let (expected, context) = (output.array.signature(), output.array.context());
+        let Some(head) = head else {
+            let ones = Array::like(&expected, context)?;
+            imperative::fill(&ones, 1.0)?;
+            return Ok(ones.into());
+        };
+        let given = head.array.signature();
+        ensure!(
+            given.shape == expected.shape,
+            "Shape inconsistent: it is {given}, and the output is {expected}"
+        );
+        if given.dtype == expected.dtype {
+            return Ok(head.clone());
+        }
+        imperative::call_with(
+            "Cast",
+            &[("dtype", expected.dtype.name())],
+            std::slice::from_ref(head),
+            self.options.env,
+        )
+    }
+
+    /// The attached array of a variable that gets its whole gradient through this one use.
+    fn destination(&self, origin: &Option<Origin>) -> Option<&Array> {
+        let Some(Origin::Variable(variable)) = origin else { return None };
+        let target = self.targets.get(&key(variable))?;
+        target
+            .variable
+            .gradient
+            .as_ref()
+            .filter(|_| target.uses == 1 && variable.request == GradRequest::Write)
+    }
+
+    fn accumulate(&mut self, origin: &Option<Origin>, part: Tracked) -> Result<()> {
+        let sum = match origin {
+            Some(Origin::Variable(variable)) => {
+                self.targets.get_mut(&key(variable)).map(|target| &mut target.sum)
+            }
+            Some(Origin::Output(record, index)) => {
+                self.visits.get_mut(&record.sequence).map(|visit| &mut visit.heads[*index])
+            }
+            None => None,
+        };
+        if let Some(sum) = sum {
+            *sum = Some(match sum.take() {
+                Some(earlier) => imperative::call("_grad_add", &[earlier, part], self.options.env)?,
+                None => part,
+            });
+        }
+        Ok(())
+    }
+}

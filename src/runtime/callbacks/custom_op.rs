@@ -1,0 +1,129 @@
+//! The operator `Custom`, whose inference, forward pass and backward pass are callbacks.
+
+use super::property::{Operator, Property, Tag};
+use crate::base::params::{Pairs, ParamRow, ParamType, Params};
+use crate::base::{Result, ensure};
+use crate::ops::{Op, OpDef};
+use crate::profiler::Span;
+use crate::runtime::Array;
+use crate::runtime::autograd::{Pull, Pullback, Tracked, record};
+use crate::runtime::imperative::{Application, Driver};
+use std::sync::Arc;
+
+impl Params for Property {
+    const TABLE: &'static [ParamRow] = &[ParamRow {
+        name: "op_type",
+        help: "The name that the operator was registered under.",
+        default: None,
+        type_name: String::type_name,
+        quoted: true,
+    }];
+
+    fn read(pairs: &Pairs) -> Result<Self> {
+        let others = pairs
+            .iter()
+            .filter(|(key, _)| *key != "op_type")
+            .map(|&(key, value)| (key.into(), value.into()));
+        Self::create(Self::TABLE[0].read(pairs)?, others.collect())
+    }
+
+    /// Every other key is the operator's own business.
+    fn parse(pairs: &Pairs) -> Result<Self> {
+        Self::read(pairs)
+    }
+}
+
+struct CustomPullback {
+    operator: Arc<Operator>,
+    name: String,
+    arguments: Vec<Array>,
+    states: Vec<Array>,
+    outputs: Vec<Array>,
+}
+
+fn span(name: &str, suffix: &str, profiled: bool) -> Option<Span> {
+    profiled.then(|| Span::custom_operator(format!("{name}{suffix}::pure_python")))
+}
+
+fn forward(call: &Application) -> Result<Vec<Tracked>> {
+    let property = call.op.params::<Property>().expect("these are the parameters of Custom");
+    // The callback writes new arrays, so that it never sees an output that is also an input.
+    let outputs = Application { targets: &[], ..*call }.outputs()?;
+    outputs.iter().try_for_each(|output| output.tensor().fill(0.0))?;
+    let mut arguments: Vec<_> = call.inputs.iter().map(|input| input.array.clone()).collect();
+    let kept = call.state.and_then(|state| state.lock().clone()?.downcast().ok());
+    let operator = kept
+        .map_or_else(|| property.create_operator(call.context(), &arguments).map(Arc::new), Ok)?;
+    if let Some(state) = call.state {
+        *state.lock() = Some(operator.clone());
+    }
+    let states = arguments.split_off(property.arguments.len());
+    let _span = span(&property.op_type, "", call.env.profiled);
+    let arrays = [(Tag::Input, &arguments[..]), (Tag::Output, &outputs), (Tag::State, &states)];
+    operator
+        .forward(&arrays, outputs.len(), call.env.training)
+        .map_err(|error| error.within(&property.op_type))?;
+    if !call.env.recording {
+        return Ok(outputs.into_iter().map(Tracked::from).collect());
+    }
+    Ok(record(call.inputs, outputs, (call.source)(), |_, outputs| {
+        Box::new(CustomPullback {
+            operator,
+            name: property.op_type.clone(),
+            arguments,
+            states,
+            outputs: outputs.to_vec(),
+        })
+    }))
+}
+
+impl Pullback for CustomPullback {
+    fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
+        ensure!(
+            !request.env.recording,
+            "the Custom operator {} has no higher-order gradient",
+            self.name
+        );
+        let heads = (0..self.outputs.len())
+            .map(|output| Ok(request.head_or_zeros(output)?.array))
+            .collect::<Result<Vec<_>>>()?;
+        let zeros = |input: &Array| Array::zeros(input.shape(), input.dtype(), input.context());
+        let gradients = self.arguments.iter().map(zeros).collect::<Result<Vec<_>>>()?;
+        let arrays = [
+            (Tag::OutputGradient, &heads[..]),
+            (Tag::Input, &self.arguments),
+            (Tag::Output, &self.outputs),
+            (Tag::InputGradient, &gradients),
+            (Tag::State, &self.states),
+        ];
+        let _span = span(&self.name, "_backward", request.env.profiled);
+        let outcome = self.operator.backward(
+            &arrays,
+            &request.wanted[..gradients.len()],
+            request.env.training,
+        );
+        outcome.map_err(|error| {
+            error.within(format_args!("Error in operator Custom: {}", self.name))
+        })?;
+        Ok(gradients
+            .into_iter()
+            .zip(request.wanted)
+            .map(|(gradient, wanted)| wanted.then(|| gradient.into()))
+            .collect())
+    }
+}
+
+pub fn ops() -> Vec<OpDef> {
+    vec![
+        Op::<Property>::new("Custom", "An operator that the program has registered.")
+            .aliases(&["_npi_Custom"])
+            .inputs(&["data[]"])
+            .advertise("op_type", Some("string"))
+            .listed_inputs(|p| [&p.arguments[..], &p.states].concat())
+            .listed_outputs(|p| p.outputs.clone())
+            .mutates_if(|p, input| input >= p.arguments.len())
+            .shapes(|p, inputs, outputs| p.infer_shapes(inputs, outputs))
+            .types(|p, inputs, outputs| p.infer_types(inputs, outputs))
+            .driven_by(forward as Driver),
+    ]
+}

@@ -1,0 +1,22 @@
+//! Deleters can be Python code, so they never run where the last user happens to let go: on a
+//! worker, or under a lock. They wait here for the end of a C call.
+
+use crate::base::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static DUE: Mutex<Vec<Box<dyn FnOnce() + Send>>> = Mutex::new(Vec::new());
+static ANY_DUE: AtomicBool = AtomicBool::new(false);
+
+pub fn defer(deleter: impl FnOnce() + Send + 'static) {
+    DUE.lock().push(Box::new(deleter));
+    ANY_DUE.store(true, Relaxed);
+}
+
+/// Call from inside the fork gate, with no lock held.
+#[inline]
+pub fn run_due() {
+    if ANY_DUE.load(Relaxed) && ANY_DUE.swap(false, Relaxed) {
+        let due = std::mem::take(&mut *DUE.lock());
+        due.into_iter().for_each(|deleter| deleter());
+    }
+}

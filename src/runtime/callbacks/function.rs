@@ -1,0 +1,70 @@
+//! `autograd.Function`: a call that has already run, recorded with a backward pass of the caller's.
+
+use super::{Callbacks, RawList, handle_for, with_modes};
+use crate::base::{Result, Signature, ensure};
+use crate::runtime::Array;
+use crate::runtime::autograd::{Pull, Pullback, Source, Tracked, record};
+use std::ffi::{c_int, c_void};
+
+const BACKWARD: usize = 0;
+const DELETE: usize = 1;
+
+type Backward =
+    unsafe extern "C" fn(c_int, c_int, *mut *mut c_void, *const c_int, c_int, *mut c_void) -> c_int;
+
+struct FunctionPullback {
+    callbacks: Callbacks,
+    inputs: Vec<Signature>,
+}
+
+/// # Safety
+/// `list` must hold the callbacks of `CustomFunctionCallbacks`.
+pub unsafe fn record_function(
+    inputs: &[Tracked],
+    outputs: Vec<Array>,
+    list: &RawList,
+) -> Result<Vec<Tracked>> {
+    // SAFETY: by the contract above.
+    let callbacks = unsafe { Callbacks::copy(list, DELETE) }?;
+    let signatures = inputs.iter().map(|input| input.array.signature()).collect();
+    Ok(record(inputs, outputs, Source::Opaque, |_, _| {
+        Box::new(FunctionPullback { callbacks, inputs: signatures })
+    }))
+}
+
+impl Pullback for FunctionPullback {
+    fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
+        ensure!(!request.env.recording, "an autograd.Function has no higher-order gradient");
+        let heads = (0..request.heads.len())
+            .map(|output| Ok(request.head_or_zeros(output)?.array))
+            .collect::<Result<Vec<_>>>()?;
+        let zeros =
+            |input: &Signature| Array::zeros(&input.shape, input.dtype, request.env.context);
+        let gradients = self.inputs.iter().map(zeros).collect::<Result<Vec<_>>>()?;
+        let mut handles: Vec<_> = heads.iter().chain(&gradients).map(handle_for).collect();
+        // The frontend stops at the first null request, so every gradient is asked for.
+        let (requests, training) = (vec![1; gradients.len()], request.env.training);
+        // SAFETY: that is the type of this entry, and the lists have the lengths that it is told.
+        with_modes(training, false, || unsafe {
+            self.callbacks.call(
+                BACKWARD,
+                "autograd.Function backward",
+                |backward: Backward, context| {
+                    backward(
+                        heads.len() as c_int,
+                        gradients.len() as c_int,
+                        handles.as_mut_ptr(),
+                        requests.as_ptr(),
+                        training.into(),
+                        context,
+                    )
+                },
+            )
+        })?;
+        Ok(gradients
+            .into_iter()
+            .zip(request.wanted)
+            .map(|(gradient, wanted)| wanted.then(|| gradient.into()))
+            .collect())
+    }
+}

@@ -1,0 +1,169 @@
+//! Runs a graph node by node, as imperative calls. This is the way for whatever a plan cannot hold:
+//! callbacks, subgraphs, shapes that depend on data, and a monitor. The tape gives the gradients.
+
+use super::Array;
+use super::autograd::{Source, Tracked};
+use super::imperative::{self, Application, Env, NodeState};
+use crate::base::{DType, PartialShape, Result, ensure};
+use crate::graph::{Graph, IndexedNode};
+use std::sync::Arc;
+
+/// A value that a monitor is shown.
+pub struct Sighting<'a> {
+    pub name: String,
+    pub op_name: &'static str,
+    /// A variable, under its own name.
+    pub is_variable: bool,
+    pub array: &'a Array,
+}
+
+/// Foreign code that is shown each node's outputs, on the caller's thread, with no lock held.
+#[derive(Clone)]
+pub struct Monitor {
+    pub callback: Arc<dyn Fn(Sighting) + Send + Sync>,
+    pub sees_inputs: bool,
+}
+
+/// What a run may be given besides its inputs.
+#[derive(Clone, Copy, Default)]
+pub struct Extras<'a> {
+    pub monitor: Option<&'a Monitor>,
+    /// One for each node, or none.
+    pub states: &'a [NodeState],
+}
+
+/// A graph in the middle of its run.
+pub struct Interpreter {
+    env: Env,
+    values: Vec<Option<Tracked>>,
+    uses_left: Vec<usize>,
+    /// For each value, or empty if every operator has an input to go by.
+    hints: Vec<(PartialShape, Option<DType>)>,
+    /// The positions of the operators still to run, the next one last.
+    remaining: Vec<usize>,
+    operator_count: usize,
+}
+
+impl Interpreter {
+    pub fn new(graph: &Graph, inputs: &[Tracked], env: Env) -> Result<Self> {
+        let (count, expected) = (inputs.len(), graph.inputs.len());
+        ensure!(count == expected, "the graph has {expected} inputs, but got {count}");
+        let (mut values, mut uses_left) =
+            (vec![None; graph.value_count], vec![0; graph.value_count]);
+        graph
+            .inputs
+            .iter()
+            .zip(inputs)
+            .for_each(|(input, given)| values[input.value] = Some(given.clone()));
+        graph
+            .nodes
+            .iter()
+            .flat_map(|indexed| &indexed.inputs)
+            .chain(&graph.outputs)
+            .for_each(|&value| uses_left[value] += 1);
+        let remaining: Vec<_> =
+            (0..graph.nodes.len()).rev().filter(|&at| graph.nodes[at].node.op.is_some()).collect();
+        let mut hints = Vec::new();
+        if remaining.iter().any(|&at| graph.nodes[at].inputs.is_empty()) {
+            let shapes = graph.infer_shapes(
+                inputs.iter().map(|input| PartialShape::of(input.array.shape())).collect(),
+            )?;
+            let dtypes = graph
+                .infer_types(inputs.iter().map(|input| Some(input.array.dtype())).collect())?;
+            hints = shapes.into_iter().zip(dtypes).collect();
+        }
+        Ok(Self { env, values, uses_left, hints, operator_count: remaining.len(), remaining })
+    }
+
+    pub fn steps_done(&self) -> usize {
+        self.operator_count - self.remaining.len()
+    }
+
+    pub fn steps_left(&self) -> usize {
+        self.remaining.len()
+    }
+
+    /// Runs until so many operators are done, or all.
+    pub fn run_until(&mut self, graph: &Graph, steps: usize, extras: Extras) -> Result<()> {
+        while self.steps_done() < steps
+            && let Some(position) = self.remaining.pop()
+        {
+            let indexed = &graph.nodes[position];
+            self.step(indexed, extras.monitor, extras.states.get(position))
+                .map_err(|error| indexed.node.blame(error))?;
+        }
+        Ok(())
+    }
+
+    /// The outputs of a finished run. None of them shares memory with an input or with another.
+    pub fn outputs(&self, graph: &Graph) -> Result<Vec<Tracked>> {
+        let mut taken: std::collections::HashSet<_> =
+            graph.inputs.iter().map(|input| input.value).collect();
+        let output = |&value: &usize| match taken.insert(value) {
+            true => Ok(self.value(value).clone()),
+            false => imperative::call("_copy", std::slice::from_ref(self.value(value)), self.env),
+        };
+        graph.outputs.iter().map(output).collect()
+    }
+
+    fn value(&self, value: usize) -> &Tracked {
+        self.values[value].as_ref().expect("a value is made before it is used")
+    }
+
+    fn step(
+        &mut self,
+        indexed: &IndexedNode,
+        monitor: Option<&Monitor>,
+        state: Option<&NodeState>,
+    ) -> Result<()> {
+        let node = &indexed.node;
+        let op = node.op.as_ref().expect("only operators are run");
+        let show = |name: &dyn Fn() -> String, is_variable, value: &Tracked| {
+            if let Some(monitor) = monitor {
+                (monitor.callback)(Sighting {
+                    name: name(),
+                    op_name: op.name,
+                    is_variable,
+                    array: &value.array,
+                });
+            }
+        };
+        let inputs: Vec<_> =
+            indexed.inputs.iter().map(|&value| self.value(value).clone()).collect();
+        if monitor.is_some_and(|monitor| monitor.sees_inputs) {
+            for ((entry, name), input) in node.inputs.iter().zip(op.input_names()).zip(&inputs) {
+                if entry.node.op.is_none() {
+                    show(&|| entry.node.name.clone(), true, input);
+                }
+                show(&|| node.qualify(&name), false, input);
+            }
+        }
+        let uses_hidden = indexed
+            .outputs
+            .clone()
+            .skip(op.visible_output_count)
+            .any(|value| self.uses_left[value] > 0);
+        let application = Application {
+            op,
+            inputs: &inputs,
+            targets: &[],
+            hints: self.hints.get(indexed.outputs.clone()).unwrap_or_default(),
+            all_outputs: uses_hidden || monitor.is_some(),
+            source: &|| Source::Operator(op.def, node.attributes.lock().clone()),
+            state,
+            env: self.env,
+        };
+        for (index, (value, output)) in indexed.outputs.clone().zip(application.run()?).enumerate()
+        {
+            show(&|| node.output_name(index), false, &output);
+            self.values[value] = (self.uses_left[value] > 0).then_some(output);
+        }
+        for &value in &indexed.inputs {
+            self.uses_left[value] -= 1;
+            if self.uses_left[value] == 0 {
+                self.values[value] = None;
+            }
+        }
+        Ok(())
+    }
+}

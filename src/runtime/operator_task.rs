@@ -1,0 +1,97 @@
+//! One operator as an engine task.
+
+use super::Array;
+use super::imperative::Env;
+use crate::base::Result;
+use crate::base::error::catch_panic;
+use crate::engine::{self, Access, Demand, Work};
+use crate::ops::random_stream::RandomStream;
+use crate::ops::{Call, OpInstance};
+use crate::profiler::Span;
+use crate::tensor::Tensor;
+use smallvec::SmallVec;
+
+struct OperatorTask {
+    op: OpInstance,
+    inputs: SmallVec<[Tensor; 2]>,
+    outputs: SmallVec<[Tensor; 1]>,
+    /// Which outputs the call made, and so hold nothing of the caller's.
+    is_new: SmallVec<[bool; 8]>,
+    random: RandomStream,
+    env: Env,
+}
+
+/// Queues a run whose arrays have passed inference. `is_new` tells which outputs were made for it.
+pub fn push<'a>(
+    op: OpInstance,
+    inputs: impl Iterator<Item = &'a Array>,
+    outputs: &[Array],
+    is_new: impl Fn(usize) -> bool,
+    env: Env,
+) -> Result<()> {
+    let inputs: SmallVec<[_; 4]> = inputs.collect();
+    let written = outputs
+        .iter()
+        .map(Array::var)
+        .chain(op.written_inputs(env.training).map(|i| inputs[i].var()));
+    let access = Access::new(inputs.iter().map(|input| input.var()), written);
+    let task = OperatorTask {
+        inputs: inputs.iter().map(|input| input.tensor().clone()).collect(),
+        outputs: outputs.iter().map(|output| output.tensor().clone()).collect(),
+        is_new: (0..outputs.len()).map(is_new).collect(),
+        random: if op.is_random() {
+            RandomStream::next(outputs[0].context())
+        } else {
+            RandomStream::default()
+        },
+        op,
+        env,
+    };
+    let bytes = task.inputs.iter().chain(&task.outputs).map(Tensor::byte_len).sum();
+    engine::push(access, Demand { cost: task.op.cost(&task.inputs, &task.outputs), bytes }, task)
+}
+
+impl OperatorTask {
+    /// The one place where overlap is dealt with: the result is that of copying the input first.
+    fn separate_inputs_from_outputs(&mut self) -> Result<()> {
+        for (i, input) in self.inputs.iter_mut().enumerate().filter(|(i, _)| !self.op.mutates(*i)) {
+            let in_place = (self.op.def.works_in_place)(i);
+            let collides = |output: &Tensor| {
+                output.overlaps(input) && !(in_place && output.is_same_view(input))
+            };
+            if self.outputs.iter().any(collides) {
+                *input = input.copy_as(input.dtype())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn compute(&mut self) -> Result<()> {
+        if self.is_new.contains(&false) {
+            self.separate_inputs_from_outputs()?;
+        }
+        let (inputs, outputs) = (&self.inputs[..], &self.outputs[..]);
+        self.op.compute(&Call {
+            inputs,
+            outputs,
+            training: self.env.training,
+            random: self.random,
+            epilogue: Default::default(),
+        })
+    }
+}
+
+impl Work for OperatorTask {
+    fn run(&mut self) -> Result<()> {
+        let name = self.op.name;
+        let _span = self.env.profiled.then(|| Span::operator(name));
+        catch_panic(|| self.compute())
+            .map_err(|error| error.within(format_args!("Error in operator {name}")))
+    }
+
+    fn abandon(&mut self) {
+        for (output, _) in self.outputs.iter().zip(&self.is_new).filter(|(_, is_new)| **is_new) {
+            output.with_bytes_mut(|bytes| bytes.fill(0));
+        }
+    }
+}
