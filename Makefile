@@ -1,0 +1,81 @@
+# make test       the linters, then the Rust, C and Python tests
+# make demo       serves a model from C and from Python, then trains one
+# make generated  rewrites include/ and the list of what is missing in docs/compatibility.md
+# The parts of `make test` are build, lint, test-rust, test-c and test-python.
+#
+# PROFILE=dev     uses the library that builds faster
+# PYTHON=path     the interpreter that the virtual environment is made from: 3.10 or 3.11
+# VENV=path       the virtual environment, made and filled where needed
+# MODEL=prefix    the demo's checkpoint, with EPOCH=10, SHAPE=1,3,224,224 and INPUT=name if needed
+
+PROFILE ?= release
+VENV ?= build/venv
+CFLAGS ?= -O1 -g
+CARGO_TARGET_DIR ?= target
+
+LIBRARY_DIR := $(abspath $(CARGO_TARGET_DIR))/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+LIBRARY := $(LIBRARY_DIR)/libmxnet.so
+VENV_PYTHON := $(abspath $(VENV))/bin/python
+PYTHON_ON_REMX := MXNET_LIBRARY_PATH=$(LIBRARY) $(VENV_PYTHON) -u
+PYTEST := $(PYTHON_ON_REMX) -m pytest -q
+# The installed wheel's folder, which holds the original's library and headers.
+ORIGINAL = $(shell $(VENV_PYTHON) -c 'import importlib.util as u; print(u.find_spec("mxnet").submodule_search_locations[0])')
+COMPILE := $(CC) -std=c11 -D_XOPEN_SOURCE=700 -pthread -Wall -Wextra -Werror $(CFLAGS)
+
+# This machine's instruction sets, best first. The library chooses the first by itself.
+cpu_has = $(shell grep -qsw $(1) /proc/cpuinfo && echo yes)
+ISAS := $(if $(call cpu_has,avx512f),avx512) \
+	$(if $(and $(call cpu_has,avx2),$(call cpu_has,fma)),avx2) portable portable16
+KERNEL_TESTS := $(patsubst %,bindings/python/tests/test_ops_%.py, \
+	elementwise convolution reduce normalization softmax pooling)
+
+.PHONY: test build venv lint test-rust test-c test-python generated demo
+# Each step uses every core already.
+.NOTPARALLEL:
+
+test: lint test-rust test-c test-python
+
+build:
+	cargo build --locked --profile $(PROFILE)
+
+venv:
+	@PYTHON="$(PYTHON)" bindings/python/make_venv.sh $(VENV)
+
+lint: venv
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	$(VENV_PYTHON) -m ruff check bindings
+	$(VENV_PYTHON) -m ruff format --check bindings
+	$(VENV_PYTHON) -m mypy
+
+test-rust:
+	set -e; for isa in $(ISAS); do echo "REMX_ISA=$$isa"; REMX_ISA=$$isa cargo test --locked -q; done
+	REMX_NUM_THREADS=5 cargo test --locked -q
+
+# The programs are linked with no search path, so LD_LIBRARY_PATH alone picks the library.
+test-c: build venv
+	@mkdir -p build/c_tests
+	CC="$(CC)" CXX="$(CXX)" c_tests/check_abi.sh $(LIBRARY) $(ORIGINAL)
+	$(COMPILE) -I include c_tests/*.c -L $(LIBRARY_DIR) -lmxnet -lm -o build/c_tests/our_headers
+	$(COMPILE) -isystem $(ORIGINAL)/include c_tests/*.c -L $(LIBRARY_DIR) -lmxnet -lm \
+		-o build/c_tests/original_headers
+	cd build/c_tests && LD_LIBRARY_PATH=$(LIBRARY_DIR) ./our_headers
+	cd build/c_tests && LD_LIBRARY_PATH=$(LIBRARY_DIR) ./original_headers
+
+test-python: build venv
+	REMX_ISA=$(firstword $(ISAS)) $(PYTEST)
+	set -e; for isa in $(filter-out $(firstword $(ISAS)),$(ISAS)); do \
+		echo "REMX_ISA=$$isa"; REMX_ISA=$$isa $(PYTEST) $(KERNEL_TESTS); done
+
+generated:
+	REMX_UPDATE_GENERATED=1 cargo test --locked -q project_tests::generated
+
+demo: build venv
+	@mkdir -p build/demo
+	$(COMPILE) -I include c_tests/examples/serve.c -L $(LIBRARY_DIR) -lmxnet -o build/demo/serve
+	@$(PYTHON_ON_REMX) bindings/python/demo/compare.py \
+		--server build/demo/serve --folder build/demo \
+		$(if $(MODEL),--model="$(MODEL)") $(if $(EPOCH),--epoch="$(EPOCH)") \
+		$(if $(SHAPE),--shape="$(SHAPE)") $(if $(INPUT),--input="$(INPUT)")
+	@echo
+	@$(PYTHON_ON_REMX) bindings/python/demo/train.py
