@@ -107,22 +107,24 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 fn generate(header: &Header, sources: &[PathBuf]) -> Result<String, Box<dyn Error>> {
-    let mut config = cbindgen::Config::default();
-    config.language = cbindgen::Language::C;
-    config.cpp_compat = true;
-    config.usize_is_size_t = true;
-    config.no_includes = true;
-    config.sys_includes = ["stdbool.h", "stddef.h", "stdint.h"].map(String::from).into();
-    config.documentation_style = cbindgen::DocumentationStyle::Doxy;
-    config.include_guard = Some(header.path.to_uppercase().replace(['/', '.'], "_") + "_");
-    config.after_includes = Some(header.preamble.into());
-    config.header = Some(format!(
-        "/* {} of MXNet 1.9.1, as remx exports it. Made from src/c_api; do not edit.\n \
+    let mut config = cbindgen::Config {
+        language: cbindgen::Language::C,
+        cpp_compat: true,
+        usize_is_size_t: true,
+        no_includes: true,
+        sys_includes: ["stdbool.h", "stddef.h", "stdint.h"].map(String::from).into(),
+        documentation_style: cbindgen::DocumentationStyle::Doxy,
+        include_guard: Some(header.path.to_uppercase().replace(['/', '.'], "_") + "_"),
+        after_includes: Some(header.preamble.into()),
+        header: Some(format!(
+            "/* {} of MXNet 1.9.1, as remx exports it. Made from src/c_api; do not edit.\n \
          * A call returns 0, or -1 with the reason in the calling thread's last error.\n \
          * Returned strings and arrays stay valid until that thread makes a call of the same kind.\n \
          * SPDX-License-Identifier: Apache-2.0 */",
-        header.about
-    ));
+            header.about
+        )),
+        ..Default::default()
+    };
     config.export.include = header.extra_types.split_whitespace().map(String::from).collect();
     config.export.exclude =
         ["CBool", "MXKVStoreUpdater", "MXKVStoreStrUpdater", "MXKVStoreServerController"]

@@ -110,7 +110,7 @@ class Checkpoint:
         advice = "  ".join(f"SHAPE={spell(shape)}" for shape in fitting)
         raise Unusable(
             f"the input {name} cannot have the shape {spell(wanted or COMMON_SHAPES[0])}: {problem}"
-            + (f"\n  these fit: {advice}" if fitting else "\n  give its shape, batch first: SHAPE=")
+            + (f"\n  these fit: {advice}" if fitting else "\n  pass its shape as SHAPE=N,C,H,W")
         )
 
     def bind(self, name: str, shape: Shape) -> Any:
