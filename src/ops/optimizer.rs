@@ -1,7 +1,0 @@
-//! Optimizer updates.
-
-use super::prelude::*;
-
-pub fn ops() -> Vec<OpDef> {
-    Vec::new()
-}

@@ -1,0 +1,182 @@
+//! One parallel pass over a weight, its gradient and its states.
+
+use super::blocks::{BLOCK_LEN, Float, block_of, load, store, sum_of_squares};
+use crate::engine;
+use crate::ops::prelude::*;
+use smallvec::SmallVec;
+
+/// The update of one element that has `N` states.
+pub trait Formula<const N: usize>: Sync {
+    /// Whether `Pass::run` is to return the norms of the weight and of the result.
+    const MEASURES: bool = false;
+
+    fn step<T: Float>(&self, weight: T, grad: T, states: &mut [T; N]) -> T;
+}
+
+/// Tensors of one shape and of any floating-point dtypes, which may overlap.
+#[derive(Clone, Copy)]
+pub struct Pass<'a> {
+    /// Arithmetic is done in its compute type.
+    pub weight: &'a Tensor,
+    pub grad: &'a Tensor,
+    pub states: &'a [Tensor],
+    /// Each of these gets the result.
+    pub results: [Option<&'a Tensor>; 2],
+}
+
+/// Replaces a block of weights by the results. Returns the sums of their squares, if it measures.
+type Kernel<'a, T> = dyn Fn(&mut [T], &[T], &mut [&mut [T]]) -> [f64; 2] + Sync + 'a;
+
+/// The same block of every written tensor.
+type Blocks<'a> = SmallVec<[(&'a mut [u8], DType); 4]>;
+
+impl Pass<'_> {
+    pub fn apply<const N: usize>(&self, formula: &impl Formula<N>) -> Result<()> {
+        self.run(formula).map(drop)
+    }
+
+    pub fn run<const N: usize>(&self, formula: &impl Formula<N>) -> Result<[f64; 2]> {
+        match self.weight.dtype() {
+            DType::F64 => self.run_as::<f64>(&|w, g, states| step_block(formula, w, g, states)),
+            _ => self.run_as::<f32>(&|w, g, states| step_block(formula, w, g, states)),
+        }
+    }
+
+    fn run_as<T: Float>(&self, kernel: &Kernel<T>) -> Result<[f64; 2]> {
+        let mut written: SmallVec<[&Tensor; 4]> = self.results.into_iter().flatten().collect();
+        written.dedup_by(|a, b| a.is_same_view(b));
+        let result_count = written.len();
+        written.extend(self.states);
+        for (i, tensor) in written.iter().enumerate() {
+            let is_apart = !written[..i].iter().any(|earlier| earlier.overlaps(tensor));
+            ensure!(is_apart, "the output and the states must not share memory");
+        }
+        // Nothing is read through one view while it is written through another.
+        let readable = |input: &Tensor| match written.iter().any(|other| other.overlaps(input)) {
+            true => input.copy_as(input.dtype()),
+            false => input.to_plain(input.dtype()),
+        };
+        let in_place = result_count > 0 && written[0].is_same_view(self.weight);
+        let weight = (!in_place).then(|| readable(self.weight)).transpose()?;
+        let grad = readable(self.grad)?;
+        let plain = written.iter().map(|tensor| tensor.to_plain(tensor.dtype()));
+        let plain = plain.collect::<Result<SmallVec<[Tensor; 4]>>>()?;
+
+        let mut squares = [0.0; 2];
+        let block_count = grad.len().div_ceil(BLOCK_LEN);
+        let parts = (0..block_count).map(|_| (Blocks::new(), [0.0; 2])).collect();
+        lend_blocks(&plain, parts, &mut |parts| {
+            engine::parallel_chunks(parts, 1, BLOCK_LEN * (2 + plain.len()), |index, part| {
+                let (blocks, sums) = &mut part[0];
+                let (results, states) = blocks.split_at_mut(result_count);
+                let weight = weight.as_ref().map(|weight| block_of(weight, index));
+                *sums =
+                    run_block(kernel, weight.as_deref(), &block_of(&grad, index), results, states);
+            });
+            squares = [0, 1].map(|i| parts.iter().map(|(_, sums)| sums[i]).sum());
+        });
+        written.iter().zip(&plain).try_for_each(|(tensor, plain)| tensor.assign(plain))?;
+        Ok(squares.map(f64::sqrt))
+    }
+}
+
+type Part<'a> = (Blocks<'a>, [f64; 2]);
+
+/// Deals out the memory of plain tensors among `parts`, then runs `body` on them.
+fn lend_blocks(tensors: &[Tensor], mut parts: Vec<Part>, body: &mut dyn FnMut(&mut [Part])) {
+    let Some((first, rest)) = tensors.split_first() else { return body(&mut parts) };
+    first.with_bytes_mut(|bytes| {
+        let blocks = bytes.chunks_mut(BLOCK_LEN * first.dtype().size());
+        let extended = parts.iter_mut().zip(blocks).map(|((earlier, sums), block)| {
+            let earlier = earlier.iter_mut().map(|(bytes, dtype)| (&mut **bytes, *dtype));
+            (earlier.chain([(block, first.dtype())]).collect(), *sums)
+        });
+        lend_blocks(rest, extended.collect(), body);
+    });
+}
+
+/// With no `weight`, the first of the results holds it.
+fn run_block<T: Float>(
+    kernel: &Kernel<T>,
+    weight: Option<&[T]>,
+    grad: &[T],
+    results: &mut [(&mut [u8], DType)],
+    states: &mut [(&mut [u8], DType)],
+) -> [f64; 2] {
+    let (first, copies) = results.split_at_mut(results.len().min(1));
+    let mut first = first
+        .first_mut()
+        .map_or_else(|| Open { home: None, converted: vec![T::ZERO; grad.len()] }, Open::new);
+    if let Some(weight) = weight {
+        first.values().copy_from_slice(weight);
+    }
+    let mut states: SmallVec<[Open<T>; 3]> = states.iter_mut().map(Open::new).collect();
+    let mut values: SmallVec<[&mut [T]; 3]> = states.iter_mut().map(Open::values).collect();
+    let sums = kernel(first.values(), grad, &mut values);
+    copies.iter_mut().for_each(|(bytes, dtype)| store(first.values(), bytes, *dtype));
+    sums
+}
+
+/// A block that is being changed as `T`. If that took a conversion, dropping it stores it back.
+struct Open<'a, T: Float> {
+    home: Option<(&'a mut [u8], DType)>,
+    converted: Vec<T>,
+}
+
+impl<'a, T: Float> Open<'a, T> {
+    fn new((bytes, dtype): &'a mut (&mut [u8], DType)) -> Self {
+        let converted = if *dtype == T::DTYPE { Vec::new() } else { load(bytes, *dtype).into() };
+        Self { home: Some((bytes, *dtype)), converted }
+    }
+
+    fn values(&mut self) -> &mut [T] {
+        match &mut self.home {
+            Some((bytes, dtype)) if *dtype == T::DTYPE => bytemuck::cast_slice_mut(bytes),
+            _ => &mut self.converted,
+        }
+    }
+}
+
+impl<T: Float> Drop for Open<'_, T> {
+    fn drop(&mut self) {
+        if let Some((bytes, dtype)) = self.home.take().filter(|(_, dtype)| *dtype != T::DTYPE) {
+            store(&self.converted, bytes, dtype);
+        }
+    }
+}
+
+fn step_block<T: Float, const N: usize, F: Formula<N>>(
+    formula: &F,
+    weights: &mut [T],
+    grads: &[T],
+    states: &mut [&mut [T]],
+) -> [f64; 2] {
+    let measure = |values: &[T]| if F::MEASURES { sum_of_squares(values) } else { 0.0 };
+    let before = measure(weights);
+    let mut states = states.iter_mut().map(|state| &mut **state);
+    let [a, b, c] = std::array::from_fn(|_| states.next().unwrap_or_default());
+    step_elements(formula, weights, grads, a, b, c);
+    [before, measure(weights)]
+}
+
+/// Each state is an argument of its own, which tells the compiler that none aliases another.
+#[inline(never)]
+fn step_elements<T: Float, const N: usize>(
+    formula: &impl Formula<N>,
+    weights: &mut [T],
+    grads: &[T],
+    a: &mut [T],
+    b: &mut [T],
+    c: &mut [T],
+) {
+    let len = weights.len();
+    let used = |state: usize| if state < N { len } else { 0 };
+    let (grads, states) =
+        (&grads[..len], [&mut a[..used(0)], &mut b[..used(1)], &mut c[..used(2)]]);
+    for i in 0..len {
+        let mut values = [T::ZERO; N];
+        (0..N).for_each(|state| values[state] = states[state][i]);
+        weights[i] = formula.step(weights[i], grads[i], &mut values);
+        (0..N).for_each(|state| states[state][i] = values[state]);
+    }
+}
