@@ -3,7 +3,8 @@
 import mxnet as mx
 import numpy as np
 import pytest
-from operator_check import _wrapper, call, check, check_refused, refusal, run, values
+import operator_check
+from operator_check import _in_a_plan, _wrapper, call, check_refused, refusal, run, values
 from oracle import agree, assert_same, outcome
 
 SCALED = {"rescale_grad": 0.7, "clip_gradient": 0.9}
@@ -19,7 +20,7 @@ SINGLE = [
     ("sgd_mom_update", "s", MOMENTUM),
     ("nag_mom_update", "s", MOMENTUM),
     ("signsgd_update", "", COMMON),
-    ("signum_update", "s", {**MOMENTUM, "wd_lh": 0.2}),
+    ("signum_update", "s", {**MOMENTUM, "wd_lh": 0.2, "momentum": 0.75}),
     ("adam_update", "s+", {**COMMON, "beta1": 0.7}),
     ("rmsprop_update", "+", {**COMMON, "clip_weights": 1.5}),
     ("rmspropalex_update", "+ss", {**COMMON, "clip_weights": 1.5}),
@@ -31,6 +32,13 @@ SINGLE = [
     ("mp_sgd_mom_update", "sm", MOMENTUM),
     ("mp_nag_mom_update", "sm", MOMENTUM),
 ]
+
+
+def check(name, inputs, tolerance=None, **params):
+    """The original cannot make symbols of most updates, so ours are compared with our own calls."""
+    outputs = operator_check.check(name, inputs, tolerance, symbolic=False, **params)
+    assert_same(outcome(_in_a_plan, name, inputs, params, False), outputs, tolerance, "plan")
+    return outputs
 
 
 def group(states, shape=(3, 5), dtype="float32", seed=0):
@@ -50,10 +58,10 @@ def groups(states, dtype):
     return [a for i, shape in enumerate(shapes) for a in group(states, shape, dtype, 10 * i)]
 
 
-def in_place(name, inputs, params, weights=(0,)):
-    """The inputs after two steps that overwrite the weights."""
+def in_place(name, inputs, params, weights=(0,), steps=2):
+    """The inputs after some steps that overwrite the weights."""
     arrays = [mx.nd.array(value, dtype=value.dtype) for value in inputs]
-    for _ in range(2):
+    for _ in range(steps):
         _wrapper(mx.nd, name)(*arrays, out=[arrays[i] for i in weights], **params)
     return arrays
 
@@ -93,7 +101,10 @@ def test_several_weights(name, states, dtype, preloaded):
         inputs += [np.float32(rates) for rates in RATES.values()]
     else:
         params |= RATES
-    check(name, inputs, tolerance_of(dtype), **params)
+    # The original runs these only in place.
+    after = outcome(in_place, name, inputs, params, weights, steps=1)
+    assert_same(run(name, inputs, **params), [after[i] for i in weights], 0)
+    assert_same(outcome(_in_a_plan, name, inputs, params, False), [after[i] for i in weights], 0)
     agree(in_place, name, inputs, params, weights, tolerance=tolerance_of(dtype))
 
 
@@ -139,7 +150,8 @@ def test_mixed_precision_lamb_moves_the_master_weight():
 
 def test_adagrad():
     weight, grad, history = group("+")
-    [new] = run("_sparse_adagrad_update", [weight, grad, history], lr=0.1, wd=0.5)
+    arrays = map(mx.nd.array, (weight, grad, history))
+    new = mx.nd.sparse.adagrad_update(*arrays, lr=0.1, wd=0.5).asnumpy()
     assert_same(new, weight - 0.1 * (grad / np.sqrt(history + grad**2 + 1e-7) + 0.5 * weight))
     for shape in [(3, 5), LARGE]:
         inputs = [*group("", shape), values(shape[0], 1, low=1)]
@@ -152,8 +164,8 @@ def test_adagrad():
 def test_all_finite(last, dtype):
     data = values(*LARGE, dtype=dtype)
     data[-1, -1] = last
-    check("all_finite", [data], symbolic=False)
-    check("multi_all_finite", [values(3, dtype=dtype), data], symbolic=False, num_arrays=2)
+    check("all_finite", [data])
+    check("multi_all_finite", [values(3, dtype=dtype), data], num_arrays=2)
 
 
 def test_all_finite_can_accumulate():
