@@ -23,6 +23,7 @@ objects! {
     crate::runtime::cached_op::CachedOp: b"remx.cop", "a CachedOp";
     crate::runtime::executor::Executor: b"remx.exe", "an executor";
     crate::runtime::predictor::Predictor: b"remx.prd", "a predictor";
+    crate::kvstore::KvStore: b"remx.kvs", "a kvstore";
     super::symbol::SymbolCell: b"remx.sym", "a symbol";
     super::predict::FloatArrays: b"remx.lst", "an NDList";
     super::profiler::ProfileObject: b"remx.prf", "a profiler object";

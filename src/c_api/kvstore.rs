@@ -1,1 +1,367 @@
-//! The key-value stores.
+//! The key-value stores. Priorities are accepted and ignored: tasks run in the order of their calls.
+
+use super::arguments::{slice, strings};
+use super::ndarray::{array, array_handle};
+use super::prelude::*;
+use super::results::to_c_string;
+use crate::base::fork_gate::step_outside;
+use crate::kvstore::{Key, KvStore, Update, Updater};
+use std::sync::Arc;
+
+unsafe fn store<'a>(handle: KVStoreHandle) -> Result<&'a KvStore> {
+    object(handle, "handle")
+}
+
+unsafe fn keyed<'a>(keys: Vec<Key>, arrays: *mut NDArrayHandle) -> Result<Vec<(Key, &'a Array)>> {
+    let arrays = slice(arrays, keys.len(), "vals")?;
+    keys.into_iter().zip(arrays).map(|(key, &handle)| Ok((key, array(handle, "vals")?))).collect()
+}
+
+unsafe fn numbered<'a>(
+    count: u32,
+    keys: *const c_int,
+    arrays: *mut NDArrayHandle,
+) -> Result<Vec<(Key, &'a Array)>> {
+    keyed(list!(keys, count).iter().map(|&number| Key::Number(number)).collect(), arrays)
+}
+
+unsafe fn named<'a>(
+    count: u32,
+    keys: *mut *const c_char,
+    arrays: *mut NDArrayHandle,
+) -> Result<Vec<(Key, &'a Array)>> {
+    keyed(
+        strings(keys, count, "keys")?.into_iter().map(|name| Key::Name(name.into())).collect(),
+        arrays,
+    )
+}
+
+unsafe fn set_updater(
+    handle: KVStoreHandle,
+    by_number: MXKVStoreUpdater,
+    by_name: MXKVStoreStrUpdater,
+    context: *mut c_void,
+) -> Result<()> {
+    let store = store(handle)?;
+    ensure!(by_number.is_some() || by_name.is_none(), "the argument updater is null");
+    let context = context.expose_provenance();
+    store.set_updater(by_number.map(|by_number| -> Updater {
+        Arc::new(move |update: Update| {
+            let context = std::ptr::with_exposed_provenance_mut(context);
+            let (pushed, stored) = (array_handle(update.pushed), array_handle(update.stored));
+            match (&update.key, by_name) {
+                (Key::Name(name), Some(by_name)) => {
+                    let name = to_c_string(name);
+                    step_outside(|| by_name(name.as_ptr(), pushed, stored, context));
+                }
+                _ => step_outside(|| by_number(update.number, pushed, stored, context)),
+            }
+        })
+    }));
+    Ok(())
+}
+
+/// Makes a store within this process. Kinds that contain `dist` or `nccl` are not implemented.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreCreate(kind: *const c_char, out: *mut KVStoreHandle) -> c_int {
+    guard("MXKVStoreCreate", || {
+        outputs!(out);
+        *out = new_handle(KvStore::new(text!(kind))?);
+        Ok(())
+    })
+}
+
+/// Frees the handle. Work that is queued still finishes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreFree(handle: KVStoreHandle) -> c_int {
+    guard("MXKVStoreFree", || free::<KvStore>(handle))
+}
+
+/// Stores a copy of each array under a new key. A store has integer keys or string keys, not both.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreInit(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *const c_int,
+    vals: *mut NDArrayHandle,
+) -> c_int {
+    guard("MXKVStoreInit", || store(handle)?.init_and_pull(&numbered(num, keys, vals)?, &[]))
+}
+
+/// `MXKVStoreInit` with string keys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreInitEx(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *mut *const c_char,
+    vals: *mut NDArrayHandle,
+) -> c_int {
+    guard("MXKVStoreInitEx", || store(handle)?.init_and_pull(&named(num, keys, vals)?, &[]))
+}
+
+/// Sums the arrays of each key. The sum replaces the stored value, or goes to the updater.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePush(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *const c_int,
+    vals: *mut NDArrayHandle,
+    _priority: c_int,
+) -> c_int {
+    guard("MXKVStorePush", || store(handle)?.push_and_pull(&numbered(num, keys, vals)?, &[]))
+}
+
+/// `MXKVStorePush` with string keys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePushEx(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *mut *const c_char,
+    vals: *mut NDArrayHandle,
+    _priority: c_int,
+) -> c_int {
+    guard("MXKVStorePushEx", || store(handle)?.push_and_pull(&named(num, keys, vals)?, &[]))
+}
+
+/// Copies the stored values into the arrays.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePull(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *const c_int,
+    vals: *mut NDArrayHandle,
+    _priority: c_int,
+) -> c_int {
+    guard("MXKVStorePull", || store(handle)?.push_and_pull(&[], &numbered(num, keys, vals)?))
+}
+
+/// `MXKVStorePull` with string keys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePullEx(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *mut *const c_char,
+    vals: *mut NDArrayHandle,
+    _priority: c_int,
+) -> c_int {
+    guard("MXKVStorePullEx", || store(handle)?.push_and_pull(&[], &named(num, keys, vals)?))
+}
+
+/// The same as `MXKVStorePull`, since every array is dense.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePullWithSparse(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *const c_int,
+    vals: *mut NDArrayHandle,
+    _priority: c_int,
+    _ignore_sparse: CBool,
+) -> c_int {
+    guard("MXKVStorePullWithSparse", || {
+        store(handle)?.push_and_pull(&[], &numbered(num, keys, vals)?)
+    })
+}
+
+/// `MXKVStorePullWithSparse` with string keys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePullWithSparseEx(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *mut *const c_char,
+    vals: *mut NDArrayHandle,
+    _priority: c_int,
+    _ignore_sparse: CBool,
+) -> c_int {
+    guard("MXKVStorePullWithSparseEx", || {
+        store(handle)?.push_and_pull(&[], &named(num, keys, vals)?)
+    })
+}
+
+/// An init, then a pull.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreBroadcast(
+    handle: KVStoreHandle,
+    vnum: u32,
+    vkeys: *const c_int,
+    onum: u32,
+    okeys: *const c_int,
+    vals: *mut NDArrayHandle,
+    outs: *mut NDArrayHandle,
+    _priority: c_int,
+) -> c_int {
+    guard("MXKVStoreBroadcast", || {
+        store(handle)?.init_and_pull(&numbered(vnum, vkeys, vals)?, &numbered(onum, okeys, outs)?)
+    })
+}
+
+/// `MXKVStoreBroadcast` with string keys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreBroadcastEx(
+    handle: KVStoreHandle,
+    vnum: u32,
+    vkeys: *mut *const c_char,
+    onum: u32,
+    okeys: *mut *const c_char,
+    vals: *mut NDArrayHandle,
+    outs: *mut NDArrayHandle,
+    _priority: c_int,
+) -> c_int {
+    guard("MXKVStoreBroadcastEx", || {
+        store(handle)?.init_and_pull(&named(vnum, vkeys, vals)?, &named(onum, okeys, outs)?)
+    })
+}
+
+/// A push, then a pull.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePushPull(
+    handle: KVStoreHandle,
+    vnum: u32,
+    vkeys: *const c_int,
+    onum: u32,
+    okeys: *const c_int,
+    vals: *mut NDArrayHandle,
+    outs: *mut NDArrayHandle,
+    _priority: c_int,
+) -> c_int {
+    guard("MXKVStorePushPull", || {
+        store(handle)?.push_and_pull(&numbered(vnum, vkeys, vals)?, &numbered(onum, okeys, outs)?)
+    })
+}
+
+/// `MXKVStorePushPull` with string keys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePushPullEx(
+    handle: KVStoreHandle,
+    vnum: u32,
+    vkeys: *mut *const c_char,
+    onum: u32,
+    okeys: *mut *const c_char,
+    vals: *mut NDArrayHandle,
+    outs: *mut NDArrayHandle,
+    _priority: c_int,
+) -> c_int {
+    guard("MXKVStorePushPullEx", || {
+        store(handle)?.push_and_pull(&named(vnum, vkeys, vals)?, &named(onum, okeys, outs)?)
+    })
+}
+
+/// Has each push call `updater` on the pushing thread, with the sum and the stored value. It frees
+/// both handles. String keys reach it as numbers, counted from 0 in init order. Null removes it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreSetUpdater(
+    handle: KVStoreHandle,
+    updater: MXKVStoreUpdater,
+    updater_handle: *mut c_void,
+) -> c_int {
+    guard("MXKVStoreSetUpdater", || set_updater(handle, updater, None, updater_handle))
+}
+
+/// `MXKVStoreSetUpdater` with a second updater for string keys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreSetUpdaterEx(
+    handle: KVStoreHandle,
+    updater: MXKVStoreUpdater,
+    str_updater: MXKVStoreStrUpdater,
+    updater_handle: *mut c_void,
+) -> c_int {
+    guard("MXKVStoreSetUpdaterEx", || set_updater(handle, updater, str_updater, updater_handle))
+}
+
+/// Turns on compression of `type` `2bit` with a `threshold`. Only a `device` store applies it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreSetGradientCompression(
+    handle: KVStoreHandle,
+    num_params: u32,
+    keys: *mut *const c_char,
+    vals: *mut *const c_char,
+) -> c_int {
+    guard("MXKVStoreSetGradientCompression", || {
+        store(handle)?.set_compression(&pairs(keys, vals, num_params)?)
+    })
+}
+
+/// Gives the kind that the store was made with, in lower case.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreGetType(
+    handle: KVStoreHandle,
+    kind: *mut *const c_char,
+) -> c_int {
+    guard("MXKVStoreGetType", || {
+        outputs!(kind);
+        *kind = keep_text("kvstore type", store(handle)?.kind());
+        Ok(())
+    })
+}
+
+/// Gives 0: this process is the only worker.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreGetRank(handle: KVStoreHandle, ret: *mut c_int) -> c_int {
+    guard("MXKVStoreGetRank", || {
+        outputs!(ret);
+        store(handle)?;
+        *ret = 0;
+        Ok(())
+    })
+}
+
+/// Gives 1: this process is the only worker.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreGetGroupSize(handle: KVStoreHandle, ret: *mut c_int) -> c_int {
+    guard("MXKVStoreGetGroupSize", || {
+        outputs!(ret);
+        store(handle)?;
+        *ret = 1;
+        Ok(())
+    })
+}
+
+/// Gives 0: there is no other node.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreGetNumDeadNode(
+    handle: KVStoreHandle,
+    _node_id: c_int,
+    number: *mut c_int,
+    _timeout_sec: c_int,
+) -> c_int {
+    guard("MXKVStoreGetNumDeadNode", || {
+        outputs!(number);
+        store(handle)?;
+        *number = 0;
+        Ok(())
+    })
+}
+
+/// Returns at once: there is no other worker to wait for.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreBarrier(handle: KVStoreHandle) -> c_int {
+    guard("MXKVStoreBarrier", || store(handle).map(drop))
+}
+
+/// Changes nothing: there is no other worker to wait for.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreSetBarrierBeforeExit(
+    handle: KVStoreHandle,
+    _barrier_before_exit: c_int,
+) -> c_int {
+    guard("MXKVStoreSetBarrierBeforeExit", || store(handle).map(drop))
+}
+
+/// Returns at once: a local store has no server to run.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreRunServer(
+    handle: KVStoreHandle,
+    _controller: MXKVStoreServerController,
+    _controller_handle: *mut c_void,
+) -> c_int {
+    guard("MXKVStoreRunServer", || store(handle).map(drop))
+}
+
+/// Succeeds: a local store has no server to tell.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreSendCommmandToServers(
+    handle: KVStoreHandle,
+    _cmd_id: c_int,
+    _cmd_body: *const c_char,
+) -> c_int {
+    guard("MXKVStoreSendCommmandToServers", || store(handle).map(drop))
+}

@@ -29,6 +29,7 @@ mod operators;
 mod packed;
 mod predict;
 mod profiler;
+mod shared_memory;
 mod simple_bind;
 mod symbol;
 mod unwritten;

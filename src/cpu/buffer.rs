@@ -1,6 +1,8 @@
 //! The memory behind arrays, with the version that private derived copies are checked against.
 
 use super::memory::Block;
+use super::shared_memory::SharedBlock;
+use crate::base::context::DeviceKind;
 use crate::base::sync::Mutex;
 use crate::base::{Context, Layout, Result};
 use crate::profiler::{self, Category};
@@ -10,6 +12,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 enum Owner {
     Ours(Block),
+    /// Memory that other processes may write.
+    Shared(SharedBlock),
     /// Memory of another library, which lives until this value is dropped.
     Foreign(#[allow(dead_code)] Box<dyn Send + Sync>),
 }
@@ -46,13 +50,27 @@ impl Buffer {
     const DERIVED_BUDGET: usize = 8;
 
     pub fn new(len: usize, context: Context) -> Result<Self> {
-        let block = Block::new(len)?;
-        let mut buffer = Self::with_owner(block.as_ptr(), len, context, Owner::Ours(block));
+        let mut buffer = if context.kind == DeviceKind::CpuShared {
+            let block = SharedBlock::new(len)?;
+            Self::with_owner(block.data(), len, context, Owner::Shared(block))
+        } else {
+            let block = Block::new(len)?;
+            Self::with_owner(block.as_ptr(), len, context, Owner::Ours(block))
+        };
         if profiler::is_recording(Category::Memory) {
             buffer.profiled = true;
             profiler::memory_changed(context, len as i64);
         }
         Ok(buffer)
+    }
+
+    pub fn shared(block: SharedBlock) -> Self {
+        let context = Context { kind: DeviceKind::CpuShared, id: 0 };
+        Self::with_owner(block.data(), block.data_len(), context, Owner::Shared(block))
+    }
+
+    pub fn shared_block(&self) -> Option<&SharedBlock> {
+        if let Owner::Shared(block) = &self.owner { Some(block) } else { None }
     }
 
     /// # Safety
@@ -67,7 +85,7 @@ impl Buffer {
     }
 
     fn with_owner(start: *mut u8, len: usize, context: Context, owner: Owner) -> Self {
-        let exposed = AtomicBool::new(matches!(owner, Owner::Foreign(_)));
+        let exposed = AtomicBool::new(!matches!(owner, Owner::Ours(_)));
         let (version, derived) = Default::default();
         Self { start, len, context, owner, version, exposed, profiled: false, derived }
     }

@@ -13,6 +13,7 @@ pub mod memory;
 pub mod normalize;
 pub mod pool;
 pub mod reduce;
+pub mod shared_memory;
 pub mod simd;
 pub mod softmax;
 pub mod unary;

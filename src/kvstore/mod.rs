@@ -1,1 +1,235 @@
-//! The key-value stores.
+//! The key-value store of one process, through which devices sum gradients and share weights.
+//!
+//! Each call checks all its arguments and gets all its memory before it changes anything.
+
+mod merge;
+
+use crate::base::params::{Pairs, Params, params};
+use crate::base::shape::show;
+use crate::base::sync::Mutex;
+use crate::base::{Context, DType, Error, Result, ensure, error};
+use crate::runtime::{Array, imperative};
+use merge::{Compression, Merge};
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::sync::Arc;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Key {
+    Number(i32),
+    Name(String),
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Number(number) => write!(f, "key {number}"),
+            Self::Name(name) => write!(f, "key '{name}'"),
+        }
+    }
+}
+
+/// Arrays with their keys. A key appears once for each device.
+pub type Keyed<'a> = [(Key, &'a Array)];
+
+/// What an updater is asked to do: fold `pushed` into `stored`.
+pub struct Update {
+    pub key: Key,
+    /// The key if it is a number. Names are numbered from zero, in the order of their `init`.
+    pub number: i32,
+    pub pushed: Array,
+    pub stored: Array,
+}
+
+pub type Updater = Arc<dyn Fn(Update) + Send + Sync>;
+
+params! {
+    struct CompressionParams {
+        /// The magnitude of what is sent for an element.
+        threshold: f32 = "0.5",
+    }
+}
+
+struct Entry {
+    number: i32,
+    value: Array,
+    /// What compression has kept back of each device's gradients.
+    residuals: Vec<Array>,
+}
+
+#[derive(Default)]
+struct State {
+    entries: HashMap<Key, Entry>,
+    updater: Option<Updater>,
+    compression_threshold: Option<f32>,
+}
+
+pub struct KvStore {
+    kind: String,
+    state: Mutex<State>,
+}
+
+impl KvStore {
+    pub fn new(kind: &str) -> Result<Self> {
+        let kind = kind.to_ascii_lowercase();
+        if kind.contains("dist") || kind.contains("nccl") {
+            return Err(Error::not_implemented(format_args!("the kvstore type '{kind}'")));
+        }
+        Ok(Self { kind, state: Mutex::default() })
+    }
+
+    pub fn kind(&self) -> &str {
+        &self.kind
+    }
+
+    /// Without an updater, a push replaces the stored value.
+    pub fn set_updater(&self, updater: Option<Updater>) {
+        self.state.lock().updater = updater;
+    }
+
+    /// As in the original, only a `device` store compresses, and unknown keys are ignored.
+    pub fn set_compression(&self, pairs: &Pairs) -> Result<()> {
+        let kind = pairs.iter().rev().find(|(key, _)| *key == "type").map_or("", |(_, kind)| kind);
+        ensure!(kind == "2bit", "Unknown type for gradient compression '{kind}': expected 2bit");
+        let threshold = CompressionParams::read(pairs)?.threshold;
+        ensure!(threshold > 0.0, "threshold must be greater than 0, not {threshold}");
+        self.state.lock().compression_threshold = self.kind.contains("device").then_some(threshold);
+        Ok(())
+    }
+
+    /// Stores a copy of each of `values` under a new key, then pulls into `targets`.
+    pub fn init_and_pull(&self, values: &Keyed, targets: &Keyed) -> Result<()> {
+        let mut state = self.state.lock();
+        let mut added = HashMap::new();
+        for (key, value) in values {
+            check_same_kind(key, state.entries.keys().chain(added.keys()).next())?;
+            let is_new = !state.entries.contains_key(key) && !added.contains_key(key);
+            ensure!(is_new, "duplicate init of {key}: init or broadcast each key once");
+            let number = match key {
+                Key::Number(number) => *number,
+                Key::Name(_) => (state.entries.len() + added.len()) as i32,
+            };
+            let value = Array::empty(value.shape(), value.dtype(), Context::CPU)?;
+            added.insert(key.clone(), Entry { number, value, residuals: Vec::new() });
+        }
+        for (key, target) in targets {
+            added.get(key).map_or_else(|| state.entry(key), Ok)?.check_shape(key, target)?;
+        }
+        values.iter().try_for_each(|(key, value)| imperative::copy(value, &added[key].value))?;
+        state.entries.extend(added);
+        state.pull(targets)
+    }
+
+    /// Sums `values` by key and stores the sums, or hands them to the updater on this thread. Then
+    /// pulls into `targets`.
+    pub fn push_and_pull(&self, values: &Keyed, targets: &Keyed) -> Result<()> {
+        let mut state = self.state.lock();
+        for (key, array) in values.iter().chain(targets) {
+            state.entry(key)?.check_shape(key, array)?;
+        }
+        let updates = state.push(values)?;
+        if let Some(updater) = state.updater.clone().filter(|_| !updates.is_empty()) {
+            // The updater may call back into this store.
+            drop(state);
+            updates.into_iter().for_each(&*updater);
+            state = self.state.lock();
+        }
+        state.pull(targets)
+    }
+}
+
+fn check_same_kind(key: &Key, other: Option<&Key>) -> Result<()> {
+    let is_name = |key: &Key| matches!(key, Key::Name(_));
+    ensure!(
+        other.is_none_or(|other| is_name(other) == is_name(key)),
+        "Mixed key types are not allowed, and {key} is not of the type of the others"
+    );
+    Ok(())
+}
+
+impl Entry {
+    fn check_shape(&self, key: &Key, array: &Array) -> Result<()> {
+        let (stored, given) = (self.value.shape(), array.shape());
+        ensure!(
+            stored == given,
+            "{key} has shape {}, but the array has shape {}",
+            show(stored),
+            show(given)
+        );
+        Ok(())
+    }
+
+    fn compression(&self, threshold: f32, sources: &[&Array]) -> Result<Compression> {
+        let dtype = sources[0].dtype();
+        ensure!(dtype == DType::F32, "gradient compression needs float32, not {dtype}");
+        let residual = |i: usize| match self.residuals.get(i) {
+            Some(residual) => Ok(residual.clone()),
+            None => Array::zeros(self.value.shape(), dtype, Context::CPU),
+        };
+        let count = sources.len().max(self.residuals.len());
+        Ok(Compression { threshold, residuals: (0..count).map(residual).collect::<Result<_>>()? })
+    }
+}
+
+/// What is pushed for one key.
+enum Pushed<'a> {
+    /// The updater can be given the caller's own array.
+    AsItIs(&'a Array),
+    Merged(Merge<'a>),
+}
+
+impl State {
+    fn entry(&self, key: &Key) -> Result<&Entry> {
+        check_same_kind(key, self.entries.keys().next())?;
+        self.entries.get(key).ok_or_else(|| error!("{key} has not been inited"))
+    }
+
+    fn prepare<'a>(&self, key: &Key, sources: Vec<&'a Array>) -> Result<Pushed<'a>> {
+        let one_dtype = sources.iter().all(|source| source.dtype() == sources[0].dtype());
+        ensure!(one_dtype, "the arrays pushed for {key} differ in dtype");
+        let compression = |threshold| self.entries[key].compression(threshold, &sources);
+        let compression = self.compression_threshold.map(compression).transpose()?;
+        if sources.len() == 1 && compression.is_none() && self.updater.is_some() {
+            return Ok(Pushed::AsItIs(sources[0]));
+        }
+        Merge::new(sources, compression).map(Pushed::Merged)
+    }
+
+    /// Returns what is left for the updater, in the order of the keys' numbers.
+    fn push(&mut self, values: &Keyed) -> Result<Vec<Update>> {
+        let mut groups = BTreeMap::new();
+        for (key, value) in values {
+            groups.entry(self.entries[key].number).or_insert((key, Vec::new())).1.push(*value);
+        }
+        let prepare = |(key, sources)| Ok((key, self.prepare(key, sources)?));
+        let prepared = groups.into_values().map(prepare).collect::<Result<Vec<_>>>()?;
+
+        let mut updates = Vec::new();
+        for (key, pushed) in prepared {
+            let entry = self.entries.get_mut(key).expect("the keys have been checked");
+            let pushed = match pushed {
+                Pushed::AsItIs(array) => array.clone(),
+                Pushed::Merged(merge) => {
+                    merge.start()?;
+                    if let Some(compression) = merge.compression {
+                        entry.residuals = compression.residuals;
+                    }
+                    merge.sum
+                }
+            };
+            if self.updater.is_some() {
+                let (number, stored) = (entry.number, entry.value.clone());
+                updates.push(Update { key: key.clone(), number, pushed, stored });
+            } else {
+                entry.value = pushed;
+            }
+        }
+        Ok(updates)
+    }
+
+    fn pull(&self, targets: &Keyed) -> Result<()> {
+        targets
+            .iter()
+            .try_for_each(|(key, target)| imperative::copy(&self.entries[key].value, target))
+    }
+}

@@ -12,6 +12,7 @@ mod matmul;
 pub mod normalize;
 pub mod pool;
 pub mod reduce;
+pub mod shared_memory;
 pub mod softmax;
 #[cfg(test)]
 pub mod tests;
@@ -23,6 +24,7 @@ pub use crate::cpu::simd::{Isa, isa};
 pub use conv::Window;
 pub use epilogue::{ChannelNorm, Epilogue};
 
+use crate::base::context::DeviceKind;
 use crate::base::shape::{byte_count, show};
 use crate::base::{Context, DType, Layout, Result, Signature, ensure};
 use crate::cpu::View;
@@ -50,9 +52,10 @@ impl Tensor {
         Self { buffer: Arc::new(buffer), dtype, layout: Layout::plain(shape) }
     }
 
-    /// A plain tensor of unspecified content on the same device.
+    /// A plain tensor of unspecified content on the same device, but never in shared memory.
     pub fn scratch(&self, shape: &[usize], dtype: DType) -> Result<Self> {
-        Self::empty(shape, dtype, self.context())
+        let is_shared = self.context().kind == DeviceKind::CpuShared;
+        Self::empty(shape, dtype, if is_shared { Context::CPU } else { self.context() })
     }
 
     pub fn shape(&self) -> &[usize] {

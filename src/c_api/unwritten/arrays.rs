@@ -1,33 +1,7 @@
-//! Sparse arrays and shared memory: exported, but not written.
+//! Sparse arrays: exported, but not written.
 
 use super::unwritten;
 use crate::c_api::prelude::*;
-
-/// Not implemented: fails with `NotImplementedError`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayCreateFromSharedMem(
-    _shared_pid: c_int,
-    _shared_id: c_int,
-    _shape: *const u32,
-    _ndim: u32,
-    _dtype: c_int,
-    _out: *mut NDArrayHandle,
-) -> c_int {
-    unwritten("MXNDArrayCreateFromSharedMem")
-}
-
-/// Not implemented: fails with `NotImplementedError`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayCreateFromSharedMemEx(
-    _shared_pid: c_int,
-    _shared_id: c_int,
-    _shape: *const c_int,
-    _ndim: c_int,
-    _dtype: c_int,
-    _out: *mut NDArrayHandle,
-) -> c_int {
-    unwritten("MXNDArrayCreateFromSharedMemEx")
-}
 
 /// Not implemented: fails with `NotImplementedError`.
 #[unsafe(no_mangle)]
@@ -85,14 +59,4 @@ pub unsafe extern "C" fn MXNDArrayGetAuxType(
     _out_type: *mut c_int,
 ) -> c_int {
     unwritten("MXNDArrayGetAuxType")
-}
-
-/// Not implemented: fails with `NotImplementedError`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetSharedMemHandle(
-    _handle: NDArrayHandle,
-    _shared_pid: *mut c_int,
-    _shared_id: *mut c_int,
-) -> c_int {
-    unwritten("MXNDArrayGetSharedMemHandle")
 }
