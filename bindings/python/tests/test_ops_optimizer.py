@@ -2,8 +2,8 @@
 
 import mxnet as mx
 import numpy as np
-import pytest
 import operator_check
+import pytest
 from operator_check import _in_a_plan, _wrapper, call, check_refused, refusal, run, values
 from oracle import agree, assert_same, outcome
 
@@ -109,7 +109,9 @@ def test_several_weights(name, states, dtype, preloaded):
 
 
 @pytest.mark.parametrize("scale", [0.5, 0.0, np.inf, np.nan])
-@pytest.mark.parametrize(("mp", "states", "dtype"), [("", "s+", "float32"), ("_mp", "s+m", "float16")])
+@pytest.mark.parametrize(
+    ("mp", "states", "dtype"), [("", "s+", "float32"), ("_mp", "s+m", "float16")]
+)
 def test_adamw(mp, states, dtype, scale):
     inputs = [*groups(states, dtype), np.float32([scale])]
     params = {"num_weights": 3, "etas": (1, 0.5, 2), "clip_gradient": 0.9, **RATES}
@@ -122,7 +124,9 @@ def test_adamw(mp, states, dtype, scale):
 
 
 @pytest.mark.parametrize("bounds", [{}, {"lower_bound": 5, "upper_bound": 9}])
-@pytest.mark.parametrize(("mp", "states", "dtype"), [("", "s+", "float32"), ("_mp", "s+m", "float16")])
+@pytest.mark.parametrize(
+    ("mp", "states", "dtype"), [("", "s+", "float32"), ("_mp", "s+m", "float16")]
+)
 def test_multi_lamb(mp, states, dtype, bounds):
     params = {"learning_rates": RATES["lrs"], "wds": RATES["wds"], "step_count": (1, 2, 9)}
     params |= {"num_tensors": 3, **SCALED, **bounds}
@@ -143,7 +147,9 @@ def test_mixed_precision_lamb_moves_the_master_weight():
     inputs = group("s+m", dtype="float16")
     [direction] = check("mp_lamb_update_phase1", inputs, 1e-4, t=2, wd=0.03)
     weight, master, norm = inputs[0], inputs[4], np.float32([2])
-    result = outcome(call, "mp_lamb_update_phase2", [weight, direction, norm, norm, master], {"lr": 0.1})
+    result = outcome(
+        call, "mp_lamb_update_phase2", [weight, direction, norm, norm, master], {"lr": 0.1}
+    )
     assert_same(result["inputs"][4], master - np.float32(0.1) * direction)
     assert_same(result["outputs"][0], result["inputs"][4].astype("float16"), 0)
 
@@ -153,10 +159,18 @@ def test_adagrad():
     arrays = map(mx.nd.array, (weight, grad, history))
     new = mx.nd.sparse.adagrad_update(*arrays, lr=0.1, wd=0.5).asnumpy()
     assert_same(new, weight - 0.1 * (grad / np.sqrt(history + grad**2 + 1e-7) + 0.5 * weight))
-    for shape in [(3, 5), LARGE]:
-        inputs = [*group("", shape), values(shape[0], 1, low=1)]
-        check("_contrib_group_adagrad_update", inputs, lr=0.1, **SCALED)
-        agree(in_place, "_contrib_group_adagrad_update", inputs, {"lr": 0.1})
+
+
+@pytest.mark.parametrize("shape", [(3, 5), LARGE])
+def test_group_adagrad(shape):
+    """The original has no kernel for dense gradients."""
+    weight, grad, history = inputs = [*group("", shape), values(shape[0], 1, low=1)]
+    grad = np.clip(grad * 0.7, -0.9, 0.9)
+    history = history + (grad**2).mean(axis=1, keepdims=True)
+    want = [weight - 0.1 * grad / np.sqrt(history + 1e-5), inputs[1], history]
+    name, params = "_contrib_group_adagrad_update", {"lr": 0.1, **SCALED}
+    assert_same(outcome(in_place, name, inputs, params, steps=1), want)
+    assert_same(run(name, inputs, **params), want[:1])
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
