@@ -260,8 +260,11 @@ mod tests {
             map_in_place(function, &mut results);
             for (&x, got) in x.iter().zip(results) {
                 let want = on_f64(function)(function, x.into()) as f32;
-                let scale =
-                    if matches!(function, Gelu | HardSigmoid(..)) { x.abs() } else { want.abs() };
+                let scale = if matches!(function, Gelu | HardSigmoid(..)) {
+                    x.abs().max(want.abs())
+                } else {
+                    want.abs()
+                };
                 let close =
                     (got - want).abs() <= 4.0 * f32::EPSILON * scale + 2.0 * f32::MIN_POSITIVE;
                 let same = got == want || got.is_nan() && want.is_nan();

@@ -43,32 +43,67 @@ def _describe(name, inputs, params):
     }
 
 
-def _in_a_plan(name, inputs, params, training):
-    """Runs the operator inside a graph that hands it channels-last views and keeps its outputs."""
-    operands, stored = [], {}
+def _in_a_plan(name, inputs, params):
+    """The operator as a function of arrays, inside a graph that hands it channels-last views."""
+    operands, orders = [], []
     for i, value in enumerate(inputs):
+        axes = [0, *range(2, value.ndim), 1] if value.ndim > 2 else [1, 0][: value.ndim]
         variable = mx.sym.var(f"in{i}")
         if value.ndim >= 2:
-            axes = [0, *range(2, value.ndim), 1] if value.ndim > 2 else [1, 0]
             variable = mx.sym.transpose(variable, np.argsort(axes).tolist())
-            value = value.transpose(axes)
         operands.append(variable)
-        stored[f"in{i}"] = _array(value)
+        orders.append(axes)
     symbol = _wrapper(mx.sym, name)(*operands, **params)
     graph = mx.sym.Group([mx.sym.identity(output) for output in symbol])
+    cached = mx.nd.CachedOp(graph, [("static_alloc", True)])
+
+    def function(*arrays):
+        stored = {
+            f"in{i}": array.transpose(axes) if array.ndim >= 2 else array
+            for i, (array, axes) in enumerate(zip(arrays, orders, strict=True))
+        }
+        return cached(*[stored[name] for name in graph.list_inputs()])
+
+    return function
+
+
+def _plan_outputs(name, inputs, params, training):
     with mx.autograd.train_mode() if training else mx.autograd.predict_mode():
-        return _as_list(mx.nd.CachedOp(graph)(*[stored[name] for name in graph.list_inputs()]))
+        return _as_list(_in_a_plan(name, inputs, params)(*map(_array, inputs)))
 
 
-def check(name, inputs, tolerance=None, training=False, symbolic=True, **params):
-    """The operator agrees with the original, imperatively and as a symbol, and with itself in a plan.
+def gradients_of(name, inputs, params, positions, training=False, in_a_plan=False):
+    """The gradients of the inputs at `positions`, under fixed random heads."""
+    arrays = [_array(value) for value in inputs]
+    for position in positions:
+        arrays[position].attach_grad()
+    with mx.autograd.record(train_mode=training):
+        if in_a_plan:
+            outputs = _as_list(_in_a_plan(name, inputs, params)(*arrays))
+        else:
+            outputs = _as_list(_wrapper(mx.nd, name)(*arrays, **params))
+    heads = [_array(values(*out.shape, dtype=out.dtype, seed=7 + i)) for i, out in enumerate(outputs)]
+    mx.autograd.backward(outputs, heads, train_mode=training)
+    return [arrays[position].grad for position in positions]
 
-    Returns its outputs.
+
+def check(name, inputs, tolerance=None, training=False, symbolic=True, gradients=(), **params):
+    """The operator agrees with the original, imperatively and as a symbol, and in a plan.
+
+    `gradients` lists the inputs whose gradients to compare as well, or is True for all.
+    Returns the outputs.
     """
     outputs = agree(call, name, inputs, params, training, tolerance=tolerance)["outputs"]
     if symbolic:
         agree(_describe, name, inputs, params)
-        assert_same(outcome(_in_a_plan, name, inputs, params, training), outputs, tolerance, "plan")
+        planned = outcome(_plan_outputs, name, inputs, params, training)
+        assert_same(planned, outputs, tolerance, "plan")
+    if gradients:
+        case = (name, inputs, params, range(len(inputs)) if gradients is True else gradients)
+        want = agree(gradients_of, *case, training, tolerance=tolerance)
+        if symbolic:
+            planned = outcome(gradients_of, *case, training, in_a_plan=True)
+            assert_same(planned, want, tolerance, "plan gradients")
     return outputs
 
 
