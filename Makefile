@@ -1,6 +1,6 @@
 # make test       the linters, then the Rust, C and Python tests
 # make demo       serves a model from C and from Python, then trains one
-# make generated  rewrites include/ and the list of what is missing in docs/compatibility.md
+# make generated  rewrites include/, and the lists of what is missing in src/ops and docs
 # The parts of `make test` are build, lint, test-rust, test-c and test-python.
 #
 # PROFILE=dev     uses the library that builds faster

@@ -71,6 +71,15 @@ fn generated_headers_are_current() {
     assert_eq!(files_under(&committed), headers, "include/ has files that build.rs does not make");
 }
 
+#[test]
+fn generated_list_of_unwritten_operators_is_current() {
+    let path = in_repository("src/ops/unwritten.tsv");
+    let is_written = |name| registry::find(name).is_ok_and(|op| op.is_written());
+    let text = read(&path);
+    let kept = text.split_inclusive('\n').filter(|line| !is_written(first_word(line)));
+    check_or_update(&path, &kept.collect::<String>());
+}
+
 /// The functions of the original that the files below `folder` export.
 fn exports_under(folder: &str) -> BTreeSet<String> {
     let mut names = BTreeSet::new();

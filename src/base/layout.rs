@@ -68,6 +68,15 @@ impl Layout {
         }
     }
 
+    /// These axes alone, from position 0.
+    pub fn axes(&self, axes: std::ops::Range<usize>) -> Self {
+        Self {
+            offset: 0,
+            shape: self.shape[axes.clone()].into(),
+            strides: self.strides[axes].into(),
+        }
+    }
+
     pub fn move_axis(&self, from: usize, to: usize) -> Self {
         let mut axes: Shape = (0..self.shape.len()).filter(|&axis| axis != from).collect();
         axes.insert(to, from);

@@ -1,7 +1,7 @@
 //! Convolution and deconvolution.
 
 use super::prelude::*;
-use crate::tensor::{Epilogue, Window};
+use crate::tensor::{Epilogue, Weights, Window};
 
 choices! {
     enum Tuning { Fastest = "fastest", LimitedWorkspace = "limited_workspace", Off = "off" }
@@ -124,6 +124,7 @@ impl Geometry {
             dilation: per_axis("dilate", dilate, axes, 1)?,
             padding: per_axis("pad", pad, axes, 0)?,
             groups: groups as usize,
+            weights: Weights::Changing,
         };
         Ok(Self {
             kernel: per_axis("kernel", kernel, axes, 1)?,
@@ -182,6 +183,44 @@ impl Geometry {
         Ok(if channels == UNKNOWN { UNKNOWN } else { channels / groups })
     }
 
+    /// Each operator is the other's gradient with respect to the data.
+    fn gradient(&self, b: &Backward, is_transposed: bool) -> Result<()> {
+        let last = self.kernel.len() + 1;
+        let channel_axis = if self.channels_last { last } else { 1 };
+        let [head, data, weights] =
+            [b.head(0), b.input(0), b.input(1)].map(|term| term.move_axis(channel_axis, 1));
+        let transpose = if is_transposed { Tensor::convolve } else { Tensor::deconvolve };
+        let window = self.window.clone();
+        let of_data = Kernel::new("_backward_Convolution_data", move |call| {
+            transpose(
+                &call.outputs[0],
+                &call.inputs[0],
+                &call.inputs[1],
+                &window,
+                Epilogue::default(),
+            )
+        });
+        let of_data = b.run(
+            of_data.output_order(OutputOrder::ChannelsLast),
+            &[head, weights],
+            data.signature(),
+        );
+        b.set(0, of_data.move_axis(1, channel_axis));
+
+        let window = self.window.clone();
+        let of_weights = Kernel::new("_backward_Convolution_weight", move |call| {
+            call.outputs[0].convolution_weight_gradient(&call.inputs[0], &call.inputs[1], &window)
+        });
+        let operands = if is_transposed { [head, data] } else { [data, head] };
+        b.set(1, b.run(of_weights, &operands, weights.signature()).move_axis(1, channel_axis));
+        if b.wants(2) {
+            let mut along_channels = Shape::from_elem(1, last);
+            along_channels[0] = self.filters as usize;
+            b.set(2, head.sum_to(&along_channels).reshape(&along_channels[..1]));
+        }
+        Ok(())
+    }
+
     /// Calls `primitive(out, data, weight, window, epilogue)` with the channels second.
     fn run(
         &self,
@@ -198,7 +237,7 @@ impl Geometry {
             &arrange(&call.outputs[0]),
             &arrange(&call.inputs[0]),
             &arrange(&call.inputs[1]),
-            &self.window,
+            &Window { weights: Weights::when(call.training), ..self.window.clone() },
             epilogue,
         )
     }
@@ -259,15 +298,20 @@ fn convolution_shapes(
 }
 
 impl DeconvolutionParams {
+    fn geometry_for(&self, data: &[usize]) -> Result<Geometry> {
+        Ok(self.geometry(&PartialShape::of(data))?.0)
+    }
+
     /// Also gives the output's spatial extents for those of the data.
-    fn geometry(&self, spatial: impl Fn(&Geometry) -> Result<Dims>) -> Result<(Geometry, Dims)> {
+    fn geometry(&self, data: &PartialShape) -> Result<(Geometry, Dims)> {
         let mut geometry = Geometry::new(
             [&self.kernel, &self.stride, &self.dilate, &self.pad],
             self.num_filter,
             self.num_group,
             self.layout,
         )?;
-        let (axes, mut extents) = (self.kernel.len(), spatial(&geometry)?);
+        let (axes, mut extents) =
+            (self.kernel.len(), Dims::from(&geometry.read(data, "data")?[2..]));
         // Old files spell "no target" as zeros.
         let target = if self.target_shape.iter().all(|&extent| extent == 0) {
             &[][..]
@@ -306,8 +350,7 @@ fn deconvolution_shapes(
     inputs: &mut [PartialShape],
     outputs: &mut [PartialShape],
 ) -> Result<()> {
-    let (geometry, extents) =
-        p.geometry(|geometry| Ok(geometry.read(&inputs[0], "data")?[2..].into()))?;
+    let (geometry, extents) = p.geometry(&inputs[0])?;
     if inputs[0].rank().is_none() {
         return Ok(());
     }
@@ -330,6 +373,7 @@ fn convolution(op: Op<ConvolutionParams>) -> OpDef {
         .output_order(OutputOrder::ChannelsLast)
         .role(|p| role(p.layout))
         .cost(cost)
+        .gradient(|p, b| p.geometry()?.gradient(b, false))
         .compute(|p, call| p.geometry()?.run(call, Tensor::convolve))
 }
 
@@ -353,11 +397,9 @@ pub fn ops() -> Vec<OpDef> {
             .output_order(OutputOrder::ChannelsLast)
             .role(|p| role(p.layout))
             .cost(cost)
+            .gradient(|p, b| p.geometry_for(&b.input(0).shape())?.gradient(b, true))
             .compute(|p, call| {
-                let data = PartialShape::of(call.inputs[0].shape());
-                let (geometry, _) =
-                    p.geometry(|geometry| Ok(geometry.read(&data, "data")?[2..].into()))?;
-                geometry.run(call, Tensor::deconvolve)
+                p.geometry_for(call.inputs[0].shape())?.run(call, Tensor::deconvolve)
             }),
     ]
 }

@@ -1,7 +1,7 @@
 //! Matrix products.
 
 use super::prelude::*;
-use crate::tensor::Epilogue;
+use crate::tensor::{Epilogue, Weights};
 
 params! {
     struct DenseParams {
@@ -61,6 +61,7 @@ fn dense(_: &DenseParams, call: &Call) -> Result<()> {
     out.reshape(&[rows, hidden])?.linear(
         &call.inputs[0].reshape(&[rows, depth])?,
         weights,
+        Weights::when(call.training),
         epilogue,
     )
 }

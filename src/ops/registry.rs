@@ -75,7 +75,7 @@ mod tests {
     fn every_name_of_the_original_is_declared_exactly_once() {
         let mut seen = std::collections::BTreeSet::new();
         for name in declared().flat_map(|op| op.aliases.into_iter().chain([op.name])) {
-            assert!(seen.insert(name), "{name} is declared twice: is it still in unwritten.tsv?");
+            assert!(seen.insert(name), "{name} is declared twice: run `make generated`");
         }
         assert_eq!(seen.len(), 892);
     }

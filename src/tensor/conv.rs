@@ -2,7 +2,7 @@
 //! any strides, though channels-last ones need no rearranging.
 
 use super::matmul::Form;
-use super::{Epilogue, Tensor};
+use super::{Epilogue, Tensor, Weights};
 use crate::base::{DType, Layout, Result, Shape, settings};
 use crate::cpu::conv::{self, Slide, depthwise, winograd};
 use crate::cpu::gemm::Packed;
@@ -17,12 +17,13 @@ pub struct Window {
     /// The zeros before the first element. Those after the last follow from the output's extent.
     pub padding: Shape,
     pub groups: usize,
+    pub weights: Weights,
 }
 
 type Slides = SmallVec<[Slide; 3]>;
 
 impl Window {
-    fn slides(&self, kernel: &[usize]) -> Slides {
+    pub(super) fn slides(&self, kernel: &[usize]) -> Slides {
         let slide = |i: usize| Slide {
             kernel: kernel[i],
             stride: self.stride[i],
@@ -48,6 +49,7 @@ impl Tensor {
             x,
             &weights.split_first_axis(window.groups),
             &window.slides(&weights.shape()[2..]),
+            window.weights,
             epilogue,
         )
     }
@@ -108,13 +110,14 @@ impl Tensor {
                 x,
                 &weights.with_layout(taps),
                 &phase_slides,
+                window.weights,
                 Epilogue::default(),
             )?;
         }
         epilogue.apply(self, 1)
     }
 
-    fn split_first_axis(&self, parts: usize) -> Self {
+    pub(super) fn split_first_axis(&self, parts: usize) -> Self {
         let mut layout = self.layout.insert_axis(0);
         layout.shape[1] /= parts;
         (layout.shape[0], layout.strides[0]) =
@@ -122,7 +125,7 @@ impl Tensor {
         self.with_layout(layout)
     }
 
-    fn channels_last(&self) -> Self {
+    pub(super) fn channels_last(&self) -> Self {
         self.move_axis(1, self.rank() - 1)
     }
 
@@ -132,6 +135,7 @@ impl Tensor {
         x: &Self,
         weights: &Self,
         slides: &[Slide],
+        life: Weights,
         epilogue: Epilogue,
     ) -> Result<()> {
         if weights.len() == 0 || x.len() == 0 {
@@ -149,7 +153,7 @@ impl Tensor {
             match (slides, weights.shape()) {
                 ([down, across], &[_, 1, 1, _, _]) if groups > 1 => {
                     let taps = weights.select(2, 0).select(1, 0).move_axis(0, 2);
-                    let taps = taps.kept_as(Form::Depthwise, || {
+                    let taps = life.in_form(&taps, Form::Depthwise, || {
                         Ok((taps.copy_as(DType::F32)?, taps.len() * 4))
                     })?;
                     depthwise::convolve(
@@ -167,12 +171,15 @@ impl Tensor {
                             [out.shape()[1], out.shape()[2]],
                             channels,
                             filters,
+                            life == Weights::Lasting,
                         )
                         && *WINOGRAD =>
                 {
-                    let filters = weights
-                        .select(0, 0)
-                        .kept_packed(Form::Winograd, winograd::transform_filters)?;
+                    let filters = life.packed(
+                        &weights.select(0, 0),
+                        Form::Winograd,
+                        winograd::transform_filters,
+                    )?;
                     winograd::convolve(
                         out.view(),
                         x.with_f32_rows()?.view(),
@@ -182,7 +189,7 @@ impl Tensor {
                     )?;
                 }
                 _ => {
-                    let packed = taps_then_channels.kept_packed(Form::Panels, Packed::new)?;
+                    let packed = life.packed(&taps_then_channels, Form::Panels, Packed::new)?;
                     conv::direct(
                         out.view(),
                         x.windows(out, slides, groups)?.view(),
@@ -197,7 +204,7 @@ impl Tensor {
 
     /// This channels-last image as `[groups, N, output..., kernel..., C / groups]`, in the compute
     /// type. It is a view where possible, and otherwise a view of a padded copy.
-    fn windows(&self, out: &Self, slides: &[Slide], groups: usize) -> Result<Self> {
+    pub(super) fn windows(&self, out: &Self, slides: &[Slide], groups: usize) -> Result<Self> {
         let (last, dtype) = (self.rank() - 1, self.dtype.compute_type());
         let (mut reached, mut inside, mut starts) =
             (Shape::from(self.shape()), self.clone(), Shape::new());
@@ -249,7 +256,7 @@ impl Tensor {
     }
 
     /// The plain way: copy each image's windows into a matrix, and multiply.
-    fn convolve_by_im2col(&self, windows: &Self, weights: &Self) -> Result<()> {
+    pub(super) fn convolve_by_im2col(&self, windows: &Self, weights: &Self) -> Result<()> {
         let (groups, filters) = (weights.shape()[0], weights.shape()[1]);
         let (depth, pixels) =
             (weights.len() / (groups * filters), self.select(0, 0).len() / (groups * filters));

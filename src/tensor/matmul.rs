@@ -17,28 +17,48 @@ pub(super) enum Form {
 /// With no more rows or columns than this, packing would cost more than the product.
 const THIN: usize = 2;
 
-impl Tensor {
-    /// A private copy in another form, which is made again only after a write to the array.
-    pub(super) fn kept_as<T: Send + Sync + 'static>(
-        &self,
+/// How long weights keep their values, which decides what is worth doing to them first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Weights {
+    /// Their packed form is kept beside the array, and made again only after a write to it.
+    Lasting,
+    /// They are being trained, so nothing is kept.
+    Changing,
+}
+
+impl Weights {
+    pub fn when(training: bool) -> Self {
+        if training { Self::Changing } else { Self::Lasting }
+    }
+
+    /// `make` also returns the size in bytes.
+    pub(super) fn in_form<T: Send + Sync + 'static>(
+        self,
+        weights: &Tensor,
         form: Form,
         make: impl FnOnce() -> Result<(T, usize)>,
     ) -> Result<Arc<T>> {
-        self.buffer.derived((self.layout.clone(), form as usize), make)
+        match self {
+            Self::Lasting => weights.buffer.derived((weights.layout.clone(), form as usize), make),
+            Self::Changing => Ok(Arc::new(make()?.0)),
+        }
     }
 
-    pub(super) fn kept_packed(
-        &self,
+    pub(super) fn packed(
+        self,
+        weights: &Tensor,
         form: Form,
         pack: fn(View) -> Result<Packed>,
     ) -> Result<Arc<Packed>> {
-        self.kept_as(form, || {
-            pack(self.view())
-                .map(|packed| (packed.byte_len(), packed))
-                .map(|(bytes, packed)| (packed, bytes))
+        self.in_form(weights, form, || {
+            let packed = pack(weights.view())?;
+            let bytes = packed.byte_len();
+            Ok((packed, bytes))
         })
     }
+}
 
+impl Tensor {
     fn has_contiguous_rows(&self) -> bool {
         self.shape().last().is_none_or(|&extent| extent <= 1)
             || self.layout.strides.last() == Some(&1)
@@ -80,14 +100,20 @@ impl Tensor {
         })
     }
 
-    /// `[M, K]` times the transpose of the weights `[N, K]`, which stay packed between calls.
-    pub fn linear(&self, x: &Self, weights: &Self, epilogue: Epilogue) -> Result<()> {
+    /// `[M, K]` times the transpose of the weights `[N, K]`.
+    pub fn linear(
+        &self,
+        x: &Self,
+        weights: &Self,
+        life: Weights,
+        epilogue: Epilogue,
+    ) -> Result<()> {
         let (x, weights) = (x.insert_axis(0), weights.insert_axis(0));
         if self.dtype == DType::F64 || self.shape().iter().any(|&extent| extent <= THIN) {
             self.insert_axis(0).matmul(&x, &weights.permute(&[0, 2, 1]))?;
             return epilogue.apply(self, 1);
         }
-        let (x, packed) = (x.with_f32_rows()?, weights.kept_packed(Form::Panels, Packed::new)?);
+        let (x, packed) = (x.with_f32_rows()?, life.packed(&weights, Form::Panels, Packed::new)?);
         let residual = epilogue.residual.map(|residual| residual.insert_axis(0));
         Epilogue { residual: residual.as_ref(), ..epilogue }.fused(
             &self.insert_axis(0),

@@ -5,6 +5,7 @@
 //! waits: callers run inside an engine task that holds the variables.
 
 mod conv;
+mod conv_gradient;
 mod elementwise;
 mod epilogue;
 mod host;
@@ -23,6 +24,7 @@ pub use crate::cpu::memory::release_idle as release_idle_memory;
 pub use crate::cpu::simd::{Isa, isa};
 pub use conv::Window;
 pub use epilogue::{ChannelNorm, Epilogue};
+pub use matmul::Weights;
 
 use crate::base::context::DeviceKind;
 use crate::base::shape::{byte_count, show};

@@ -1,7 +1,10 @@
 """Convolution, deconvolution and matrix products."""
 
+import functools
+
 import mxnet as mx
 import numpy as np
+import operator_check
 import pytest
 from operator_check import check, check_refused, refusal, run, values
 from oracle import assert_same
@@ -50,7 +53,8 @@ def operands(shape, filters, params, transposed=False, dtype="float32"):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(("shape", "filters", "params"), CONVOLUTIONS)
 def test_convolution(shape, filters, params, dtype):
-    check("Convolution", operands(shape, filters, params, dtype=dtype), num_filter=filters, **params)
+    inputs = operands(shape, filters, params, dtype=dtype)
+    check("Convolution", inputs, gradients=True, num_filter=filters, **params)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -64,7 +68,7 @@ def test_deconvolution(shape, filters, params, dtype):
         got = run("Deconvolution", inputs, num_filter=filters, **params)
         assert_same(got[0].astype("float32"), want[0].astype("float32"))
         return
-    check("Deconvolution", inputs, num_filter=filters, **params)
+    check("Deconvolution", inputs, gradients=True, num_filter=filters, **params)
 
 
 @pytest.mark.parametrize(("shape", "filters", "params"), CONVOLUTIONS[:12:3])
@@ -83,6 +87,7 @@ def test_products(dtype):
     def x(*shape):
         return values(*shape, dtype=dtype)
 
+    check = functools.partial(operator_check.check, gradients=True)
     for rows in (1, 2, 3, 7, 50):
         check("FullyConnected", [x(rows, 3, 11), x(70, 33), x(70)], num_hidden=70)
     check("FullyConnected", [x(2, 9, 3000), x(19, 3000)], num_hidden=19, no_bias=True, flatten=False)

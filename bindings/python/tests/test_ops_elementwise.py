@@ -1,6 +1,9 @@
 """Elementwise operators, activations and casts."""
 
+import functools
+
 import numpy as np
+import operator_check
 import pytest
 from operator_check import check, check_refused, run, values
 from oracle import assert_same
@@ -31,6 +34,9 @@ def test_unary(name, dtype):
     x = values(3, 5, 37, dtype=dtype, low=-0.99, high=3)
     x.flat[:4] = [0.5, 1.5, 2.5, -0.5]
     check(name, [x], tolerance)
+    if dtype != "float16":
+        inside = values(2, 3, 11, dtype=dtype, low=0.1, high=0.9) + (name == "arccosh")
+        check(name, [inside], 1e-5, gradients=True)
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)
@@ -43,16 +49,17 @@ def test_unary_on_integers(name, dtype):
 @pytest.mark.parametrize("name", BINARY)
 def test_binary(name, dtype):
     a, b = whole(2, 3, 11, dtype=dtype), whole(2, 3, 11, dtype=dtype, seed=1)
+    has_gradients = dtype in ("float32", "float64")
     if name == "power":
         a, b = np.minimum(abs(a), 3), abs(b)
-    check(f"elemwise_{name}" if name in BINARY[:4] else f"_{name}", [a, b])
-    check(f"broadcast_{name}", [a[:, :1], b[0, :, :1]])
+    check(f"elemwise_{name}" if name in BINARY[:4] else f"_{name}", [a, b], gradients=has_gradients)
+    check(f"broadcast_{name}", [a[:, :1], b[0, :, :1]], gradients=has_gradients)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int32"])
 @pytest.mark.parametrize("name", SCALAR + COMPARISONS)
 def test_with_a_scalar(name, dtype):
-    check(f"_{name}_scalar", [abs(whole(5, 7, dtype=dtype))], scalar=2.5)
+    check(f"_{name}_scalar", [abs(whole(5, 7, dtype=dtype))], scalar=2.5, gradients=dtype == "float32")
 
 
 def test_a_float_scalar_may_promote_integers():
@@ -64,6 +71,7 @@ def test_a_float_scalar_may_promote_integers():
 def test_activations(dtype):
     x = values(2, 5, 3, 7, dtype=dtype, low=-6, high=6)
     tolerance = 1e-6 if dtype == "float64" else None
+    check = functools.partial(operator_check.check, gradients=dtype != "float16")
     for act_type in ["relu", "sigmoid", "softrelu", "softsign", "tanh"]:
         check("Activation", [x], tolerance, act_type=act_type)
     for act_type in ["elu", "gelu", "leaky", "selu"]:
@@ -90,7 +98,7 @@ def test_casts(source):
 
 def test_several_inputs():
     for count in (1, 2, 5):
-        check("add_n", [values(2, 3, 4, seed=i) for i in range(count)])
+        check("add_n", [values(2, 3, 4, seed=i) for i in range(count)], gradients=True)
     mixed = [values(2, 3, dtype="float16"), values(4)]
     for narrow, dtype in [(False, "float32"), (True, "float16")]:
         got = run("amp_multicast", mixed, num_outputs=2, cast_narrow=narrow)

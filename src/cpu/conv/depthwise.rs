@@ -5,7 +5,7 @@ use crate::cpu::View;
 use crate::cpu::gemm::{Finish, Finisher};
 use crate::cpu::simd::{Vector, vectorized};
 use crate::cpu::view::Ptr;
-use crate::engine::parallel_ranges;
+use crate::engine::{parallel_chunks, parallel_ranges};
 use std::ops::Range;
 
 /// Pixels that share each load of a weight.
@@ -145,5 +145,52 @@ unsafe fn channels<V: Vector, const N: usize>(
             *place = row.out.at((x + i) * channels + channel).get();
         }
         row.finisher.store(sums, places, N, channel, count);
+    }
+}
+
+/// The gradient of the weights, image by image. `out` is plain `[N, kernel..., C]`, `head` is plain
+/// `[N, output..., C]`, and `windows` is `[N, output..., kernel..., C]`, contiguous along `C`.
+pub fn weight_gradients(out: View, windows: View, head: View) {
+    let (last, channels) = (head.shape().len() - 1, head.shape()[head.shape().len() - 1]);
+    assert!(
+        windows.shape() == [&head.shape()[..last], &out.shape()[1..]].concat()
+            && out.shape()[0] == head.shape()[0]
+    );
+    assert!(out.shape().last() == Some(&channels) && windows.layout().strides.last() == Some(&1));
+    let (pixels, taps) =
+        (windows.layout().axes(0..last), windows.layout().axes(last..2 * last - 1));
+    let (taps, start, head): (Vec<_>, _, &[f32]) =
+        (taps.positions().collect(), windows.ptr::<f32>(), head.as_slice());
+    let per_image = pixels.len() / out.shape()[0];
+    out.with_slice_mut(|out: &mut [f32]| {
+        parallel_chunks(
+            out,
+            taps.len() * channels,
+            per_image * taps.len() * channels / 4,
+            |n, sums| {
+                sums.fill(0.0);
+                for pixel in n * per_image..(n + 1) * per_image {
+                    add_products(
+                        sums,
+                        start.at(pixels.position(pixel)),
+                        &taps,
+                        &head[pixel * channels..][..channels],
+                    );
+                }
+            },
+        );
+    });
+}
+
+vectorized! {
+    /// Only for `weight_gradients`, whose windows have a run of channels at each tap.
+    fn add_products<V>(sums: &mut [f32], window: Ptr<f32>, taps: &[usize], head: &[f32]) {
+        for (sums, &tap) in sums.chunks_exact_mut(head.len()).zip(taps) {
+            // SAFETY: the run lies inside the view.
+            let values = unsafe { window.at(tap).slice(head.len()) };
+            for ((sum, value), head) in sums.iter_mut().zip(values).zip(head) {
+                *sum += value * head;
+            }
+        }
     }
 }

@@ -7,18 +7,13 @@ pub mod winograd;
 
 use super::View;
 use super::gemm::{Finish, Packed, Product, Run};
-use crate::base::Layout;
 
 /// Any convolution, as a product whose rows are read straight from the image. `windows` is that
 /// image seen as `[groups, N, output..., kernel..., C / groups]`, so it must already be padded.
 pub fn direct(out: View, windows: View, weights: &Packed, finish: Finish) {
     let (shape, strides) = (windows.shape(), &windows.layout().strides);
     let (kernel_axis, channel_axis) = (out.shape().len(), shape.len() - 1);
-    let part = |axes: std::ops::Range<usize>| Layout {
-        offset: 0,
-        shape: shape[axes.clone()].into(),
-        strides: strides[axes].into(),
-    };
+    let part = |axes| windows.layout().axes(axes);
     let (pixels, taps, channels) =
         (part(1..kernel_axis), part(kernel_axis..channel_axis), weights.batches * weights.columns);
     assert!(

@@ -27,13 +27,15 @@ pub fn pays_off(
     [height, width]: [usize; 2],
     in_channels: usize,
     out_channels: usize,
+    filters_are_kept: bool,
 ) -> bool {
     let tiles = count * height.div_ceil(TILE) * width.div_ceil(TILE);
     let pairs = in_channels * out_channels;
     let per_tile = POSITIONS * pairs + 700 * (in_channels + out_channels);
+    let filter_cost = if filters_are_kept { 0 } else { 40 * POSITIONS * pairs };
     tiles >= 12
         && in_channels.min(out_channels) >= 16
-        && tiles * per_tile < count * height * width * 8 * pairs
+        && tiles * per_tile + filter_cost < count * height * width * 8 * pairs
 }
 
 /// `weights` is `[O, C, 3, 3]` with any strides.

@@ -15,17 +15,7 @@ pub use packed::Packed;
 
 use super::View;
 use super::simd::{MAX_LANES, vectorized};
-use crate::base::Layout;
 use crate::engine::parallel_ranges;
-
-fn axis_of(view: View, axis: usize) -> Layout {
-    let layout = view.layout();
-    Layout {
-        offset: 0,
-        shape: layout.shape[axis..=axis].into(),
-        strides: layout.strides[axis..=axis].into(),
-    }
-}
 
 fn is_contiguous_along(view: View, axis: usize) -> bool {
     view.shape()[axis] == 1 || view.layout().strides[axis] == 1
@@ -44,8 +34,8 @@ pub fn multiply(out: View, a: View, b: &Packed, finish: Finish) {
     );
     let product = Product {
         a: a.ptr(),
-        a_batches: &axis_of(a, 0),
-        a_rows: &axis_of(a, 1),
+        a_batches: &a.layout().axes(0..1),
+        a_rows: &a.layout().axes(1..2),
         a_runs: &[Run { offset: 0, len: b.depth }],
         b,
         c: out.ptr_mut(),

@@ -3,11 +3,18 @@
 use crate::base::{Context, DType, Layout, Result};
 use crate::cpu::view::Ptr;
 use crate::cpu::{Buffer, View, copy, simd};
+use once_cell::sync::Lazy;
 
 /// The most vectors in a row of a tile: six such rows, and their operands, fill the registers.
 pub const fn panel_vectors(lanes: usize) -> usize {
     if lanes == 16 { 4 } else { 2 }
 }
+
+static ZERO: Lazy<Buffer> = Lazy::new(|| {
+    static VALUE: f32 = 0.0;
+    // SAFETY: the value is static, and this buffer is only ever read.
+    unsafe { Buffer::foreign((&raw const VALUE).cast_mut().cast(), 4, Context::CPU, Box::new(())) }
+});
 
 /// Matrices of `depth` by `columns`, each cut into panels of whole columns. A panel is row-major.
 /// The last is only as many vectors wide as it needs, and is padded with zeros.
@@ -62,11 +69,15 @@ impl Packed {
                 View::new(&self.buffer, DType::F32, &target),
                 View::new(source.buffer(), source.dtype(), &from),
             );
-            let start = View::new(&self.buffer, DType::F32, &padding).ptr_mut::<f32>();
-            // SAFETY: making the view checked that the padding lies inside the buffer.
-            padding
-                .positions()
-                .for_each(|at| unsafe { start.at(at - padding.offset).get().write(0.0) });
+            if filled < width {
+                let zero = Layout::plain(&[])
+                    .broadcast_to(&padding.shape)
+                    .expect("a scalar fits any shape");
+                copy::copy(
+                    View::new(&self.buffer, DType::F32, &padding),
+                    View::new(&ZERO, DType::F32, &zero),
+                );
+            }
         };
         place(first, whole / width, width, width);
         if whole < count {

@@ -2,7 +2,7 @@
 
 use super::{extents, shape_of};
 use crate::ops::prelude::*;
-use crate::tensor::Window;
+use crate::tensor::{Weights, Window};
 
 choices! {
     enum Sampling { Bilinear = "bilinear", Nearest = "nearest" }
@@ -106,7 +106,8 @@ fn nearest(p: &UpSamplingParams, call: &Call) -> Result<()> {
 fn bilinear(p: &UpSamplingParams, call: &Call) -> Result<()> {
     let (data, scale) = (&call.inputs[0], p.scale as usize);
     let [stride, dilation, padding] = [scale, 1, scale / 2].map(|n| Shape::from_elem(n, 2));
-    let window = Window { stride, dilation, padding, groups: data.shape()[1] };
+    let weights = Weights::when(call.training);
+    let window = Window { stride, dilation, padding, groups: data.shape()[1], weights };
     call.outputs[0].deconvolve(data, &call.inputs[1], &window, Default::default())
 }
 
