@@ -62,6 +62,17 @@ fn text<'a>(object: &'a Value, key: &str) -> Result<&'a str> {
         .ok_or_else(|| error!("\"{key}\" is missing or is not a string"))
 }
 
+/// Turns a legacy shape into one of NumPy-shape mode, where `()` and 0 do not mean unknown.
+fn respell_unknowns(shape: &mut String) {
+    let Some(dims) = Tuple::parse(shape) else { return };
+    if dims.is_empty() {
+        *shape = "None".into();
+    } else if dims.contains(&0) {
+        let respell = |&dim: &i64| if dim == 0 { UNKNOWN } else { dim };
+        *shape = show(&dims.iter().map(respell).collect::<Vec<_>>());
+    }
+}
+
 impl Reader {
     /// Only earlier nodes can be named, so a file cannot hold a cycle.
     fn earlier_node(&self, position: &Value) -> Result<&Arc<Node>> {
@@ -113,15 +124,8 @@ impl Reader {
             .collect::<Result<Vec<_>>>()?;
         let mut node = if op == "null" {
             ensure!(inputs.is_empty(), "a variable cannot have inputs");
-            if let Some(text) = attributes.get_mut("__shape__").filter(|_| self.converts_shapes)
-                && let Some(dims) = Tuple::parse(text).filter(|dims| dims.contains(&0))
-            {
-                *text = show(
-                    &dims
-                        .iter()
-                        .map(|&dim| if dim == 0 { UNKNOWN } else { dim })
-                        .collect::<Vec<_>>(),
-                );
+            if let Some(text) = attributes.get_mut("__shape__").filter(|_| self.converts_shapes) {
+                respell_unknowns(text);
             }
             Node::variable(name, attributes)
         } else {

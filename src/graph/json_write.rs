@@ -8,19 +8,28 @@ fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
-/// Short lists take one line.
-fn number_list(numbers: impl Iterator<Item = usize>) -> String {
-    let items: Vec<_> = numbers.map(|number| number.to_string()).collect();
-    if items.len() > 10 {
-        format!("[\n    {}\n  ]", items.join(", \n    "))
-    } else {
-        format!("[{}]", items.join(", "))
+/// The items between `brackets`: on one line, or each on its own, indented to `depth`.
+fn enclose([open, close]: [char; 2], items: &[String], one_line: bool, depth: usize) -> String {
+    if one_line {
+        return format!("{open}{}{close}", items.join(", "));
     }
+    let outer = format!("\n{}", "  ".repeat(depth - 1));
+    format!("{open}{outer}  {}{outer}{close}", items.join(&format!(", {outer}  ")))
+}
+
+fn list(items: impl Iterator<Item = impl ToString>, depth: usize) -> String {
+    let items: Vec<_> = items.map(|item| item.to_string()).collect();
+    enclose(['[', ']'], &items, items.len() <= 10, depth)
+}
+
+fn object(fields: &[String], depth: usize) -> String {
+    enclose(['{', '}'], fields, fields.len() <= 1, depth)
 }
 
 impl Graph {
     /// For each node, the version of each input: how often that variable has been written so far.
-    fn input_versions(&self) -> Vec<Vec<usize>> {
+    /// Then the version of each of the graph's outputs.
+    fn versions(&self) -> (Vec<Vec<usize>>, Vec<usize>) {
         let mut writes = HashMap::new();
         let versions = |indexed: &super::indexed::IndexedNode| {
             let version = |(i, value): (usize, &usize)| {
@@ -30,59 +39,57 @@ impl Graph {
             };
             indexed.inputs.iter().enumerate().map(version).collect()
         };
-        self.nodes.iter().map(versions).collect()
+        let of_inputs = self.nodes.iter().map(versions).collect();
+        let last = |output: &super::Entry| {
+            let value = self.nodes[self.position(&output.node)].outputs.start + output.index;
+            writes.get(&value).copied().unwrap_or(0)
+        };
+        (of_inputs, self.symbol.outputs.iter().map(last).collect())
+    }
+
+    fn references(&self, entries: &[super::Entry], versions: &[usize], depth: usize) -> String {
+        let reference = |(entry, version): (&super::Entry, &usize)| {
+            format!("[{}, {}, {version}]", self.position(&entry.node), entry.index)
+        };
+        list(entries.iter().zip(versions).map(reference), depth)
+    }
+
+    fn node_json(&self, node: &super::Node, versions: &[usize]) -> String {
+        let op = node.op.as_ref().map_or("null", |op| op.def.name);
+        let mut fields =
+            vec![format!("\"op\": \"{op}\""), format!("\"name\": {}", quote(&node.name))];
+        let pair = |(key, value): (&String, &String)| format!("{}: {}", quote(key), quote(value));
+        let attributes: Vec<_> = node.attributes.lock().iter().map(pair).collect();
+        if !attributes.is_empty() {
+            fields.push(format!("\"attrs\": {}", object(&attributes, 4)));
+        }
+        fields.push(format!("\"inputs\": {}", self.references(&node.inputs, versions, 4)));
+        if !node.control_deps.is_empty() {
+            let positions = node.control_deps.iter().map(|dep| self.position(dep));
+            fields.push(format!("\"control_deps\": {}", list(positions, 4)));
+        }
+        object(&fields, 3)
     }
 
     pub fn to_json(&self) -> String {
-        let references = |entries: &[super::Entry], versions: &[usize]| {
-            let reference = |(i, entry): (usize, &super::Entry)| {
-                format!(
-                    "[{}, {}, {}]",
-                    self.position(&entry.node),
-                    entry.index,
-                    versions.get(i).unwrap_or(&0)
-                )
-            };
-            format!(
-                "[{}]",
-                entries.iter().enumerate().map(reference).collect::<Vec<_>>().join(", ")
-            )
-        };
-        let mut nodes = Vec::new();
-        for (indexed, versions) in self.nodes.iter().zip(self.input_versions()) {
-            let node = &indexed.node;
-            let op = node.op.as_ref().map_or("null", |op| op.def.name);
-            let mut fields =
-                vec![format!("\"op\": \"{op}\""), format!("\"name\": {}", quote(&node.name))];
-            let pair =
-                |(key, value): (&String, &String)| format!("{}: {}", quote(key), quote(value));
-            match &node.attributes.lock().iter().map(pair).collect::<Vec<_>>()[..] {
-                [] => {}
-                [only] => fields.push(format!("\"attrs\": {{{only}}}")),
-                pairs => fields.push(format!(
-                    "\"attrs\": {{\n        {}\n      }}",
-                    pairs.join(", \n        ")
-                )),
-            }
-            fields.push(format!("\"inputs\": {}", references(&node.inputs, &versions)));
-            if !node.control_deps.is_empty() {
-                let positions = node.control_deps.iter().map(|dep| self.position(dep));
-                fields.push(format!("\"control_deps\": {}", number_list(positions)));
-            }
-            nodes.push(format!("\n    {{\n      {}\n    }}", fields.join(", \n      ")));
+        let (input_versions, output_versions) = self.versions();
+        let nodes: Vec<_> = (self.nodes.iter().zip(input_versions))
+            .map(|(indexed, versions)| self.node_json(&indexed.node, &versions))
+            .collect();
+        let variables = self.inputs.iter().map(|input| self.position(&input.node));
+        let starts = self.nodes.iter().map(|indexed| indexed.outputs.start);
+        let mut attributes = vec![format!("\"mxnet_version\": [\"int\", {MXNET_VERSION}]")];
+        if thread_state::is_numpy_shape() {
+            attributes.insert(0, "\"is_np_shape\": [\"int\", 1]".into());
         }
-        let mode =
-            if thread_state::is_numpy_shape() { "\"is_np_shape\": [\"int\", 1], " } else { "" };
-        format!(
-            "{{\n  \"nodes\": [{}\n  ], \n  \"arg_nodes\": {}, \n  \"node_row_ptr\": {}, \n  \"heads\": {}, \n  \
-             \"attrs\": {{{mode}\"mxnet_version\": [\"int\", {MXNET_VERSION}]}}\n}}",
-            nodes.join(", "),
-            number_list(self.inputs.iter().map(|input| self.position(&input.node))),
-            number_list(
-                self.nodes.iter().map(|indexed| indexed.outputs.start).chain([self.value_count])
-            ),
-            references(&self.symbol.outputs, &[]),
-        )
+        let fields = [
+            format!("\"nodes\": {}", enclose(['[', ']'], &nodes, nodes.is_empty(), 2)),
+            format!("\"arg_nodes\": {}", list(variables, 2)),
+            format!("\"node_row_ptr\": {}", list(starts.chain([self.value_count]), 2)),
+            format!("\"heads\": {}", self.references(&self.symbol.outputs, &output_versions, 2)),
+            format!("\"attrs\": {}", object(&attributes, 2)),
+        ];
+        object(&fields, 1)
     }
 
     pub fn describe(&self) -> String {
@@ -90,7 +97,7 @@ impl Graph {
         for (i, output) in self.symbol.outputs.iter().enumerate() {
             text += &format!("\toutput[{i}]={}({})\n", output.node.name, output.index);
         }
-        for (indexed, versions) in self.nodes.iter().zip(self.input_versions()) {
+        for (indexed, versions) in self.nodes.iter().zip(self.versions().0) {
             let node = &indexed.node;
             let Some(op) = &node.op else {
                 text += &format!("Variable:{}\n", node.name);

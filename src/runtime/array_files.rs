@@ -1,7 +1,6 @@
 //! Saves and loads arrays, as `.params` files and as the single records of pickles.
 
 use super::Array;
-use crate::base::context::DeviceKind;
 use crate::base::thread_state::{self, NumpyShape};
 use crate::base::{Context, Error, Result, ensure};
 use crate::formats::params_file::{self, Header, Reader};
@@ -32,11 +31,11 @@ fn check_mode(is_numpy_file: bool) -> Result<()> {
 }
 
 fn read_array(reader: &mut Reader<impl Read>) -> Result<Option<Array>> {
-    let Some(Header { shape, context, dtype }) = reader.header(&check_mode)? else {
+    let Some(Header { shape, dtype, .. }) = reader.header(&check_mode)? else {
         return Ok(None);
     };
-    let context = if context.kind == DeviceKind::Cpu { context } else { Context::CPU };
-    let array = Array::empty(&shape, dtype, context)?;
+    // As in the original, the device that an array was saved from does not matter.
+    let array = Array::empty(&shape, dtype, Context::CPU)?;
     array.tensor().with_bytes_mut(|bytes| reader.fill(bytes))?;
     Ok(Some(array))
 }
