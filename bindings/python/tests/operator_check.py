@@ -82,7 +82,9 @@ def gradients_of(name, inputs, params, positions, training=False, in_a_plan=Fals
             outputs = _as_list(_in_a_plan(name, inputs, params)(*arrays))
         else:
             outputs = _as_list(_wrapper(mx.nd, name)(*arrays, **params))
-    heads = [_array(values(*out.shape, dtype=out.dtype, seed=7 + i)) for i, out in enumerate(outputs)]
+    heads = [
+        _array(values(*out.shape, dtype=out.dtype, seed=7 + i)) for i, out in enumerate(outputs)
+    ]
     mx.autograd.backward(outputs, heads, train_mode=training)
     return [arrays[position].grad for position in positions]
 

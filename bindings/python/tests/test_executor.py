@@ -106,7 +106,9 @@ def monitored(monitor_all):
 
     def callback(name, handle):
         # For some operators of one input, the original calls it input0.
-        seen[name.decode().replace("_input0", "_data")] = mx.nd.NDArray(mx.base.NDArrayHandle(handle)).asnumpy()
+        seen[name.decode().replace("_input0", "_data")] = mx.nd.NDArray(
+            mx.base.NDArrayHandle(handle)
+        ).asnumpy()
 
     executor.set_monitor_callback(callback, monitor_all)
     outputs = executor.forward()

@@ -72,7 +72,9 @@ class Encoder(nn.HybridBlock):
             self.pooler = nn.Dense(width, activation="tanh")
 
     def hybrid_forward(self, F, tokens, lengths):
-        x = F.broadcast_add(self.words(tokens), self.positions(F.contrib.arange_like(tokens, axis=1)))
+        x = F.broadcast_add(
+            self.words(tokens), self.positions(F.contrib.arange_like(tokens, axis=1))
+        )
         mask = F.SequenceMask(F.zeros_like(tokens), lengths, True, -1e4, axis=1).expand_dims(1)
         x = self.second(self.first(x, mask), mask)
         return x, self.pooler(F.slice_axis(x, 1, 0, 1))

@@ -64,7 +64,9 @@ def test_deconvolution(shape, filters, params, dtype):
     if "dilate" in params and dtype == "float64" or "target_shape" in params and dtype == "float32":
         # The original is wrong on the first and fails on the second, so take its other dtype.
         other = "float32" if dtype == "float64" else "float64"
-        want = check("Deconvolution", [x.astype(other) for x in inputs], num_filter=filters, **params)
+        want = check(
+            "Deconvolution", [x.astype(other) for x in inputs], num_filter=filters, **params
+        )
         got = run("Deconvolution", inputs, num_filter=filters, **params)
         assert_same(got[0].astype("float32"), want[0].astype("float32"))
         return
@@ -90,7 +92,9 @@ def test_products(dtype):
     check = functools.partial(operator_check.check, gradients=True)
     for rows in (1, 2, 3, 7, 50):
         check("FullyConnected", [x(rows, 3, 11), x(70, 33), x(70)], num_hidden=70)
-    check("FullyConnected", [x(2, 9, 3000), x(19, 3000)], num_hidden=19, no_bias=True, flatten=False)
+    check(
+        "FullyConnected", [x(2, 9, 3000), x(19, 3000)], num_hidden=19, no_bias=True, flatten=False
+    )
     check("FullyConnected", [x(5), x(3, 1), x(3)], num_hidden=3)
     check("dot", [x(100), x(100)])
     check("dot", [x(9, 100), x(100)])

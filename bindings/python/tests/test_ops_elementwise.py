@@ -59,7 +59,9 @@ def test_binary(name, dtype):
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int32"])
 @pytest.mark.parametrize("name", SCALAR + COMPARISONS)
 def test_with_a_scalar(name, dtype):
-    check(f"_{name}_scalar", [abs(whole(5, 7, dtype=dtype))], scalar=2.5, gradients=dtype == "float32")
+    check(
+        f"_{name}_scalar", [abs(whole(5, 7, dtype=dtype))], scalar=2.5, gradients=dtype == "float32"
+    )
 
 
 def test_a_float_scalar_may_promote_integers():

@@ -146,7 +146,9 @@ def test_totals_sorting_and_reset(trace):
 def test_memory_rises_and_falls(trace):
     start(trace)
     mx.nd.ones(1_000_000, mx.cpu(4)).wait_to_read()
-    assert totals()["Memory"]["Device Storage"]["Memory: cpu/4"]["Max"] == pytest.approx(4000, abs=1)
+    assert totals()["Memory"]["Device Storage"]["Memory: cpu/4"]["Max"] == pytest.approx(
+        4000, abs=1
+    )
     name = "Memory: cpu/4"
     in_use = [event["args"][name] for event in finish(trace) if event["name"] == name]
     assert max(in_use) >= 4_000_000 and in_use[-1] == 0
