@@ -63,7 +63,7 @@ typedef void (MXKVStoreServerController)(int head, const char *body, void *contr
     Header {
         path: "nnvm/c_api.h",
         about: "The NNVM graph API",
-        sources: &["nnvm"],
+        sources: &["nnvm", "nnvm_graph"],
         extra_types: "nn_uint",
         preamble: "",
     },

@@ -18,4 +18,8 @@ mod runtime;
 mod tensor;
 
 /// Operators that hold a callback or a subgraph are declared above the registry, and join it here.
-const RUNTIME_OPERATORS: &[fn() -> Vec<ops::OpDef>] = &[runtime::callbacks::custom_op::ops];
+const RUNTIME_OPERATORS: &[fn() -> Vec<ops::OpDef>] = &[
+    runtime::callbacks::custom_op::ops,
+    runtime::callbacks::legacy_ops::ops,
+    runtime::subgraph::ops,
+];

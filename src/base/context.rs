@@ -39,6 +39,11 @@ impl Context {
         Ok(Self { kind: *kind, id })
     }
 
+    /// Where results go whose inputs are here: pinned and shared memory are only for transfers.
+    pub fn for_results(self) -> Self {
+        if self.kind == DeviceKind::Gpu { self } else { Self { kind: DeviceKind::Cpu, ..self } }
+    }
+
     /// Fails unless arrays can be made on this device.
     pub fn check_available(self) -> Result<()> {
         ensure!(

@@ -7,7 +7,7 @@ use std::fmt;
 pub type Shape = SmallVec<[usize; 5]>;
 
 /// What is fully known about a value.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Signature {
     pub shape: Shape,
     pub dtype: DType,

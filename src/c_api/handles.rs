@@ -25,6 +25,7 @@ objects! {
     crate::runtime::predictor::Predictor: b"remx.prd", "a predictor";
     crate::kvstore::KvStore: b"remx.kvs", "a kvstore";
     super::symbol::SymbolCell: b"remx.sym", "a symbol";
+    super::nnvm_graph::GraphCell: b"remx.grf", "a graph";
     super::predict::FloatArrays: b"remx.lst", "an NDList";
     super::profiler::ProfileObject: b"remx.prf", "a profiler object";
 }

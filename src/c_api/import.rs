@@ -54,19 +54,6 @@ pub unsafe extern "C" fn MXDataIterGetIterInfo(
     })
 }
 
-/// Lists the legacy functions. There are none yet.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXListFunctions(
-    out_size: *mut u32,
-    out_array: *mut *mut FunctionHandle,
-) -> c_int {
-    guard("MXListFunctions", || {
-        outputs!(out_size, out_array);
-        (*out_size, *out_array) = (0, keep_list("legacy functions", []));
-        Ok(())
-    })
-}
-
 /// A process is a worker unless `DMLC_ROLE` says otherwise.
 unsafe fn has_role(role: &str, ret: *mut c_int) -> Result<()> {
     outputs!(ret);

@@ -58,7 +58,8 @@ impl Symbol {
         {
             let mut attributes = node.attributes.lock().clone();
             attributes.extend(changes.clone());
-            let mut changed = Node::operator(op.def, node.name.clone(), attributes)?;
+            let mut changed =
+                Node::holding(op.def, node.name.clone(), attributes, node.subgraphs.clone())?;
             let arity = |node: &Node| node.op.as_ref().map(|op| (op.input_count, op.output_count));
             ensure!(
                 arity(&changed) == arity(node),

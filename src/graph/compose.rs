@@ -91,6 +91,14 @@ impl Symbol {
                 .as_ref()
                 .ok_or_else(|| error!("the variable {} cannot be composed", head.name))?;
             let mut node = renamed(head);
+            let count = op.def.subgraph_count - node.subgraphs.len().min(op.def.subgraph_count);
+            let fits = count == 0 || (keys.is_none() && arguments.len() >= count);
+            ensure!(fits, "{} takes {count} subgraphs first, by position", op.def.name);
+            let (subgraphs, arguments) = arguments.split_at(count);
+            if count > 0 {
+                let attributes = node.attributes.lock().clone();
+                node = Node::holding(op.def, node.name.clone(), attributes, subgraphs.into())?;
+            }
             node.attach_inputs(
                 assign(&op.input_names(), keys, arguments).map_err(|error| node.blame(error))?,
             );

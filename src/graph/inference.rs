@@ -1,6 +1,6 @@
 //! Spreads what is known of shapes and dtypes through a graph, in both directions.
 
-use super::{Graph, Node};
+use super::{Graph, IndexedNode, Node};
 use crate::base::param_types::Tuple;
 use crate::base::params::ParamType;
 use crate::base::thread_state::is_numpy_shape;
@@ -8,7 +8,7 @@ use crate::base::{DType, PartialShape, Result, Signature, ensure, error};
 use crate::ops::{OpInstance, infer};
 
 /// A kind of knowledge about values. The default is to know nothing.
-trait Fact: Clone + Default + PartialEq {
+pub trait Fact: Clone + Default + PartialEq {
     /// What a variable's annotation says.
     fn declared(variable: &Node) -> Result<Self>;
     fn apply_rule(op: &OpInstance, inputs: &mut [Self], outputs: &mut [Self]) -> Result<()>;
@@ -79,12 +79,29 @@ impl Graph {
         shapes: Vec<PartialShape>,
         dtypes: Vec<Option<DType>>,
     ) -> Result<Vec<Signature>> {
+        self.signatures_of(self.nodes.iter(), shapes, dtypes)
+    }
+
+    /// The signature of each input. Other shapes may stay unknown, since data may decide them.
+    pub fn infer_inputs(
+        &self,
+        shapes: Vec<PartialShape>,
+        dtypes: Vec<Option<DType>>,
+    ) -> Result<Vec<Signature>> {
+        let variables = self.inputs.iter().map(|input| &self.nodes[self.position(&input.node)]);
+        self.signatures_of(variables, shapes, dtypes)
+    }
+
+    fn signatures_of<'a>(
+        &self,
+        nodes: impl Iterator<Item = &'a IndexedNode>,
+        shapes: Vec<PartialShape>,
+        dtypes: Vec<Option<DType>>,
+    ) -> Result<Vec<Signature>> {
         let (shapes, dtypes) = (self.infer(shapes)?, self.infer_types_or_float32(dtypes)?);
-        let values = self
-            .nodes
-            .iter()
-            .flat_map(|indexed| indexed.outputs.clone().map(move |value| (indexed, value)));
-        let signature = |(indexed, value): (&super::indexed::IndexedNode, usize)| {
+        let values =
+            nodes.flat_map(|indexed| indexed.outputs.clone().map(move |value| (indexed, value)));
+        let signature = |(indexed, value): (&IndexedNode, usize)| {
             let name = || indexed.node.output_name(value - indexed.outputs.start);
             let shape = shapes[value].to_shape();
             let shape = shape
@@ -95,13 +112,36 @@ impl Graph {
         values.map(signature).collect()
     }
 
+    /// The inference rule of an operator that runs this graph.
+    pub fn refine<T: Fact>(&self, inputs: &mut [T], outputs: &mut [T]) -> Result<()> {
+        let (count, expected) = (self.outputs.len(), outputs.len());
+        ensure!(count == expected, "its subgraph has {count} outputs, not {expected}");
+        let mut facts = self.first_facts(inputs.to_vec())?;
+        self.outputs
+            .iter()
+            .zip(&*outputs)
+            .try_for_each(|(&value, fact)| facts[value].learn(fact))?;
+        self.propagate(&mut facts)?;
+        let ends = self.inputs.iter().map(|input| &input.value).chain(&self.outputs);
+        inputs
+            .iter_mut()
+            .chain(outputs)
+            .zip(ends)
+            .try_for_each(|(end, &value)| end.learn(&facts[value]))
+    }
+
     fn infer<T: Fact>(&self, given: Vec<T>) -> Result<Vec<T>> {
+        let mut facts = self.first_facts(given)?;
+        self.propagate(&mut facts)?;
+        Ok(facts)
+    }
+
+    fn first_facts<T: Fact>(&self, given: Vec<T>) -> Result<Vec<T>> {
         let mut facts = vec![T::default(); self.value_count];
         for (input, given) in self.inputs.iter().zip(given) {
             let declared = || T::declared(&input.node).map_err(|error| input.node.blame(error));
             facts[input.value] = if given == T::default() { declared()? } else { given };
         }
-        self.propagate(&mut facts)?;
         Ok(facts)
     }
 

@@ -33,19 +33,12 @@ impl Symbol {
 fn read(text: &[u8]) -> Result<Symbol> {
     let file: Value = serde_json::from_slice(text).map_err(|cause| error!("{cause}"))?;
     let number = |key| file.get("attrs")?.get(key)?.get(1)?.as_i64();
-    let mut reader = Reader {
+    Reader {
         version: number("mxnet_version").unwrap_or(OLDEST_VERSION),
         converts_shapes: thread_state::is_numpy_shape() && number("is_np_shape").unwrap_or(0) == 0,
         nodes: Vec::new(),
-    };
-    for (position, node) in list(&file, "nodes")?.iter().enumerate() {
-        let blame = |error: Error| error.within(format_args!("node {position} ({})", node["name"]));
-        reader.nodes.push(Arc::new(reader.node(node).map_err(blame)?));
     }
-    let heads = list(&file, "heads")?
-        .iter()
-        .map(|head| reader.entry(head).map_err(|error| error.within("heads")));
-    Ok(Symbol { outputs: heads.collect::<Result<_>>()? })
+    .graph(&file)
 }
 
 fn list<'a>(object: &'a Value, key: &str) -> Result<&'a [Value]> {
@@ -74,6 +67,24 @@ fn respell_unknowns(shape: &mut String) {
 }
 
 impl Reader {
+    fn graph(mut self, json: &Value) -> Result<Symbol> {
+        for (position, node) in list(json, "nodes")?.iter().enumerate() {
+            let blame =
+                |error: Error| error.within(format_args!("node {position} ({})", node["name"]));
+            self.nodes.push(Arc::new(self.node(node).map_err(blame)?));
+        }
+        let heads = list(json, "heads")?
+            .iter()
+            .map(|head| self.entry(head).map_err(|error| error.within("heads")));
+        Ok(Symbol { outputs: heads.collect::<Result<_>>()? })
+    }
+
+    /// They have the version of the file.
+    fn subgraphs(&self, node: &Value) -> Result<Vec<Symbol>> {
+        let graphs = node.get("subgraphs").map_or(Ok(&[][..]), |_| list(node, "subgraphs"))?;
+        graphs.iter().map(|graph| Self { nodes: Vec::new(), ..*self }.graph(graph)).collect()
+    }
+
     /// Only earlier nodes can be named, so a file cannot hold a cycle.
     fn earlier_node(&self, position: &Value) -> Result<&Arc<Node>> {
         let node = position.as_u64().and_then(|position| self.nodes.get(position as usize));
@@ -129,7 +140,7 @@ impl Reader {
             }
             Node::variable(name, attributes)
         } else {
-            self.operator(op, name, attributes, inputs)?
+            self.operator(op, name, attributes, inputs, self.subgraphs(json)?)?
         };
         if json.get("control_deps").is_some() {
             let deps =
@@ -145,13 +156,16 @@ impl Reader {
         name: String,
         attributes: Attributes,
         inputs: Vec<Entry>,
+        subgraphs: Vec<Symbol>,
     ) -> Result<Node> {
         let (for_inputs, mut own): (Attributes, Attributes) =
             attributes.into_iter().partition(|(key, _)| split_input_key(key).is_some());
         if self.version < HAS_NEGATIVE_ARGMAX_AXIS && matches!(op, "argmax" | "argmin") {
             own.retain(|key, value| key != "axis" || value != "-1");
         }
-        let mut node = Node::operator(registry::find(op)?, name, own)?;
+        let def = registry::find(op)?;
+        ensure!(!def.holds_an_address, "{op} points into the process that saved it");
+        let mut node = Node::holding(def, name, own, subgraphs)?;
         let names = node.op.as_ref().map(|op| op.input_names()).unwrap_or_default();
         let may_lack_some = self.version < LISTS_AUXILIARY_INPUTS && inputs.len() < names.len();
         ensure!(

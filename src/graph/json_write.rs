@@ -68,27 +68,38 @@ impl Graph {
             let positions = node.control_deps.iter().map(|dep| self.position(dep));
             fields.push(format!("\"control_deps\": {}", list(positions, 4)));
         }
+        if !node.subgraphs.is_empty() {
+            let nested =
+                |symbol| object(&Self::new(symbol).fields(), 1).replace('\n', "\n        ");
+            let graphs: Vec<_> = node.subgraphs.iter().map(nested).collect();
+            fields.push(format!("\"subgraphs\": {}", enclose(['[', ']'], &graphs, false, 4)));
+        }
         object(&fields, 3)
     }
 
-    pub fn to_json(&self) -> String {
+    /// What a file and a subgraph have in common.
+    fn fields(&self) -> Vec<String> {
         let (input_versions, output_versions) = self.versions();
         let nodes: Vec<_> = (self.nodes.iter().zip(input_versions))
             .map(|(indexed, versions)| self.node_json(&indexed.node, &versions))
             .collect();
         let variables = self.inputs.iter().map(|input| self.position(&input.node));
         let starts = self.nodes.iter().map(|indexed| indexed.outputs.start);
-        let mut attributes = vec![format!("\"mxnet_version\": [\"int\", {MXNET_VERSION}]")];
-        if thread_state::is_numpy_shape() {
-            attributes.insert(0, "\"is_np_shape\": [\"int\", 1]".into());
-        }
-        let fields = [
+        vec![
             format!("\"nodes\": {}", enclose(['[', ']'], &nodes, nodes.is_empty(), 2)),
             format!("\"arg_nodes\": {}", list(variables, 2)),
             format!("\"node_row_ptr\": {}", list(starts.chain([self.value_count]), 2)),
             format!("\"heads\": {}", self.references(&self.symbol.outputs, &output_versions, 2)),
-            format!("\"attrs\": {}", object(&attributes, 2)),
-        ];
+        ]
+    }
+
+    pub fn to_json(&self) -> String {
+        let mut attributes = vec![format!("\"mxnet_version\": [\"int\", {MXNET_VERSION}]")];
+        if thread_state::is_numpy_shape() {
+            attributes.insert(0, "\"is_np_shape\": [\"int\", 1]".into());
+        }
+        let mut fields = self.fields();
+        fields.push(format!("\"attrs\": {}", object(&attributes, 2)));
         object(&fields, 1)
     }
 

@@ -1,7 +1,7 @@
 //! The compiler: a graph and the signatures of its inputs give a plan. A plan never changes, and
 //! each run takes its own scratch memory, so any number of threads can share one.
 
-use super::{BackwardPass, Graph, Node, ValueId, backward, fusion};
+use super::{BackwardPass, Graph, Node, ValueId, backward, common_subexpressions, fusion};
 use crate::base::sync::Mutex;
 use crate::base::{PartialShape, Result, Signature, ensure, settings, thread_state};
 use crate::ops::OpInstance;
@@ -98,21 +98,32 @@ impl Plan {
                 mode.training,
             )
         });
-        let mut kept = graph.outputs.clone();
-        if let Some(Ok(pass)) = &mut backward {
-            let results: Vec<_> = pass.gradients.iter().flatten().copied().collect();
-            mark_last_uses(&mut pass.steps, &results, values.len());
-            kept.extend(pass.steps.iter().flat_map(Step::reads));
-        }
-        drop_unused_hidden_outputs(&mut steps, &kept, values.len());
-
-        let (mut written, mut reads) = (vec![false; values.len()], vec![0; values.len()]);
+        let mut written = vec![false; values.len()];
         for step in &steps {
             step.op
                 .written_inputs(mode.training)
                 .for_each(|input| written[step.inputs[input]] = true);
-            step.inputs.iter().for_each(|&value| reads[value] += 1);
         }
+        // This follows the gradients, since a loss layer that is used twice also counts twice.
+        let replacement = OPTIMIZE.then(|| {
+            common_subexpressions::eliminate(&mut steps, &values, &written, &graph.outputs)
+        });
+        let mut kept = graph.outputs.clone();
+        if let Some(Ok(pass)) = &mut backward {
+            if let Some(replacement) = replacement {
+                let reads = pass.steps.iter_mut().flat_map(|step| &mut step.inputs);
+                reads
+                    .chain(pass.gradients.iter_mut().flatten())
+                    .for_each(|value| *value = replacement[*value]);
+            }
+            let results: Vec<_> = pass.gradients.iter().flatten().copied().collect();
+            mark_last_uses(&mut pass.steps, &results, values.len());
+            kept.extend(pass.steps.iter().flat_map(Step::reads).chain(results));
+        }
+        drop_unused_hidden_outputs(&mut steps, &kept, values.len());
+
+        let mut reads = vec![0; values.len()];
+        steps.iter().flat_map(|step| &step.inputs).for_each(|&value| reads[value] += 1);
         // Fusing moves reads later, and a view is read later too, so nothing may write in between.
         let optimize = *OPTIMIZE
             && written.iter().zip(&reads).all(|(&written, &reads)| !written || reads == 1);

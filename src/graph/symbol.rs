@@ -1,5 +1,6 @@
 //! A symbol is a list of outputs of shared nodes. Only a node's annotations can change.
 
+use super::Graph;
 use super::attributes::Attributes;
 use crate::base::sync::Mutex;
 use crate::base::{Result, error};
@@ -16,6 +17,7 @@ pub struct Node {
     pub inputs: Vec<Entry>,
     /// Nodes that must come first, though no value flows from them.
     pub control_deps: Vec<Arc<Node>>,
+    pub subgraphs: Vec<Symbol>,
 }
 
 /// One output of a node.
@@ -23,6 +25,20 @@ pub struct Node {
 pub struct Entry {
     pub node: Arc<Node>,
     pub index: usize,
+}
+
+/// Tells entries apart, for as long as their nodes live.
+pub(super) type EntryKey = (*const Node, usize);
+
+impl Entry {
+    pub(super) fn key(&self) -> EntryKey {
+        (Arc::as_ptr(&self.node), self.index)
+    }
+}
+
+/// The parameter under which an operator is given a subgraph, as JSON.
+pub fn subgraph_key(index: usize) -> String {
+    format!("__subgraph{index}__")
 }
 
 #[derive(Clone, Default)]
@@ -38,16 +54,28 @@ impl Node {
             attributes: Mutex::new(attributes),
             inputs: Vec::new(),
             control_deps: Vec::new(),
+            subgraphs: Vec::new(),
         }
     }
 
     /// An operator with no inputs yet.
     pub fn operator(def: &'static OpDef, name: String, attributes: Attributes) -> Result<Self> {
-        let pairs: Vec<_> =
-            attributes.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
-        let op = def.instantiate(&pairs)?;
+        Self::holding(def, name, attributes, Vec::new())
+    }
+
+    /// Like `operator`, for one that has subgraphs.
+    pub fn holding(
+        def: &'static OpDef,
+        name: String,
+        attributes: Attributes,
+        subgraphs: Vec<Symbol>,
+    ) -> Result<Self> {
+        let as_pair = |(index, symbol)| (subgraph_key(index), Graph::new(symbol).to_json());
+        let texts: Attributes = subgraphs.iter().enumerate().map(as_pair).collect();
+        let pairs = attributes.iter().chain(&texts).map(|(key, value)| (&**key, &**value));
+        let op = def.instantiate(&pairs.collect::<Vec<_>>())?;
         let mut node = Self::variable(name, attributes);
-        node.op = Some(op);
+        (node.op, node.subgraphs) = (Some(op), subgraphs);
         Ok(node)
     }
 
@@ -59,6 +87,7 @@ impl Node {
             attributes: Mutex::new(self.attributes.lock().clone()),
             inputs: self.inputs.clone(),
             control_deps: self.control_deps.clone(),
+            subgraphs: self.subgraphs.clone(),
         }
     }
 
@@ -84,6 +113,12 @@ impl Node {
     pub fn visible_outputs(self: &Arc<Self>) -> impl Iterator<Item = Entry> + '_ {
         let count = self.op.as_ref().map_or(1, |op| op.visible_output_count);
         (0..count).map(|index| Entry { node: self.clone(), index })
+    }
+
+    /// Hidden outputs included.
+    pub fn all_outputs(self: &Arc<Self>) -> impl Iterator<Item = Entry> + use<> {
+        let node = self.clone();
+        (0..self.output_count()).map(move |index| Entry { node: node.clone(), index })
     }
 
     /// Names this node in an error.
@@ -178,26 +213,29 @@ impl Symbol {
     }
 
     /// Rebuilds the graph from its inputs up. `change` gets each old node and its copy over the new
-    /// inputs, and may give an entry to use in place of the node's outputs.
-    pub fn rewrite(&self, mut change: impl FnMut(&Arc<Node>, &Node) -> Option<Entry>) -> Self {
-        let mut rebuilt: HashMap<*const Node, Entry> = HashMap::new();
-        let follow = |rebuilt: &HashMap<_, Entry>, old: &Entry| {
-            let new = &rebuilt[&Arc::as_ptr(&old.node)];
-            Entry { node: new.node.clone(), index: new.index + old.index }
+    /// inputs, and may give an entry to use in place of each of the node's outputs.
+    pub fn rewrite_outputs(
+        &self,
+        mut change: impl FnMut(&Arc<Node>, &Node) -> Option<Vec<Entry>>,
+    ) -> Self {
+        let mut rebuilt: HashMap<*const Node, Vec<Entry>> = HashMap::new();
+        let follow = |rebuilt: &HashMap<_, Vec<Entry>>, old: &Entry| {
+            rebuilt[&Arc::as_ptr(&old.node)][old.index].clone()
         };
         for old in self.nodes() {
             let mut copy = old.duplicate();
             copy.inputs = old.inputs.iter().map(|input| follow(&rebuilt, input)).collect();
-            copy.control_deps = old
-                .control_deps
-                .iter()
-                .map(|dep| rebuilt[&Arc::as_ptr(dep)].node.clone())
-                .collect();
-            let new =
-                change(&old, &copy).unwrap_or_else(|| Entry { node: Arc::new(copy), index: 0 });
+            let deps = old.control_deps.iter().filter_map(|dep| rebuilt[&Arc::as_ptr(dep)].first());
+            copy.control_deps = deps.map(|output| output.node.clone()).collect();
+            let new = change(&old, &copy).unwrap_or_else(|| Arc::new(copy).all_outputs().collect());
             rebuilt.insert(Arc::as_ptr(&old), new);
         }
         Self { outputs: self.outputs.iter().map(|output| follow(&rebuilt, output)).collect() }
+    }
+
+    /// `rewrite_outputs` for changes to nodes that have one output.
+    pub fn rewrite(&self, mut change: impl FnMut(&Arc<Node>, &Node) -> Option<Entry>) -> Self {
+        self.rewrite_outputs(|old, copy| change(old, copy).map(|output| vec![output]))
     }
 
     /// A copy that shares no node.
@@ -207,21 +245,10 @@ impl Symbol {
 
     /// A copy without the casts that mixed precision has put in.
     pub fn without_amp_casts(&self) -> Self {
-        let is = |entry: &Entry, name| entry.node.op.as_ref().is_some_and(|op| op.def.name == name);
-        let skip_casts = |mut entry: Entry| {
-            while (is(&entry, "amp_cast") || is(&entry, "amp_multicast"))
-                && !entry.node.inputs.is_empty()
-            {
-                entry = entry.node.inputs[entry.index].clone();
-            }
-            entry
-        };
-        let rewritten = self.rewrite(|_, copy| {
-            let mut node = copy.duplicate();
-            node.inputs = copy.inputs.iter().cloned().map(skip_casts).collect();
-            Some(Entry { node: Arc::new(node), index: 0 })
-        });
-        Self { outputs: rewritten.outputs.into_iter().map(skip_casts).collect() }
+        self.rewrite_outputs(|_, copy| {
+            let is_cast = matches!(copy.op.as_ref()?.def.name, "amp_cast" | "amp_multicast");
+            (is_cast && !copy.inputs.is_empty()).then(|| copy.inputs.clone())
+        })
     }
 
     /// The same outputs, of `node` in place of this symbol's single node.

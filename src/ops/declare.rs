@@ -54,6 +54,8 @@ pub enum Role {
     /// Adds its two inputs.
     Add,
     Activation(Unary),
+    /// Does just what its one subgraph does.
+    Subgraph,
 }
 
 /// An argument as the introspection calls report it.
@@ -94,6 +96,10 @@ pub struct OpDef {
     pub arguments: Vec<Argument>,
     /// The parameter that the library fills with the number of inputs, or "".
     pub count_parameter: &'static str,
+    /// How many of the symbols that it is composed with are subgraphs. They come first.
+    pub subgraph_count: usize,
+    /// A parameter is an address in this process, so no file may name this operator.
+    pub holds_an_address: bool,
     pub(super) mutates: Option<InputRule<bool>>,
     /// Whether the given input may be the very same view as an output.
     pub works_in_place: Box<dyn Fn(usize) -> bool + Send + Sync>,
@@ -136,6 +142,8 @@ impl OpDef {
             about,
             arguments: Vec::new(),
             count_parameter: "",
+            subgraph_count: 0,
+            holds_an_address: false,
             mutates: None,
             works_in_place: Box::new(|_| false),
             output_order: OutputOrder::Plain,
@@ -230,6 +238,14 @@ impl<P: Params> Op<P> {
     /// Callers may leave out `num_args`, which is then the number of inputs.
     pub fn counts_its_inputs(self) -> Self {
         self.with(|def| def.count_parameter = "num_args")
+    }
+
+    pub fn takes_subgraphs(self, count: usize) -> Self {
+        self.with(|def| def.subgraph_count = count)
+    }
+
+    pub fn holds_an_address(self) -> Self {
+        self.with(|def| def.holds_an_address = true)
     }
 
     /// All outputs, of which the first `visible` are handed to callers.

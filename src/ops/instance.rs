@@ -9,7 +9,7 @@ use crate::tensor::Tensor;
 use std::sync::Arc;
 
 /// No real graph comes near this. It keeps a corrupt count from sizing an allocation.
-const MAX_ARITY: usize = 1 << 20;
+pub const MAX_ARITY: usize = 1 << 20;
 
 #[derive(Clone)]
 pub struct OpInstance {

@@ -29,7 +29,7 @@ mod softmax;
 mod spatial;
 
 pub use declare::{Call, Op, OpDef, OutputOrder, Role};
-pub use instance::OpInstance;
+pub use instance::{MAX_ARITY, OpInstance};
 
 /// Every family's declarations.
 const FAMILIES: &[fn() -> Vec<OpDef>] = &[

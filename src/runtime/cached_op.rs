@@ -88,6 +88,6 @@ impl CachedOp {
                 "CachedOp requires all inputs to live on the same context, but {first} is on {context} and {name} is on {other}"
             );
         }
-        Ok(context)
+        Ok(context.for_results())
     }
 }

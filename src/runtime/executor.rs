@@ -1,4 +1,5 @@
-//! A graph bound to fixed arrays. Every forward pass writes the same output arrays.
+//! A graph bound to fixed arrays. Every forward pass writes the same output arrays, unless the
+//! data decides their shapes.
 
 use super::Array;
 use super::autograd::{self, GradRequest, Origin, Tracked};
@@ -49,7 +50,10 @@ pub struct Executor {
     context: Context,
     /// In the order of the graph's inputs.
     pub inputs: Vec<BoundInput>,
+    /// Empty if the data decides their shapes.
     pub outputs: Vec<Array>,
+    /// In that case, what the last pass gave.
+    latest_outputs: Mutex<Vec<Array>>,
     /// The inputs, marked as variables where they have a gradient.
     tracked: Vec<Tracked>,
     /// The size of all the values that a pass makes, as far as it is known.
@@ -102,8 +106,10 @@ impl Executor {
                 placement.of(&entry.node),
             )
         };
-        let outputs =
-            graph.outputs.iter().zip(&graph.symbol.outputs).map(output).collect::<Result<_>>()?;
+        let is_fixed =
+            callable.is_static() || graph.outputs.iter().all(|&value| shapes[value].is_known());
+        let outputs = graph.outputs.iter().zip(&graph.symbol.outputs).filter(|_| is_fixed);
+        let outputs = outputs.map(output).collect::<Result<_>>()?;
         let bytes = |value: usize| {
             crate::base::shape::byte_count(&shapes[value].to_shape()?, dtypes[value]).ok()
         };
@@ -114,13 +120,14 @@ impl Executor {
             .flat_map(|indexed| indexed.outputs.clone());
         let value_bytes = made.filter_map(bytes).fold(0, usize::saturating_add);
         let states = graph.nodes.iter().map(|_| NodeState::default()).collect();
-        let (context, (monitor, recorded, unfinished_pass)) =
+        let (context, (monitor, recorded, unfinished_pass, latest_outputs)) =
             (placement.default, Default::default());
         Ok(Self {
             callable,
             context,
             inputs,
             outputs,
+            latest_outputs,
             tracked,
             value_bytes,
             states,
@@ -165,6 +172,13 @@ impl Executor {
             .ok_or_else(|| self.graph().no_such_input(name))
     }
 
+    /// An output whose shape depends on the data is `None` until a pass has run.
+    pub fn current_outputs(&self) -> Vec<Option<Array>> {
+        let latest = self.latest_outputs.lock();
+        let output = |i| self.outputs.get(i).or(latest.get(i)).cloned();
+        (0..self.graph().outputs.len()).map(output).collect()
+    }
+
     pub fn set_monitor(&self, monitor: Option<Monitor>) {
         *self.monitor.lock() = monitor;
     }
@@ -180,7 +194,13 @@ impl Executor {
     fn run(&self, training: bool, recording: bool) -> Result<Vec<Tracked>> {
         let monitor = self.monitor.lock().clone();
         let extras = Extras { monitor: monitor.as_ref(), states: &self.states };
-        self.callable.call(&self.tracked, &self.outputs, self.env(training, recording), extras)
+        let env = self.env(training, recording);
+        let outputs = self.callable.call(&self.tracked, &self.outputs, env, extras)?;
+        if self.outputs.is_empty() {
+            *self.latest_outputs.lock() =
+                outputs.iter().map(|output| output.array.clone()).collect();
+        }
+        Ok(outputs)
     }
 
     /// An inference pass keeps nothing for a backward pass where it can simply be run again.
@@ -199,7 +219,7 @@ impl Executor {
 
     /// With no `heads`, each is ones: a loss layer ignores its head anyway.
     pub fn backward(&self, mut heads: Vec<Option<Tracked>>, training: bool) -> Result<()> {
-        let (count, expected) = (heads.len(), self.outputs.len());
+        let (count, expected) = (heads.len(), self.graph().outputs.len());
         ensure!(
             count <= expected,
             "the symbol has {expected} outputs, but got {count} head gradients"
@@ -249,9 +269,9 @@ impl Executor {
     ) -> Result<Self> {
         let named: Vec<_> = shapes.iter().map(|shape| shape.rank().is_some()).collect();
         let dtypes = self.inputs.iter().map(|input| Some(input.value.dtype())).collect();
-        let values = self.graph().infer_signatures(shapes, dtypes)?;
-        let rebind = |((old, input), named): ((&BoundInput, &crate::graph::Input), bool)| {
-            let (name, shape) = (&input.node.name, &values[input.value].shape[..]);
+        let signatures = self.graph().infer_inputs(shapes, dtypes)?;
+        let rebind = |(i, (old, named)): (usize, (&BoundInput, bool))| {
+            let (name, shape) = (&self.graph().inputs[i].node.name, &signatures[i].shape[..]);
             let may_change = named || others_may_change || shape == old.value.shape();
             ensure!(
                 may_change,
@@ -277,7 +297,7 @@ impl Executor {
                 request: old.request,
             })
         };
-        let inputs = self.inputs.iter().zip(&self.graph().inputs).zip(named).map(rebind);
+        let inputs = self.inputs.iter().zip(named).enumerate().map(rebind);
         Self::new(self.callable.clone(), placement, inputs.collect::<Result<_>>()?)
     }
 

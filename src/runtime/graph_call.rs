@@ -17,6 +17,8 @@ use std::sync::Arc;
 
 pub struct Callable {
     compiler: Compiler,
+    /// The graph as it was given, if the compiler has it with its subgraphs inlined.
+    outer: Option<Graph>,
     is_static: bool,
 }
 
@@ -26,12 +28,21 @@ fn tensors<'a>(arrays: impl IntoIterator<Item = &'a Array>) -> Vec<Tensor> {
 
 impl Callable {
     pub fn new(graph: Graph) -> Self {
-        let is_static = graph.operators().all(|op| op.is_static());
-        Self { compiler: Compiler::new(graph), is_static }
+        let (compiled, outer) = match graph.inlined() {
+            Some(inlined) => (inlined, Some(graph)),
+            None => (graph, None),
+        };
+        let is_static = compiled.operators().all(|op| op.is_static());
+        Self { compiler: Compiler::new(compiled), outer, is_static }
     }
 
     pub fn graph(&self) -> &Graph {
-        &self.compiler.graph
+        self.outer.as_ref().unwrap_or(&self.compiler.graph)
+    }
+
+    /// Whether every shape follows from those of the inputs.
+    pub fn is_static(&self) -> bool {
+        self.is_static
     }
 
     /// `outputs` are arrays that nothing else overlaps, or there are none and they are made.
@@ -164,9 +175,7 @@ impl Pullback for PlanPullback {
             .expect("a gradient was wanted")
             .as_ref()
             .map_err(Clone::clone)?;
-        let heads = (0..pass.heads.len())
-            .map(|output| Ok(request.head_or_zeros(output)?.array))
-            .collect::<Result<Vec<_>>>()?;
+        let heads = request.head_arrays()?;
         let reads = || self.shared.iter().chain(heads.iter().map(Array::var));
         let mut in_use: HashSet<_> = reads().map(Var::identity).collect();
         let (mut gradients, mut targets) = (Vec::new(), Vec::new());

@@ -15,6 +15,8 @@ use smallvec::SmallVec;
 use std::any::Any;
 use std::sync::Arc;
 
+type Few<T> = SmallVec<[T; 3]>;
+
 /// What a run takes from the moment of its call.
 #[derive(Clone, Copy)]
 pub struct Env {
@@ -223,22 +225,27 @@ impl Application<'_> {
 
     /// The context of the outputs that are made.
     pub fn context(&self) -> Context {
-        self.inputs.first().map_or(self.env.context, |first| first.array.context())
+        self.inputs.first().map_or(self.env.context, |first| first.array.context().for_results())
     }
 
-    /// Infers the outputs, and makes those that the caller has not given.
-    pub fn outputs(&self) -> Result<Vec<Array>> {
+    pub fn inferred_outputs(&self) -> Result<(Few<PartialShape>, Few<Option<DType>>)> {
         let Self { op, inputs, .. } = *self;
         let known = |array: &Array| (PartialShape::of(array.shape()), Some(array.dtype()));
         let outputs = (0..op.output_count).map(|i| {
             self.target(i).map_or_else(|| self.hints.get(i).cloned().unwrap_or_default(), known)
         });
-        let (mut shapes, mut dtypes): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) =
-            inputs.iter().map(|input| known(&input.array)).chain(outputs).unzip();
-        let (input_shapes, shapes) = shapes.split_at_mut(inputs.len());
-        let (input_dtypes, dtypes) = dtypes.split_at_mut(inputs.len());
-        op.infer_shapes(input_shapes, shapes)?;
-        op.infer_types(input_dtypes, dtypes)?;
+        let (mut input_shapes, mut input_dtypes): (Few<_>, Few<_>) =
+            inputs.iter().map(|input| known(&input.array)).unzip();
+        let (mut shapes, mut dtypes): (Few<_>, Few<_>) = outputs.unzip();
+        op.infer_shapes(&mut input_shapes, &mut shapes)?;
+        op.infer_types(&mut input_dtypes, &mut dtypes)?;
+        Ok((shapes, dtypes))
+    }
+
+    /// Infers the outputs, and makes those that the caller has not given.
+    pub fn outputs(&self) -> Result<Vec<Array>> {
+        let Self { op, inputs, .. } = *self;
+        let (mut shapes, dtypes) = self.inferred_outputs()?;
         if !op.is_static() && op.def.driver.is_none() {
             let tensors: Vec<_> = inputs.iter().map(|input| input.array.tensor().clone()).collect();
             let sizes = engine::run_here(

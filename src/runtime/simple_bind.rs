@@ -47,11 +47,10 @@ pub fn simple_bind(
     wishes: Wishes,
     sharing: &mut Sharing,
 ) -> Result<Executor> {
-    let values = graph.infer_signatures(wishes.shapes, wishes.dtypes)?;
+    let signatures = graph.infer_inputs(wishes.shapes, wishes.dtypes)?;
     let mut inputs = Vec::new();
-    for (input, request) in graph.inputs.iter().zip(wishes.requests) {
-        let (name, signature, context) =
-            (&input.node.name, &values[input.value], placement.of(&input.node));
+    for ((input, signature), request) in graph.inputs.iter().zip(&signatures).zip(wishes.requests) {
+        let (name, context) = (&input.node.name, placement.of(&input.node));
         let is_state = input.kind == InputKind::Auxiliary;
         let wants_gradient = request != GradRequest::Null && !is_state;
         let zeros = || Array::zeros(&signature.shape, signature.dtype, context);

@@ -79,64 +79,6 @@ pub unsafe extern "C" fn MXEnginePushSyncND(
 
 /// Not implemented: fails with `NotImplementedError`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXFuncDescribe(
-    _fun: FunctionHandle,
-    _num_use_vars: *mut u32,
-    _num_scalars: *mut u32,
-    _num_mutate_vars: *mut u32,
-    _type_mask: *mut c_int,
-) -> c_int {
-    unwritten("MXFuncDescribe")
-}
-
-/// Not implemented: fails with `NotImplementedError`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXFuncGetInfo(
-    _fun: FunctionHandle,
-    _name: *mut *const c_char,
-    _description: *mut *const c_char,
-    _num_args: *mut u32,
-    _arg_names: *mut *mut *const c_char,
-    _arg_type_infos: *mut *mut *const c_char,
-    _arg_descriptions: *mut *mut *const c_char,
-    _return_type: *mut *const c_char,
-) -> c_int {
-    unwritten("MXFuncGetInfo")
-}
-
-/// Not implemented: fails with `NotImplementedError`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXFuncInvoke(
-    _fun: FunctionHandle,
-    _use_vars: *mut NDArrayHandle,
-    _scalar_args: *mut f32,
-    _mutate_vars: *mut NDArrayHandle,
-) -> c_int {
-    unwritten("MXFuncInvoke")
-}
-
-/// Not implemented: fails with `NotImplementedError`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXFuncInvokeEx(
-    _fun: FunctionHandle,
-    _use_vars: *mut NDArrayHandle,
-    _scalar_args: *mut f32,
-    _mutate_vars: *mut NDArrayHandle,
-    _num_params: c_int,
-    _param_keys: *mut *mut c_char,
-    _param_vals: *mut *mut c_char,
-) -> c_int {
-    unwritten("MXFuncInvokeEx")
-}
-
-/// Not implemented: fails with `NotImplementedError`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXGetFunction(_name: *const c_char, _out: *mut FunctionHandle) -> c_int {
-    unwritten("MXGetFunction")
-}
-
-/// Not implemented: fails with `NotImplementedError`.
-#[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXLoadLib(_path: *const c_char, _verbose: c_uint) -> c_int {
     unwritten("MXLoadLib")
 }

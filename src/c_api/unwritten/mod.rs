@@ -5,10 +5,8 @@ mod data;
 mod extensions;
 mod graph;
 mod kvstore;
-mod nnvm;
 mod packed;
 mod rtc;
-mod subgraph_tests;
 
 use super::prelude::*;
 

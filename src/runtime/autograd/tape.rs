@@ -107,6 +107,16 @@ pub struct Pull<'a> {
 }
 
 impl Pull<'_> {
+    pub fn head_arrays(&self) -> Result<Vec<Array>> {
+        (0..self.heads.len()).map(|output| Ok(self.head_or_zeros(output)?.array)).collect()
+    }
+
+    /// The answer of a pullback that has made every input's gradient.
+    pub fn keep_wanted(&self, gradients: Vec<Array>) -> Vec<Option<Tracked>> {
+        let gradients = gradients.into_iter().zip(self.wanted);
+        gradients.map(|(gradient, wanted)| wanted.then(|| gradient.into())).collect()
+    }
+
     pub fn head_or_zeros(&self, output: usize) -> Result<Tracked> {
         let Signature { shape, dtype } = &self.record.outputs[output];
         self.heads[output]

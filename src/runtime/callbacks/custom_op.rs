@@ -84,11 +84,8 @@ impl Pullback for CustomPullback {
             "the Custom operator {} has no higher-order gradient",
             self.name
         );
-        let heads = (0..self.outputs.len())
-            .map(|output| Ok(request.head_or_zeros(output)?.array))
-            .collect::<Result<Vec<_>>>()?;
-        let zeros = |input: &Array| Array::zeros(input.shape(), input.dtype(), input.context());
-        let gradients = self.arguments.iter().map(zeros).collect::<Result<Vec<_>>>()?;
+        let heads = request.head_arrays()?;
+        let gradients = super::zeros_like(&self.arguments)?;
         let arrays = [
             (Tag::OutputGradient, &heads[..]),
             (Tag::Input, &self.arguments),
@@ -105,11 +102,7 @@ impl Pullback for CustomPullback {
         outcome.map_err(|error| {
             error.within(format_args!("Error in operator Custom: {}", self.name))
         })?;
-        Ok(gradients
-            .into_iter()
-            .zip(request.wanted)
-            .map(|(gradient, wanted)| wanted.then(|| gradient.into()))
-            .collect())
+        Ok(request.keep_wanted(gradients))
     }
 }
 

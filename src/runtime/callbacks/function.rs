@@ -35,9 +35,7 @@ pub unsafe fn record_function(
 impl Pullback for FunctionPullback {
     fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
         ensure!(!request.env.recording, "an autograd.Function has no higher-order gradient");
-        let heads = (0..request.heads.len())
-            .map(|output| Ok(request.head_or_zeros(output)?.array))
-            .collect::<Result<Vec<_>>>()?;
+        let heads = request.head_arrays()?;
         let zeros =
             |input: &Signature| Array::zeros(&input.shape, input.dtype, request.env.context);
         let gradients = self.inputs.iter().map(zeros).collect::<Result<Vec<_>>>()?;
@@ -61,10 +59,6 @@ impl Pullback for FunctionPullback {
                 },
             )
         })?;
-        Ok(gradients
-            .into_iter()
-            .zip(request.wanted)
-            .map(|(gradient, wanted)| wanted.then(|| gradient.into()))
-            .collect())
+        Ok(request.keep_wanted(gradients))
     }
 }

@@ -8,6 +8,7 @@
 pub mod custom_op;
 pub mod deleters;
 pub mod function;
+pub mod legacy_ops;
 pub mod property;
 
 use super::Array;
@@ -36,6 +37,10 @@ pub static NEW_HANDLE: OnceCell<fn(Array) -> *mut c_void> = OnceCell::new();
 
 fn handle_for(array: &Array) -> *mut c_void {
     NEW_HANDLE.get().expect("set before any callback is accepted")(array.clone())
+}
+
+fn zeros_like(arrays: &[Array]) -> Result<Vec<Array>> {
+    arrays.iter().map(|array| Array::zeros(array.shape(), array.dtype(), array.context())).collect()
 }
 
 static SHUT_DOWN: AtomicBool = AtomicBool::new(false);

@@ -1,0 +1,152 @@
+"""Partitioning, back ends, mixed precision, and the older C calls for graphs and functions."""
+
+import ctypes
+import json
+import random
+
+import mxnet as mx
+import numpy as np
+import pytest
+from mxnet.base import _LIB, c_str_array, check_call
+from mxnet.contrib import amp
+from networks import array_for
+from oracle import agree, assert_same, original, outcome
+
+SHAPE = (2, 3, 6, 6)
+
+
+def residual_network():
+    data = mx.sym.var("data")
+    main = mx.sym.Convolution(data, kernel=(3, 3), num_filter=4, name="a")
+    side = mx.sym.Convolution(data, kernel=(3, 3), num_filter=4, no_bias=True, name="b")
+    x = mx.sym.Activation(side + mx.sym.BatchNorm(main, fix_gamma=False, name="bn"), "relu")
+    return mx.sym.softmax(mx.sym.FullyConnected(x, num_hidden=3, name="fc"), name="out")
+
+
+def results(symbol, training=False):
+    executor = symbol.simple_bind(mx.cpu(), data=SHAPE, grad_req="write" if training else "null")
+    for name, array in (executor.arg_dict | executor.aux_dict).items():
+        array[:] = array_for(name, array.shape).astype(array.dtype)
+    outputs = executor.forward(is_train=training)
+    if training:
+        executor.backward([array_for("head", output.shape) for output in outputs])
+    return [outputs, executor.aux_dict, executor.grad_dict if training else {}]
+
+
+def results_of_json(text):
+    return results(mx.sym.load_json(text))
+
+
+def operators_of(symbol):
+    return [node["op"] for node in json.loads(symbol.tojson())["nodes"] if node["op"] != "null"]
+
+
+def partitioned(symbol, names):
+    out = ctypes.c_void_p()
+    arguments = (b"default", len(names), c_str_array(names), ctypes.byref(out))
+    check_call(_LIB.MXBuildSubgraphByOpNames(symbol.handle, *arguments))
+    return mx.sym.Symbol(out)
+
+
+def test_a_partitioned_graph_trains_the_same_and_loads_in_the_original():
+    whole = residual_network()
+    parts = partitioned(whole, ["Convolution", "BatchNorm"])
+    assert operators_of(parts)[:3] == ["_CachedOp", "_CachedOp", "elemwise_add"]
+    assert parts.list_auxiliary_states() == whole.list_auxiliary_states()
+    assert_same(outcome(results, parts, True), outcome(results, whole, True))
+    assert_same(original(results_of_json, parts.tojson()), outcome(results, whole))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_partitioning_a_random_graph_makes_no_cycle_and_changes_no_value(seed):
+    rng, nodes = random.Random(seed), [mx.sym.var("data")]
+    for _ in range(14):
+        a, b = rng.choice(nodes), rng.choice(nodes)
+        nodes.append(rng.choice([a.sin(), a.cos(), a + b, a * b]))
+    whole, chosen = mx.sym.Group(nodes[-3:]), ["sin", "elemwise_add"]
+    parts = mx.sym.load_json(partitioned(whole, chosen).tojson())
+    assert not set(chosen) & set(operators_of(parts))
+    assert_same(outcome(results, parts, True), outcome(results, whole, True))
+
+
+def fused_by_the_original():
+    return residual_network().get_backend_symbol("MKLDNN").tojson()
+
+
+def test_a_graph_that_the_original_has_fused_runs():
+    text = original(fused_by_the_original)
+    assert "_sg_mkldnn_conv" in text and "_sg_mkldnn_fully_connected" in text
+    assert_same(outcome(results_of_json, text), outcome(results, residual_network()))
+    with pytest.raises(NotImplementedError, match="quantized"):
+        mx.sym.load_json(text.replace('"with_bn"', '"quantized"'))
+
+
+def test_back_end_names():
+    symbol = residual_network()
+    for name in ("MKLDNN", "MKLDNN_QUANTIZE"):
+        assert symbol.get_backend_symbol(name).tojson() == symbol.tojson()
+        assert symbol.optimize_for(name).tojson() == symbol.tojson()
+    assert symbol.optimize_for("missing").tojson() == symbol.tojson()
+    with pytest.raises(mx.MXNetError, match="no subgraph backend 'missing'"):
+        symbol.get_backend_symbol("missing")
+
+
+def dense_layers():
+    x = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=5, name="a")
+    y = mx.sym.FullyConnected(mx.sym.relu(x), num_hidden=5, name="b")
+    return mx.sym.Group([y + mx.sym.exp(x * 0.1), mx.sym.Activation(y, "softrelu"), y])
+
+
+def converted(**options):
+    symbol = amp.convert_symbol(dense_layers(), data_names=["data"], **options)
+    stored = {name: symbol.attr_dict()[name]["__dtype__"] for name in symbol.list_inputs()[1:]}
+    inner = symbol.get_internals()
+    dtypes = dict(zip(inner.list_outputs(), inner.infer_type(data="float32")[1], strict=True))
+    return [stored, dtypes["a_output"], dtypes["b_output"], symbol.infer_type(data="float32")[1]]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"cast_optional_params": True}, {"excluded_sym_names": ["b"]}], ids=str
+)
+def test_mixed_precision_picks_the_original_s_dtypes_and_stays_close(options):
+    agree(converted, **options)
+    symbol = amp.convert_symbol(dense_layers(), data_names=["data"], **options)
+    assert_same(outcome(results, symbol), outcome(results, dense_layers()), 1e-2)
+
+
+def through_graph_passes():
+    first, second, text, found = (
+        *[ctypes.c_void_p() for _ in "ab"],
+        ctypes.c_char_p(),
+        ctypes.c_int(),
+    )
+    check_call(_LIB.NNGraphCreate(dense_layers().handle, ctypes.byref(first)))
+    check_call(_LIB.NNGraphApplyPasses(first, 1, c_str_array(["SaveJSON"]), ctypes.byref(second)))
+    check_call(_LIB.NNGraphGetJSONAttr(second, b"json", ctypes.byref(text), ctypes.byref(found)))
+    check_call(_LIB.NNGraphSetJSONAttr(first, b"json", text))
+    third, symbol = ctypes.c_void_p(), ctypes.c_void_p()
+    check_call(_LIB.NNGraphApplyPasses(first, 1, c_str_array(["LoadJSON"]), ctypes.byref(third)))
+    check_call(_LIB.NNGraphGetSymbol(third, ctypes.byref(symbol)))
+    unknown = _LIB.NNGraphApplyPasses(first, 1, c_str_array(["Missing"]), ctypes.byref(third))
+    for graph in (first, second, third):
+        check_call(_LIB.NNGraphFree(graph))
+    return [found.value, mx.sym.Symbol(symbol).list_arguments(), unknown]
+
+
+def test_graph_objects_save_and_load_json():
+    assert agree(through_graph_passes)[0] == 1
+
+
+def legacy_call(name, inputs, scalars, shape):
+    function, counts = ctypes.c_void_p(), [ctypes.c_int() for _ in range(4)]
+    check_call(_LIB.MXGetFunction(name.encode(), ctypes.byref(function)))
+    check_call(_LIB.MXFuncDescribe(function, *map(ctypes.byref, counts)))
+    arrays, out = [mx.nd.array(x) for x in inputs], mx.nd.zeros(shape)
+    handles = [mx.base.c_handle_array(group) for group in (arrays, [out])]
+    check_call(_LIB.MXFuncInvoke(function, handles[0], (ctypes.c_float * 1)(*scalars), handles[1]))
+    return [out, [count.value for count in counts]]
+
+
+def test_legacy_functions():
+    agree(legacy_call, "_set_value", [], [2.5], (3,))
+    agree(legacy_call, "_onehot_encode", [[2, 0], np.zeros((2, 3))], [], (2, 3))
