@@ -13,15 +13,15 @@ use std::ops::Range;
 const PIECE: usize = 4096;
 
 /// The data as slabs of `rows x width`. All rows of a slab use the same `width` coefficients.
-struct Slabs {
+pub(super) struct Slabs {
     /// Where each slab's coefficients start.
-    starts: Layout,
-    rows: usize,
-    width: usize,
+    pub starts: Layout,
+    pub rows: usize,
+    pub width: usize,
 }
 
 impl Slabs {
-    fn new(shape: &[usize], coefficients: &[usize]) -> Self {
+    pub fn new(shape: &[usize], coefficients: &[usize]) -> Self {
         let mut starts =
             Layout::plain(coefficients).broadcast_to(shape).expect("checked by caller");
         let mut take_inner_axes = |shared: bool| {

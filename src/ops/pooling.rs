@@ -199,6 +199,53 @@ fn pooling(p: &PoolingParams, call: &Call) -> Result<()> {
     }
 }
 
+/// The gradient of the data, of signature `x`, with the channels of all terms on `channel_axis`.
+/// `operands` are the head and, for a maximum, the data and the result.
+fn spread<'a>(
+    b: &'a Backward,
+    pool: Pool,
+    windows: Vec<Windows>,
+    channel_axis: usize,
+    x: Signature,
+    operands: &[Term],
+) -> Term<'a> {
+    let kernel = Kernel::new("_backward_Pooling", move |call| {
+        let [out, head] =
+            [&call.outputs[0], &call.inputs[0]].map(|all| all.move_axis(channel_axis, 1));
+        let forward =
+            (pool == Pool::Max).then(|| [1, 2].map(|i| call.inputs[i].move_axis(channel_axis, 1)));
+        out.pool_gradient(pool, &windows, &head, forward.as_ref().map(|both| both.each_ref()))
+    });
+    b.run(kernel.output_order(OutputOrder::LikeInputs), operands, x)
+}
+
+fn pooling_gradient(p: &PoolingParams, b: &Backward) -> Result<()> {
+    let (head, x, y) = (b.head(0), b.input(0), b.output(0));
+    let shape = x.shape();
+    let channel_axis = if p.has_channels_last() { shape.len() - 1 } else { 1 };
+    let spread = |pool, operands: &[Term]| {
+        spread(b, pool, p.windows(shape.len() - 2), channel_axis, x.signature(), operands)
+    };
+    let gradient = match (p.pool_type, p.p_value) {
+        (PoolType::Max, _) => spread(Pool::Max, &[head, x, y]),
+        (PoolType::Avg, _) if p.global_pool => {
+            let window = (1..shape.len()).filter(|&axis| axis != channel_axis);
+            (head / window.map(|axis| shape[axis] as f64).product::<f64>()).broadcast_to(&shape)
+        }
+        (PoolType::Avg, _) => spread(Pool::Mean, &[head]),
+        (PoolType::Lp, Some(power @ (2 | 3))) => {
+            let [head, x, y] = [head, x, y].map(|term| term.cast(term.dtype().compute_type()));
+            let [x, y] = [x, y].map(|term| if power == 3 { term.map(Unary::Square) } else { term });
+            let head = (head / y).where_positive(y);
+            let windows = p.windows(shape.len() - 2);
+            x * self::spread(b, Pool::Sum, windows, channel_axis, x.signature(), &[head])
+        }
+        (PoolType::Sum | PoolType::Lp, _) => spread(Pool::Sum, &[head]),
+    };
+    b.set(0, gradient);
+    Ok(())
+}
+
 impl OldPoolingParams {
     /// The same windows, as a sum.
     fn modern(&self) -> PoolingParams {
@@ -245,6 +292,34 @@ fn old_pooling(p: &OldPoolingParams, call: &Call) -> Result<()> {
     }
 }
 
+fn old_pooling_gradient(p: &OldPoolingParams, b: &Backward) -> Result<()> {
+    let (head, mut x) = (b.head(0), b.input(0));
+    let shape = x.shape();
+    let mut windows = p.modern().windows(shape.len() - 2);
+    if p.pool_type != OldPoolType::Max {
+        let size: f64 = match p.pool_type {
+            OldPoolType::Sum => 1.0,
+            _ if p.global_pool => shape[2..].iter().map(|&extent| extent as f64).product(),
+            _ => p.kernel.iter().map(|&size| size as f64).product(),
+        };
+        b.set(0, spread(b, Pool::Sum, windows, 1, x.signature(), &[head / size]));
+        return Ok(());
+    }
+    let mut pads = Vec::new();
+    for (axis, windows) in (2..).zip(&mut windows) {
+        if let Windows::Sliding { pad: pad @ 1.., .. } = windows {
+            x = x.unslice(axis, *pad, shape[axis] + 2 * *pad, 1);
+            pads.push((axis, std::mem::take(pad)));
+        }
+    }
+    let padded = spread(b, Pool::Max, windows, 1, x.signature(), &[head, x, b.output(0)]);
+    b.set(
+        0,
+        pads.into_iter().fold(padded, |all, (axis, pad)| all.slice(axis, pad, shape[axis], 1)),
+    );
+    Ok(())
+}
+
 fn with_zeros_around(x: &Tensor, axis: usize, pad: usize) -> Result<Tensor> {
     let mut shape = Shape::from(x.shape());
     shape[axis] += 2 * pad;
@@ -287,6 +362,7 @@ pub fn ops() -> Vec<OpDef> {
             .shapes(pooling_shapes)
             .types(infer::same_float_type)
             .cost(pooling_cost)
+            .gradient(pooling_gradient)
             .compute(pooling),
         Op::<OldPoolingParams>::new("Pooling_v1", "An older Pooling, whose padding is zeros.")
             .output_order(OutputOrder::LikeInputs)
@@ -296,6 +372,7 @@ pub fn ops() -> Vec<OpDef> {
             })
             .types(infer::same_float_type)
             .cost(pooling_cost)
+            .gradient(old_pooling_gradient)
             .compute(old_pooling),
         Op::<AdaptiveParams>::new(
             "_contrib_AdaptiveAvgPooling2D",
@@ -304,6 +381,11 @@ pub fn ops() -> Vec<OpDef> {
         .output_order(OutputOrder::LikeInputs)
         .shapes(adaptive_shapes)
         .types(infer::same_float_type)
+        .gradient(|_, b| {
+            let (windows, x) = (vec![Windows::Adaptive; 2], b.input(0).signature());
+            b.set(0, spread(b, Pool::Mean, windows, 1, x, &[b.head(0)]));
+            Ok(())
+        })
         .compute(|_, call| {
             call.outputs[0].pool(Pool::Mean, &[Windows::Adaptive; 2], &call.inputs[0])
         }),

@@ -97,16 +97,35 @@ fn softmax_types(
     infer::require_float(inputs[0])
 }
 
+/// A row's ignored positions have a result of zero, and so a gradient of zero.
+fn set_softmax_gradient(b: &Backward, form: Softmax, axis: i32) -> Result<()> {
+    let axis = resolve_axis(axis, b.input(0).shape().len().max(1))?;
+    let kernel = Kernel::new("_backward_softmax", move |call| {
+        let [out, head, y] = [&call.outputs[0], &call.inputs[0], &call.inputs[1]].map(as_rows);
+        out.softmax_gradient(form, &head, &y, axis)
+    });
+    let kernel = kernel.output_order(OutputOrder::LikeInputs);
+    b.set(0, b.run(kernel, &[b.head(0), b.output(0)], b.input(0).signature()));
+    Ok(())
+}
+
+fn as_rows(x: &Tensor) -> Tensor {
+    if x.rank() == 0 { x.insert_axis(0) } else { x.clone() }
+}
+
 fn softmax(op: Op<SoftmaxParams>, form: Softmax) -> OpDef {
+    let form = move |p: &SoftmaxParams| Softmax {
+        scale: form.scale / p.temperature.unwrap_or(1.0),
+        ..form
+    };
+    let op = op.gradient(move |p, b| set_softmax_gradient(b, form(p), p.axis));
     op.shapes(softmax_shapes).types(softmax_types).compute(move |p, call| {
-        let [out, x] = [&call.outputs[0], &call.inputs[0]]
-            .map(|all| if all.rank() == 0 { all.insert_axis(0) } else { all.clone() });
+        let [out, x] = [&call.outputs[0], &call.inputs[0]].map(as_rows);
         let axis = resolve_axis(p.axis, x.rank())?;
         let lengths = call.inputs.get(1);
         let lengths =
             lengths.map(|all| if x.rank() == 1 { all.clone() } else { all.insert_axis(axis) });
-        let form = Softmax { scale: form.scale / p.temperature.unwrap_or(1.0), ..form };
-        out.softmax(form, &x, axis, lengths.as_ref())
+        out.softmax(form(p), &x, axis, lengths.as_ref())
     })
 }
 
@@ -144,6 +163,67 @@ fn softmax_output(p: &OutputParams, call: &Call) -> Result<()> {
     out.write_through_plain(out.dtype(), |out| {
         out.reshape(&rows)?.softmax(PLAIN, &x.reshape(&rows)?, 1, None)
     })
+}
+
+/// Writes the probabilities less the targets that class numbers stand for, scaled as `p` asks.
+/// A label that is no class has a target of zero everywhere.
+fn label_error(p: &OutputParams, out: &Tensor, y: &Tensor, labels: &Tensor) -> Result<()> {
+    let shape = y.shape();
+    let (classes, inner) = match (p.multi_output, p.preserve_shape) {
+        (true, _) => (shape[1], shape[2..].iter().product()),
+        (false, true) => (shape[shape.len() - 1], 1),
+        (false, false) => (y.len() / shape[0], 1),
+    };
+    let labels = &*labels.read::<f64>()?;
+    ensure!(labels.len() >= y.len() / classes, "there are fewer labels than rows of data");
+    let is_ignored = |label: f64| label as i64 == p.ignore_label as i64;
+    let divisor = match p.normalization {
+        Normalization::Null => inner,
+        Normalization::Batch => labels.len(),
+        Normalization::Valid => labels.iter().filter(|&&label| !is_ignored(label)).count().max(1),
+    };
+    let scale = f64::from(p.grad_scale) / divisor as f64;
+    let smoothing = if p.multi_output { 0.0 } else { f64::from(p.smooth_alpha) };
+    let (own, other) = (1.0 - smoothing, smoothing / (classes - 1).max(1) as f64);
+    out.write_through_plain(y.dtype().compute_type(), |out| {
+        out.zip(Binary::Sub, y, &out.constant(other)?)?;
+        with_compute_type!(y.dtype(), T => out.update(|out: &mut [T]| {
+            for (row, &label) in labels[..out.len() / classes].iter().enumerate() {
+                let at = |class| (row / inner * classes + class) * inner + row % inner;
+                if p.use_ignore && is_ignored(label) {
+                    (0..classes).for_each(|class| out[at(class)] = T::default());
+                } else if label > -1.0 && label < classes as f64 {
+                    let error = &mut out[at(label as usize)];
+                    *error = T::from_f64(error.to_f64() + other - own);
+                }
+            }
+            Ok(())
+        }))?;
+        out.zip(Binary::Mul, out, &out.constant(scale)?)
+    })
+}
+
+fn error_of<'a>(b: &'a Backward, p: OutputParams, y: Term) -> Term<'a> {
+    let kernel = Kernel::new("_backward_SoftmaxOutput", move |call| {
+        label_error(&p, &call.outputs[0], &call.inputs[0], &call.inputs[1])
+    });
+    b.run(kernel, &[y, b.input(1)], y.signature())
+}
+
+fn output_gradient(p: &OutputParams, b: &Backward) -> Result<()> {
+    let (y, label) = (b.output(0), b.input(1));
+    let error = match y.shape() == label.shape() {
+        true => (y - label) * f64::from(p.grad_scale),
+        false => error_of(b, p.clone(), y),
+    };
+    b.set(0, if p.out_grad { error * b.head(0) } else { error });
+    Ok(())
+}
+
+fn cross_entropy_gradient(_: &(), b: &Backward) -> Result<()> {
+    let y = b.op("softmax", &[b.input(0)], &[])?;
+    b.set(0, error_of(b, OutputParams::read(&[])?, y) * b.head(0));
+    Ok(())
 }
 
 fn cross_entropy_shapes(
@@ -207,6 +287,9 @@ pub fn ops() -> Vec<OpDef> {
             ensure!(has_enough, "data must have at least {least} dimensions in this mode");
             Ok(())
         })
+        .gradient(|p, b| {
+            set_softmax_gradient(b, PLAIN, if p.mode == Mode::Channel { 1 } else { -1 })
+        })
         .compute(|p, call| {
             let x = &call.inputs[0];
             let axis = if p.mode == Mode::Channel { 1 } else { x.rank() - 1 };
@@ -219,10 +302,12 @@ pub fn ops() -> Vec<OpDef> {
         .aliases(&["Softmax"])
         .inputs(&["data", "label"])
         .shapes(output_shapes)
+        .gradient(output_gradient)
         .compute(softmax_output),
         exponential("softmax_cross_entropy", "The sum over rows of -log(softmax(data)[label]).")
             .inputs(&["data", "label"])
             .shapes(cross_entropy_shapes)
+            .gradient(cross_entropy_gradient)
             .compute(cross_entropy),
     ]
 }

@@ -11,6 +11,7 @@ mod epilogue;
 mod host;
 mod matmul;
 pub mod normalize;
+pub mod normalize_gradient;
 pub mod pool;
 pub mod reduce;
 pub mod shared_memory;

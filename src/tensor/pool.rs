@@ -12,15 +12,9 @@ impl Tensor {
     /// `windows` has one entry for each spatial axis. A window that holds no data gives zero, or
     /// as a maximum the lowest finite number.
     pub fn pool(&self, pool: Pool, windows: &[Windows], x: &Self) -> Result<()> {
-        let rank = windows.len() + 2;
-        let fits = (3..=5).contains(&rank) && [self.rank(), x.rank()] == [rank; 2];
-        ensure!(fits && self.shape()[..2] == x.shape()[..2], "the shapes do not fit the pooling");
+        let axes = axes_of(windows, x, self)?;
         if self.len() == 0 {
             return Ok(());
-        }
-        let mut axes = [Axis::SINGLE; 3];
-        for (i, (axis, &windows)) in axes[5 - rank..].iter_mut().zip(windows).enumerate() {
-            *axis = Axis { windows, extent: x.shape()[i + 2], out_extent: self.shape()[i + 2] };
         }
         let is_whole =
             |axis: &Axis| axis.out_extent == 1 && axis.window(0) == (0..axis.extent, axis.extent);
@@ -41,16 +35,61 @@ impl Tensor {
     }
 
     fn pool_windows(&self, pool: Pool, axes: [Axis; 3], x: &Self) -> Result<()> {
-        let is_channels_last = x.layout.strides[1] == 1 && x.shape()[1] > 1;
-        let (order, channels): (Shape, _) = match is_channels_last {
-            true => ([0].into_iter().chain(2..x.rank()).chain([1]).collect(), x.shape()[1]),
-            false => ((0..x.rank()).collect(), 1),
-        };
+        let (order, channels) = x.pooling_order();
         self.write_in_order(x, &order, |out, x| {
             cpu::pool::pool(&Geometry { pool, axes, channels }, out.view(), x.view());
             Ok(())
         })
     }
+
+    /// The gradient of the input of `pool`. A maximum needs `forward`: its input and its result.
+    pub fn pool_gradient(
+        &self,
+        pool: Pool,
+        windows: &[Windows],
+        head: &Self,
+        forward: Option<[&Self; 2]>,
+    ) -> Result<()> {
+        let axes = axes_of(windows, self, head)?;
+        if head.len() == 0 {
+            return self.fill(0.0);
+        }
+        let (order, channels) = self.pooling_order();
+        self.write_in_order(head, &order, |out, head| {
+            let arrange = |all: &Self| all.permute(&order).to_plain(head.dtype);
+            let forward = match forward {
+                Some([x, y]) => Some([arrange(x)?, arrange(y)?]),
+                None => None,
+            };
+            let forward = forward.as_ref().map(|both| both.each_ref().map(Self::view));
+            cpu::pool::gradient::spread(
+                &Geometry { pool, axes, channels },
+                out.view(),
+                head.view(),
+                forward,
+            );
+            Ok(())
+        })
+    }
+
+    /// The order in which the kernels take the axes, and the number of channels innermost in it.
+    fn pooling_order(&self) -> (Shape, usize) {
+        match self.layout.strides[1] == 1 && self.shape()[1] > 1 {
+            true => ([0].into_iter().chain(2..self.rank()).chain([1]).collect(), self.shape()[1]),
+            false => ((0..self.rank()).collect(), 1),
+        }
+    }
+}
+
+fn axes_of(windows: &[Windows], x: &Tensor, pooled: &Tensor) -> Result<[Axis; 3]> {
+    let rank = windows.len() + 2;
+    let fits = (3..=5).contains(&rank) && [pooled.rank(), x.rank()] == [rank; 2];
+    ensure!(fits && pooled.shape()[..2] == x.shape()[..2], "the shapes do not fit the pooling");
+    let mut axes = [Axis::SINGLE; 3];
+    for (i, (axis, &windows)) in axes[5 - rank..].iter_mut().zip(windows).enumerate() {
+        *axis = Axis { windows, extent: x.shape()[i + 2], out_extent: pooled.shape()[i + 2] };
+    }
+    Ok(axes)
 }
 
 fn lowest(dtype: DType) -> f64 {

@@ -29,4 +29,21 @@ impl Tensor {
             Ok(())
         })
     }
+
+    /// The gradient of the input of `softmax`, from its result `y`.
+    pub fn softmax_gradient(
+        &self,
+        form: Softmax,
+        head: &Self,
+        y: &Self,
+        axis: usize,
+    ) -> Result<()> {
+        let order = self.memory_order();
+        self.write_in_order(y, &order, |out, y| {
+            let head = head.permute(&order).to_plain(y.dtype)?;
+            let y = y.around_axis(place_of(axis, &order))?;
+            cpu::softmax_gradient::softmax_gradient(form, out.view(), head.view(), y.view());
+            Ok(())
+        })
+    }
 }

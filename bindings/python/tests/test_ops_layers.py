@@ -3,8 +3,8 @@
 import mxnet as mx
 import numpy as np
 import pytest
-from operator_check import call, check, check_refused, refusal, run, values
-from oracle import agree
+from operator_check import call, check, check_refused, gradients_of, refusal, run, values
+from oracle import agree, outcome
 
 FLOATS = ["float16", "float32", "float64"]
 REGRESSIONS = ["LinearRegressionOutput", "LogisticRegressionOutput", "MAERegressionOutput"]
@@ -26,7 +26,7 @@ def inferred(name, shapes, params):
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_dropout_copies_at_inference_and_with_p_zero(dtype):
     x = values(2, 3, 4, 5, dtype=dtype)
-    check("Dropout", [x], p=0.4, axes=(1,))
+    check("Dropout", [x], p=0.4, axes=(1,), gradients=True)
     check("Dropout", [x], training=True, p=0)
 
 
@@ -57,6 +57,15 @@ def test_dropout_follows_the_seed():
     assert (first != second).any()
 
 
+@pytest.mark.parametrize("in_a_plan", [False, True])
+def test_dropout_passes_the_gradient_of_what_it_kept(in_a_plan):
+    x, head = values(6, 5, 40), values(6, 5, 40, seed=7)
+    [gradient] = outcome(gradients_of, "Dropout", [x], {}, [0], True, in_a_plan)
+    kept = gradient != 0
+    assert 0.4 < kept.mean() < 0.6
+    np.testing.assert_array_equal(gradient[kept], 2 * head[kept])
+
+
 def test_dropout_edges():
     assert np.isnan(run("Dropout", [values(5)], True, p=1)[0]).all()
     assert "p must be" in refusal("Dropout", [values(5)], p=1.5)
@@ -67,15 +76,24 @@ def test_dropout_edges():
 @pytest.mark.parametrize("name", REGRESSIONS)
 def test_regression_outputs(name, dtype):
     for data, label in [((4, 1), (4,)), ((4, 3), (4, 3)), ((2, 3, 2, 2), (2, 12))]:
-        check(name, [values(*data, dtype=dtype), values(*label, dtype=dtype)], grad_scale=2)
+        check(
+            name,
+            [values(*data, dtype=dtype), values(*label, dtype=dtype)],
+            grad_scale=2,
+            gradients=[0],
+        )
     check_refused(name, [values(4, 3, dtype=dtype), values(3, 4, dtype=dtype)])
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_other_losses(dtype):
     x = values(4, 3, dtype=dtype)
-    check("SVMOutput", [x, np.zeros(4, dtype)], margin=2, use_linear=True)
-    check("MakeLoss", [x], normalization="valid", valid_thresh=0.5)
+    for use_linear in [False, True]:
+        params = {"margin": 0.5, "regularization_coefficient": 3, "use_linear": use_linear}
+        check("SVMOutput", [x, np.array([0, 2, 1, 7], dtype)], gradients=[0], **params)
+    for normalization in ["null", "batch", "valid"]:
+        params = {"normalization": normalization, "valid_thresh": 0.5, "grad_scale": 3}
+        check("MakeLoss", [values(2, 4, 3, dtype=dtype)], gradients=True, **params)
     check_refused("SVMOutput", [x, np.zeros(3, dtype)])
 
 
@@ -93,6 +111,18 @@ def sparse_penalty_forward(x):
 
 def test_sparse_penalty_leaves_data_and_state_alone():
     agree(sparse_penalty_forward, values(4, 3))
+
+
+def sparse_penalty_step(x):
+    symbol = mx.sym.IdentityAttachKLSparseReg(mx.sym.var("data"), penalty=0.1, momentum=0.5)
+    executor = symbol.simple_bind(mx.cpu(), data=x.shape)
+    executor.forward(is_train=True, data=x)
+    executor.backward(mx.nd.array(-x))
+    return [executor.grad_arrays, executor.aux_arrays]
+
+
+def test_sparse_penalty_in_training():
+    agree(sparse_penalty_step, values(4, 3, low=0, high=1))
 
 
 @pytest.mark.parametrize(
@@ -113,8 +143,9 @@ def test_sparse_penalty_leaves_data_and_state_alone():
 def test_sequences(name, params, rest, dtype, length_dtype):
     x = values(*((3, 5) if params.get("axis") else (5, 3)), *rest, dtype=dtype, high=50)
     lengths = np.array([1, 5, 3.5]).astype(length_dtype)
-    check(name, [x, lengths], use_sequence_length=True, **params)
-    check(name, [x], **params)
+    gradients = [0] if dtype in FLOATS else ()
+    check(name, [x, lengths], use_sequence_length=True, gradients=gradients, **params)
+    check(name, [x], gradients=gradients, **params)
 
 
 @pytest.mark.parametrize(
@@ -140,10 +171,10 @@ def test_sequence_lengths_are_checked(name, allowed, refused):
 def test_contrib_elementwise(dtype):
     x = values(2, 3, 7, dtype=dtype, low=-9, high=9)
     x.flat[:3] = [0.5, -1.5, 0]
-    check("_contrib_round_ste", [x])
-    check("_contrib_sign_ste", [x])
-    check("_contrib_gradientmultiplier", [x], scalar=-2.5)
-    check("_contrib_quadratic", [x], a=2, b=-3, c=1)
+    check("_contrib_round_ste", [x], gradients=dtype in FLOATS)
+    check("_contrib_sign_ste", [x], gradients=dtype in FLOATS)
+    check("_contrib_gradientmultiplier", [x], scalar=-2.5, gradients=dtype in FLOATS)
+    check("_contrib_quadratic", [x], a=2, b=-3, c=1, gradients=dtype in FLOATS)
     check("_contrib_quadratic", [x], a=0.5, b=1.25, c=-1)
 
 

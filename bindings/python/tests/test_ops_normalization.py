@@ -3,7 +3,7 @@
 import mxnet as mx
 import numpy as np
 import pytest
-from operator_check import call, check, check_refused, refusal, run, values
+from operator_check import call, check, check_refused, gradients_of, refusal, run, values
 from oracle import agree, assert_same, outcome
 
 FLOATS = ["float16", "float32", "float64"]
@@ -39,6 +39,25 @@ def test_batch_norm(shape, axis, dtype):
     for fix_gamma in [False, True]:
         params["fix_gamma"] = fix_gamma
         agree(outputs_of, "BatchNorm", inputs, params, True, tolerance=tolerance)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((9, 7), 1), ((5, 19, 9, 7), 1), ((2, 3, 70, 70), 1), ((4, 3, 5, 32), -1), ((5, 4, 3), 0)],
+    ids=str,
+)
+def test_batch_norm_gradients(shape, axis, dtype):
+    inputs, tolerance = (
+        batch_inputs(shape, axis, dtype),
+        {"float16": 4e-3, "float32": 1e-4}.get(dtype),
+    )
+    for fix_gamma, use_global_stats in [(0, 0), (1, 0), (0, 1)]:
+        params = {"axis": axis, "fix_gamma": fix_gamma, "use_global_stats": use_global_stats}
+        case = ("BatchNorm", inputs, params, [0, 1, 2], True)
+        want = agree(gradients_of, *case, tolerance=tolerance)
+        assert_same(outcome(gradients_of, *case, in_a_plan=True), want, tolerance)
+    assert_same(outcome(gradients_of, "BatchNorm", inputs, params, [1, 2], True), want[1:])
 
 
 @pytest.mark.parametrize("name", ["BatchNorm", "_contrib_BatchNormWithReLU"])
@@ -94,7 +113,7 @@ def test_layer_norm(shape, axis, dtype):
     inputs = [values(*shape, dtype=dtype, low=-1, high=3), *vectors(2, shape[axis], dtype)]
     tolerance = 1e-2 if dtype == "float16" else None  # the original rounds every step
     check("LayerNorm", inputs, tolerance, axis=axis, output_mean_var=True)
-    check("LayerNorm", inputs, tolerance, axis=axis, eps=0.5)
+    check("LayerNorm", inputs, tolerance, axis=axis, eps=0.5, gradients=True)
 
 
 @pytest.mark.parametrize("axis", [0, 1])
@@ -108,16 +127,18 @@ def test_layer_norm_far_from_zero(axis):
 
 @pytest.mark.parametrize("shape", [(2, 6, 9), (3, 18, 5, 7), (2, 6, 2, 3, 4)], ids=str)
 def test_instance_and_group_norm(shape):
-    check("InstanceNorm", [values(*shape), *vectors(2, shape[1])], eps=0.1)
+    check("InstanceNorm", [values(*shape), *vectors(2, shape[1])], eps=0.1, gradients=True)
     for groups, dtype in [(1, "float32"), (3, "float32"), (6, "float64"), (2, "float16")]:
         inputs = [values(*shape, dtype=dtype, low=0), *vectors(2, groups, dtype)]
         check("GroupNorm", inputs, num_groups=groups, output_mean_var=groups > 1)
+        tolerance = 1e-2 if dtype == "float16" else None
+        check("GroupNorm", inputs, tolerance, num_groups=groups, gradients=True)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("mode", ["instance", "channel", "spatial"])
 def test_l2_normalization(mode, dtype):
-    check("L2Normalization", [values(2, 5, 3, 4, dtype=dtype)], mode=mode)
+    check("L2Normalization", [values(2, 5, 3, 4, dtype=dtype)], mode=mode, gradients=True)
     check("L2Normalization", [values(2, 11, 3, dtype=dtype)], mode=mode, eps=0.5)
 
 
@@ -125,7 +146,7 @@ def test_l2_normalization(mode, dtype):
 @pytest.mark.parametrize("nsize", [1, 3, 5, 31])
 def test_lrn(nsize, beta):
     x, params = values(2, 13, 19, 21), {"nsize": nsize, "alpha": 0.3, "beta": beta, "knorm": 1.5}
-    [result] = check("LRN", [x], **params)
+    [result] = check("LRN", [x], gradients=True, **params)
     assert_same(run("LRN", [x.astype("float64")], **params)[0].astype("float32"), result)
 
 

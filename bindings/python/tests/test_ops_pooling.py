@@ -5,6 +5,8 @@ import pytest
 from operator_check import check, check_refused, refusal, run, values
 from oracle import assert_same
 
+# Outside training the original does not note where its maxima were, and its gradients are wrong.
+BACKWARD = {"gradients": True, "training": True}
 KINDS = [
     {"pool_type": "max"},
     {"pool_type": "avg"},
@@ -31,7 +33,7 @@ def test_windows(kind, shape, kernel, stride, pad):
     x = values(*shape, low=0.1 if kind.get("p_value") == 3 else -2)
     for convention in ["valid", "full"]:
         params = {"kernel": kernel, "stride": stride, "pad": pad, **kind}
-        check("Pooling", [x], pooling_convention=convention, **params)
+        check("Pooling", [x], pooling_convention=convention, **BACKWARD, **params)
 
 
 @pytest.mark.parametrize("layout", ["NCW", "NWC", "NCHW", "NHWC", "NCDHW", "NDHWC"])
@@ -40,14 +42,14 @@ def test_layouts_and_dtypes(dtype, layout):
     x, axes = values(*(2, 5, 4, 6, 7)[: len(layout)], dtype=dtype, low=-1), len(layout) - 2
     for kind in KINDS[:4]:
         windows = {"kernel": (3,) * axes, "stride": (2,) * axes, "pad": (1,) * axes}
-        check("Pooling", [x], layout=layout, **windows, **kind)
+        check("Pooling", [x], layout=layout, **BACKWARD, **windows, **kind)
         tolerance = 2e-2 if dtype == "float16" else None  # the original adds up in float16
         check("Pooling", [x], tolerance, layout=layout, global_pool=True, **windows, **kind)
 
 
 @pytest.mark.parametrize("kind", KINDS[:6], ids=str)
 def test_global_needs_no_kernel(kind):
-    check("Pooling", [values(2, 70, 7, 7)], global_pool=True, **kind)
+    check("Pooling", [values(2, 70, 7, 7)], global_pool=True, **BACKWARD, **kind)
 
 
 @pytest.mark.parametrize("stride", [1, 2, 3, 7])
@@ -91,6 +93,12 @@ def test_vector_kernels_agree_with_the_scalar_one(seed):
             np.testing.assert_allclose(got, want, rtol=0, atol=1e-4, err_msg=str(params))
 
 
+@pytest.mark.parametrize("channels", [1, 19])
+def test_the_first_of_equal_maxima_gets_the_gradient(channels):
+    x = values(2, channels, 7, 8).round()
+    check("Pooling", [x], kernel=(3, 3), stride=(2, 2), pad=(1, 1), **BACKWARD)
+
+
 def test_maximum_passes_over_nan():
     x = values(1, 9, 6, 6)
     x[:, :, 1, ::3] = np.nan
@@ -102,8 +110,8 @@ def test_maximum_passes_over_nan():
 @pytest.mark.parametrize("pool_type", ["max", "avg", "sum"])
 def test_old_pooling(pool_type, convention):
     x, params = values(2, 3, 8, 9), {"pool_type": pool_type, "pooling_convention": convention}
-    check("Pooling_v1", [x], kernel=(3, 2), stride=(2, 2), pad=(1, 1), **params)
-    check("Pooling_v1", [x], kernel=(2, 2), global_pool=True, **params)
+    check("Pooling_v1", [x], kernel=(3, 2), stride=(2, 2), pad=(1, 1), **BACKWARD, **params)
+    check("Pooling_v1", [x], kernel=(2, 2), global_pool=True, **BACKWARD, **params)
 
 
 @pytest.mark.parametrize("size", [(), 1, 3, (4, 5), (11, 13), (20, 2)], ids=str)
@@ -116,7 +124,7 @@ def test_adaptive(dtype, size):
         rows = slice(i * 11 // height, -(-(i + 1) * 11 // height))
         columns = slice(j * 13 // width, -(-(j + 1) * 13 // width))
         want[:, :, i, j] = x[:, :, rows, columns].mean((2, 3))
-    assert_same(check("_contrib_AdaptiveAvgPooling2D", [x], output_size=size)[0], want)
+    assert_same(check("_contrib_AdaptiveAvgPooling2D", [x], output_size=size, **BACKWARD)[0], want)
 
 
 @pytest.mark.parametrize(

@@ -19,16 +19,16 @@ FORMS = ["softmax", "log_softmax", "softmin"]
 def test_axes_and_temperatures(name, shape, axis):
     x = values(*shape, low=-9, high=9)
     for temperature in [None, 2.5, -3]:
-        check(name, [x], axis=axis, temperature=temperature)
+        check(name, [x], axis=axis, temperature=temperature, gradients=True)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float64"])
 @pytest.mark.parametrize("name", FORMS)
 def test_dtypes(name, dtype):
     x = values(3, 5, 6, dtype=dtype)
-    check(name, [x], axis=1)
+    check(name, [x], axis=1, gradients=True)
     check(name, [x], temperature=0.5)
-    check(name, [x], 4e-3, dtype="float32")
+    check(name, [x], 4e-3, dtype="float32", gradients=True)
 
 
 @pytest.mark.parametrize("axis", [0, 1])
@@ -55,7 +55,7 @@ def test_a_long_axis_adds_up_to_one(axis):
 def test_lengths(axis, dtype):
     x = values(4, 6, 19, dtype=dtype)
     lengths = values(*np.delete(x.shape, axis), low=0, high=x.shape[axis] + 1).astype("int32")
-    check("softmax", [x, lengths], axis=axis, use_length=True, temperature=2)
+    check("softmax", [x, lengths], axis=axis, use_length=True, temperature=2, gradients=[0])
 
 
 def test_lengths_are_clamped():
@@ -64,9 +64,9 @@ def test_lengths_are_clamped():
 
 
 def test_activation():
-    check("SoftmaxActivation", [values(3, 7)])
+    check("SoftmaxActivation", [values(3, 7)], gradients=True)
     check("SoftmaxActivation", [values(2, 3, 7)])
-    check("SoftmaxActivation", [values(2, 3, 4, 5)], mode="channel")
+    check("SoftmaxActivation", [values(2, 3, 4, 5)], mode="channel", gradients=True)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +74,10 @@ def test_activation():
     [
         ((4, 10), (4,), {"grad_scale": 2, "normalization": "valid", "smooth_alpha": 0.1}),
         ((4, 10), (4, 10), {"use_ignore": True, "ignore_label": 3, "out_grad": True}),
+        ((4, 10), (4,), {"use_ignore": True, "ignore_label": 1, "normalization": "valid"}),
+        ((4, 10), (4,), {"normalization": "batch", "out_grad": True}),
+        ((2, 3, 4), (2, 4), {"multi_output": True, "normalization": "batch"}),
+        ((2, 3, 4), (2, 4), {"multi_output": True, "normalization": "valid", "use_ignore": True}),
         ((2, 3, 4), (2, 3), {}),
         ((2, 3, 4), (2, 3), {"preserve_shape": True}),
         ((2, 3, 4, 5), (2, 20), {"multi_output": True}),
@@ -83,7 +87,7 @@ def test_activation():
     ids=str,
 )
 def test_output(data, label, params):
-    check("SoftmaxOutput", [values(*data), np.zeros(label, "float32")], **params)
+    check("SoftmaxOutput", [values(*data), values(*label, low=-1).round()], gradients=[0], **params)
     agree(inferred_label, data, params)
 
 
@@ -95,7 +99,7 @@ def inferred_label(shape, params):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_cross_entropy(dtype):
     labels = np.array([0, 6, 3, 3], dtype)
-    check("softmax_cross_entropy", [values(4, 7, dtype=dtype), labels])
+    check("softmax_cross_entropy", [values(4, 7, dtype=dtype), labels], gradients=[0])
     check("softmax_cross_entropy", [values(4, 7, dtype=dtype, high=99), labels], 1e-6)
     for label in [7, -1, np.nan]:
         inputs = [values(1, 7, dtype=dtype), np.array([label], dtype)]

@@ -1,6 +1,7 @@
 //! Pooling over three spatial axes, of plain views that are not empty.
 
 mod channels_last;
+pub mod gradient;
 mod planes;
 
 use super::View;

@@ -1,6 +1,7 @@
 //! Float32 vectors. A kernel is written once over `Vector`, and `vectorized!` compiles it for each
 //! instruction set and picks one at run time.
 
+pub mod lanes;
 pub mod portable;
 #[cfg(target_arch = "x86_64")]
 pub mod x86;

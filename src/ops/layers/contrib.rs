@@ -1,7 +1,6 @@
 //! Small elementwise operators of the `contrib` namespace.
 
 use super::losses::passes_data;
-use crate::ops::activation::of_one_array;
 use crate::ops::prelude::*;
 
 params! {
@@ -71,20 +70,44 @@ fn all_close(p: &AllCloseParams, call: &Call) -> Result<()> {
     call.outputs[0].fill(i64::from(all))
 }
 
+/// An elementwise function that the backward pass takes for the identity.
+fn straight_through(op: Op, function: Unary) -> OpDef {
+    op.elementwise()
+        .gradient(|_, b| {
+            b.set(0, b.head(0));
+            Ok(())
+        })
+        .compute(move |_, call| call.outputs[0].map(function, &call.inputs[0]))
+}
+
 pub fn ops() -> Vec<OpDef> {
     let round = Op::<()>::new("_contrib_round_ste", "Rounds, but lets the gradient pass as it is.")
         .aliases(&["_sparse__contrib_round_ste"]);
     let sign = Op::<()>::new("_contrib_sign_ste", "The sign, but the gradient passes as it is.")
         .aliases(&["_sparse__contrib_sign_ste"]);
     vec![
-        of_one_array(round, |_| Unary::Round),
-        of_one_array(sign, |_| Unary::Sign),
-        passes_data(Op::<MultiplierParams>::new(
-            "_contrib_gradientmultiplier",
-            "A copy that scales the gradient which flows through it.",
-        )),
+        straight_through(round, Unary::Round),
+        straight_through(sign, Unary::Sign),
+        passes_data(
+            Op::<MultiplierParams>::new(
+                "_contrib_gradientmultiplier",
+                "A copy that scales the gradient which flows through it.",
+            )
+            .gradient(|p, b| {
+                let head = b.head(0);
+                b.set(
+                    0,
+                    if head.dtype().is_float() { head } else { head.cast(DType::F64) } * p.scalar,
+                );
+                Ok(())
+            }),
+        ),
         Op::<QuadraticParams>::new("_contrib_quadratic", "a * x^2 + b * x + c.")
             .elementwise()
+            .gradient(|p, b| {
+                b.set(0, b.head(0) * (b.input(0) * (2.0 * f64::from(p.a)) + f64::from(p.b)));
+                Ok(())
+            })
             .compute(quadratic),
         Op::<AllCloseParams>::new(
             "_contrib_allclose",

@@ -2,6 +2,7 @@
 
 use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
+use crate::ops::random_stream::RandomStream;
 use rand_core::Rng;
 
 choices! {
@@ -43,26 +44,39 @@ fn shapes(
     outputs[1].merge(&mask_dims(p, &dims)?)
 }
 
-fn dropout(p: &DropoutParams, call: &Call) -> Result<()> {
-    let (x, out, wanted_mask) = (&call.inputs[0], &call.outputs[0], call.outputs.get(1));
-    if p.p == 0.0 || !call.training && p.mode == Mode::Training {
-        wanted_mask.map_or(Ok(()), |mask| mask.fill(1.0))?;
-        return out.assign(x);
-    }
-    let keep = 1.0 - p.p;
+/// Fills `mask` with the factors that drop each element with the given probability.
+pub fn draw_mask(mask: &Tensor, probability: f32, stream: RandomStream) -> Result<()> {
+    let keep = 1.0 - probability;
     let limit = (f64::from(keep) * 2f64.powi(32)) as u64;
     // With p = 1 a dropped element is 0 / 0, as in the original, whose tests expect that NaN.
     let factors = [0.0, 1.0].map(|kept| kept / keep);
-    let (mask, stream) = (x.scratch(&mask_dims(p, x.shape())?, x.dtype())?, call.random);
     mask.write::<f32>(|mask| {
         parallel_chunks(mask, BLOCK, BLOCK * 4, |block, mask| {
             let mut generator = stream.block(block);
             mask.fill_with(|| factors[usize::from(u64::from(generator.next_u32()) < limit)]);
         });
         Ok(())
-    })?;
-    out.zip(Binary::Mul, x, &mask)?;
-    wanted_mask.map_or(Ok(()), |wanted| wanted.assign(&mask))
+    })
+}
+
+impl DropoutParams {
+    fn drops(&self, training: bool) -> bool {
+        self.p > 0.0 && (training || self.mode == Mode::Always)
+    }
+}
+
+fn dropout(p: &DropoutParams, call: &Call) -> Result<()> {
+    let (x, out, wanted_mask) = (&call.inputs[0], &call.outputs[0], call.outputs.get(1));
+    if !p.drops(call.training) {
+        wanted_mask.map_or(Ok(()), |mask| mask.fill(1.0))?;
+        return out.assign(x);
+    }
+    let mask = match wanted_mask {
+        Some(mask) => mask.clone(),
+        None => x.scratch(&mask_dims(p, x.shape())?, x.dtype())?,
+    };
+    draw_mask(&mask, p.p, call.random)?;
+    out.zip(Binary::Mul, x, &mask)
 }
 
 pub fn ops() -> Vec<OpDef> {
@@ -74,6 +88,10 @@ pub fn ops() -> Vec<OpDef> {
             .random_if(|p| p.p > 0.0)
             .shapes(shapes)
             .types(infer::same_float_type)
+            .gradient(|p, b| {
+                b.set(0, if p.drops(b.training) { b.head(0) * b.output(1) } else { b.head(0) });
+                Ok(())
+            })
             .compute(dropout),
     ]
 }

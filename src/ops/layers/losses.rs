@@ -1,6 +1,7 @@
 //! Layers that end a network. Their labels and parameters only shape the gradient.
 
 use crate::base::params::Params;
+use crate::ops::normalization::blend;
 use crate::ops::prelude::*;
 
 params! {
@@ -68,8 +69,20 @@ fn regression_shapes(
     }
 }
 
-fn regression(name: &'static str, about: &'static str) -> Op<RegressionParams> {
-    Op::new(name, about)
+/// `slope` gives the derivative of the loss from the output's excess over the label.
+fn regression(
+    name: &'static str,
+    about: &'static str,
+    slope: fn(Term) -> Term,
+) -> Op<RegressionParams> {
+    Op::<RegressionParams>::new(name, about)
+        .gradient(move |p, b| {
+            let (y, shape) = (b.output(0), b.output(0).shape());
+            let per_sample: usize = shape.iter().skip(1).product();
+            let scale = f64::from(p.grad_scale) / per_sample as f64;
+            b.set(0, slope(y - b.input(1).reshape(&shape)) * scale);
+            Ok(())
+        })
         .inputs(&["data", "label"])
         .shapes(regression_shapes)
         .types(infer::same_float_type)
@@ -87,6 +100,66 @@ fn svm_shapes(
         [_] => inputs[1].merge(&infer::scalar_dims()),
         [samples @ .., _] => inputs[1].merge(samples),
     }
+}
+
+/// Each class is a problem of its own: the label's score should be above the margin, and the others
+/// below its negative.
+fn svm_gradient(p: &SvmParams, b: &Backward) -> Result<()> {
+    let signs = Kernel::new("_backward_SVMOutput", |call| {
+        let (out, labels) = (&call.outputs[0], call.inputs[0].read::<f64>()?);
+        out.write::<f32>(|signs| {
+            signs.fill(1.0);
+            let classes = signs.len() / labels.len();
+            for (row, &label) in signs.chunks_mut(classes).zip(labels.iter()) {
+                if label > -1.0 && label < classes as f64 {
+                    row[label as usize] = -1.0;
+                }
+            }
+            Ok(())
+        })
+    });
+    let scores = b.output(0);
+    let signs = b.run(signs, &[b.input(1)], scores.signature());
+    let shortfall = scores * signs + f64::from(p.margin);
+    let slope = if p.use_linear { signs } else { signs * shortfall * 2.0 };
+    b.set(0, slope.where_positive(shortfall) * f64::from(p.regularization_coefficient));
+    Ok(())
+}
+
+fn make_loss_gradient(p: &MakeLossParams, b: &Backward) -> Result<()> {
+    let (x, shape) = (b.input(0), b.input(0).shape());
+    let number = |value| b.constant(value, x.dtype().compute_type());
+    let divisor = match p.normalization {
+        Normalization::Null => number(1.0),
+        // Every axis but the last counts as the batch.
+        Normalization::Batch => number(shape.iter().rev().skip(1).product::<usize>() as f64),
+        Normalization::Valid => {
+            let valid = number(p.valid_thresh.into()).zip(Binary::Lesser, x);
+            valid.sum_to(&[]).zip(Binary::Maximum, number(1.0))
+        }
+    };
+    b.set(0, (f64::from(p.grad_scale) / divisor).cast(x.dtype()).broadcast_to(&shape));
+    Ok(())
+}
+
+fn sparseness(p: &SparsenessParams, call: &Call) -> Result<()> {
+    let x = &call.inputs[0];
+    if call.training && x.len() > 0 {
+        let moving = call.inputs[1].along_axis(1, x.rank());
+        let latest = x.scratch(moving.shape(), moving.dtype())?;
+        latest.mean(x)?;
+        blend(&moving, &latest, p.momentum.into())?;
+    }
+    call.outputs[0].assign(x)
+}
+
+fn sparseness_gradient(p: &SparsenessParams, b: &Backward) -> Result<()> {
+    let (head, target) = (b.head(0), f64::from(p.sparseness_target));
+    let mut along_channels = Shape::from_elem(1, head.shape().len() - 1);
+    along_channels[0] = head.shape()[1];
+    let mean = b.input(1).reshape(&along_channels);
+    b.set(0, head + ((1.0 - target) / (1.0 - mean) - target / mean) * f64::from(p.penalty));
+    Ok(())
 }
 
 fn sparseness_shapes(
@@ -108,25 +181,35 @@ pub fn passes_data<P: Params>(op: Op<P>) -> OpDef {
 pub fn ops() -> Vec<OpDef> {
     vec![
         passes_data(
-            regression("LinearRegressionOutput", "The data, trained by squared error.")
-                .aliases(&["_sparse_LinearRegressionOutput"]),
+            regression("LinearRegressionOutput", "The data, trained by squared error.", |excess| {
+                excess
+            })
+            .aliases(&["_sparse_LinearRegressionOutput"]),
         ),
         passes_data(
-            regression("MAERegressionOutput", "The data, trained by absolute error.")
-                .aliases(&["_sparse_MAERegressionOutput"]),
+            regression("MAERegressionOutput", "The data, trained by absolute error.", |excess| {
+                excess.zip(Binary::Greater, excess.constant(0.0)) * 2.0 - 1.0
+            })
+            .aliases(&["_sparse_MAERegressionOutput"]),
         ),
-        regression("LogisticRegressionOutput", "The sigmoid of data, trained by cross-entropy.")
-            .aliases(&["_sparse_LogisticRegressionOutput"])
-            .elementwise()
-            .compute(|_, call| call.outputs[0].map(Unary::Sigmoid, &call.inputs[0])),
+        regression(
+            "LogisticRegressionOutput",
+            "The sigmoid of data, trained by cross-entropy.",
+            |excess| excess,
+        )
+        .aliases(&["_sparse_LogisticRegressionOutput"])
+        .elementwise()
+        .compute(|_, call| call.outputs[0].map(Unary::Sigmoid, &call.inputs[0])),
         passes_data(
             Op::<SvmParams>::new("SVMOutput", "The data, trained by a hinge loss.")
                 .inputs(&["data", "label"])
                 .shapes(svm_shapes)
+                .gradient(svm_gradient)
                 .types(infer::same_float_type),
         ),
         passes_data(
             Op::<MakeLossParams>::new("MakeLoss", "Marks an array as a loss to be minimised.")
+                .gradient(make_loss_gradient)
                 .types(infer::same_float_type),
         ),
         Op::<SparsenessParams>::new(
@@ -140,6 +223,7 @@ pub fn ops() -> Vec<OpDef> {
         .output_order(OutputOrder::LikeInputs)
         .shapes(sparseness_shapes)
         .types(infer::same_float_type)
-        .compute(|_, call| call.outputs[0].assign(&call.inputs[0])),
+        .gradient(sparseness_gradient)
+        .compute(sparseness),
     ]
 }

@@ -1,9 +1,9 @@
 //! Layers that have no family of their own.
 
 mod contrib;
-mod dropout;
+pub mod dropout;
 mod losses;
-mod sequence;
+pub mod sequence;
 
 use super::OpDef;
 

@@ -77,7 +77,7 @@ fn sequence_op<P: Params>(
 }
 
 /// The lengths without their fractions.
-fn checked_lengths(lengths: &Tensor, allowed: RangeInclusive<usize>) -> Result<Vec<usize>> {
+pub fn checked_lengths(lengths: &Tensor, allowed: RangeInclusive<usize>) -> Result<Vec<usize>> {
     let checked = |(index, &length): (usize, &f64)| {
         let is_allowed = length > -1.0 && allowed.contains(&(length as usize));
         ensure!(is_allowed, "sequence {index} cannot have the length {length}");
@@ -127,6 +127,37 @@ fn reverse(_: &SequenceParams, call: &Call) -> Result<()> {
     Ok(())
 }
 
+/// The given term, then the lengths if there are any.
+fn with_lengths<'a>(b: &'a Backward, first: Term<'a>) -> Vec<Term<'a>> {
+    [first].into_iter().chain((1..b.input_count()).map(|input| b.input(input))).collect()
+}
+
+/// The rule of an operator that is its own transpose, once its padding value is zero.
+fn same_on_the_head(b: &Backward, name: &str, axis: i32) -> Result<()> {
+    let (has_lengths, axis) = ((b.input_count() - 1).to_string(), axis.to_string());
+    let pairs = [("use_sequence_length", has_lengths.as_str()), ("axis", &axis)];
+    b.set(0, b.op(name, &with_lengths(b, b.head(0)), &pairs)?);
+    Ok(())
+}
+
+fn last_gradient(p: &SequenceParams, b: &Backward) -> Result<()> {
+    let time = p.axis as usize;
+    let kernel = Kernel::new("_backward_SequenceLast", move |call| {
+        let (out, head) = (call.outputs[0].move_axis(time, 0), &call.inputs[0]);
+        let steps = out.shape()[0];
+        out.fill(0.0)?;
+        let Some(lengths) = call.inputs.get(1) else {
+            return out.select(0, steps - 1).assign(head);
+        };
+        for (index, length) in checked_lengths(lengths, 1..=steps)?.into_iter().enumerate() {
+            out.select(0, length - 1).select(0, index).assign(&head.select(0, index))?;
+        }
+        Ok(())
+    });
+    b.set(0, b.run(kernel, &with_lengths(b, b.head(0)), b.input(0).signature()));
+    Ok(())
+}
+
 pub fn ops() -> Vec<OpDef> {
     let has_lengths = |p: &SequenceParams| p.use_sequence_length;
     vec![
@@ -137,9 +168,11 @@ pub fn ops() -> Vec<OpDef> {
         .in_place(&[0])
         .output_order(OutputOrder::LikeInputs)
         .shapes(|p, inputs, outputs| shapes_like_data(p.axis, inputs, outputs))
+        .gradient(|p, b| same_on_the_head(b, "SequenceMask", p.axis))
         .compute(mask),
         sequence_op("SequenceLast", "The last step of each sequence.", has_lengths)
             .shapes(last_shapes)
+            .gradient(last_gradient)
             .compute(last),
         sequence_op("SequenceReverse", "Reverses each sequence, but not its padding.", has_lengths)
             .output_order(OutputOrder::LikeInputs)
@@ -147,6 +180,7 @@ pub fn ops() -> Vec<OpDef> {
                 ensure!(p.axis == 0, "axis must be 0, but is {}", p.axis);
                 shapes_like_data(0, inputs, outputs)
             })
+            .gradient(|_, b| same_on_the_head(b, "SequenceReverse", 0))
             .compute(reverse),
     ]
 }

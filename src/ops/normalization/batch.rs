@@ -1,5 +1,6 @@
 //! BatchNorm and its variants, whose statistics span the batch.
 
+use super::gradient::Standardizing;
 use super::{data_dims, merge_all, store_statistics, visible_outputs};
 use crate::base::Error;
 use crate::base::params::Params;
@@ -115,7 +116,7 @@ fn types<P>(p: &P, inputs: &mut [Option<DType>], outputs: &mut [Option<DType>]) 
 }
 
 /// `moving = moving * momentum + latest * (1 - momentum)`.
-fn blend(moving: &Tensor, latest: &Tensor, momentum: f64) -> Result<()> {
+pub fn blend(moving: &Tensor, latest: &Tensor, momentum: f64) -> Result<()> {
     let share = latest.scratch(latest.shape(), latest.dtype())?;
     share.zip(Binary::Mul, latest, &latest.constant(1.0 - momentum)?)?;
     moving.zip(Binary::Mul, moving, &moving.constant(momentum)?)?;
@@ -150,6 +151,24 @@ fn batch_norm(settings: &Settings, call: &Call) -> Result<()> {
     call.outputs[0].rescale(x, Rescaling { centre: &mean, scale: &scale, shift: &beta, rectify })
 }
 
+fn gradient(settings: &Settings, b: &Backward) -> Result<()> {
+    let shape = b.input(0).shape();
+    let axis = resolve_axis(settings.axis, shape.len())?;
+    let mut kept = Shape::from_elem(1, shape.len());
+    kept[axis] = shape[axis];
+    let head = if settings.rectify { b.head(0).where_positive(b.output(0)) } else { b.head(0) };
+    let inverse_deviation = match settings.returns_variance {
+        true => (b.output(2) + settings.epsilon).map(Unary::Rsqrt),
+        false => b.output(2),
+    };
+    let layer = Standardizing {
+        has_own_statistics: b.training && !settings.use_global_stats,
+        fix_gamma: settings.fix_gamma,
+        ..Standardizing::new("_backward_BatchNorm", shape, axis, kept)
+    };
+    layer.set_gradients(b, head, b.output(1), inverse_deviation)
+}
+
 fn variant<P: Params>(name: &'static str, about: &'static str) -> Op<P> {
     Op::new(name, about).inputs(&["data", "gamma", "beta", "moving_mean", "moving_var"])
 }
@@ -172,6 +191,7 @@ fn declare<P: Params>(op: Op<P>, settings: fn(&P) -> Settings) -> OpDef {
         })
         .shapes(move |p, inputs, outputs| shapes(settings(p).axis, inputs, outputs))
         .types(types)
+        .gradient(move |p, b| gradient(&settings(p), b))
         .compute(move |p, call| batch_norm(&settings(p), call))
 }
 

@@ -1,7 +1,10 @@
 //! Normalisation layers.
 
 mod batch;
+mod gradient;
 mod sample;
+
+pub use batch::blend;
 
 use super::prelude::*;
 

@@ -1,5 +1,6 @@
 //! Layers that normalise each sample by its own statistics.
 
+use super::gradient::Standardizing;
 use super::{data_dims, merge_all, store_statistics, visible_outputs};
 use crate::base::params::Params;
 use crate::ops::prelude::*;
@@ -85,6 +86,20 @@ fn layer_norm(p: &LayerNormParams, call: &Call) -> Result<()> {
     store_statistics(call, &[&mean, &deviation])
 }
 
+fn layer_norm_gradient(p: &LayerNormParams, b: &Backward) -> Result<()> {
+    let axis = resolve_axis(p.axis, b.input(0).shape().len())?;
+    let kernel = Kernel::new("_backward_LayerNorm", move |call| {
+        let (of_affine, inputs) =
+            ([1, 2].map(|i| &call.outputs[i]), std::array::from_fn(|i| &call.inputs[i]));
+        call.outputs[0].layer_norm_gradient(of_affine, axis, inputs)
+    });
+    let inputs = [b.head(0), b.input(0), b.input(1), b.output(1), b.output(2)];
+    let outputs = (0..3).map(|input| b.input(input).signature()).collect();
+    let gradients = b.run_many(kernel.output_order(OutputOrder::LikeInputs), &inputs, outputs);
+    gradients.into_iter().enumerate().for_each(|(input, gradient)| b.set(input, gradient));
+    Ok(())
+}
+
 fn instance_norm_shapes(
     _: &InstanceNormParams,
     inputs: &mut [PartialShape],
@@ -109,6 +124,26 @@ fn instance_norm(p: &InstanceNormParams, call: &Call) -> Result<()> {
         .rescale(x, Rescaling { centre: &mean, scale: &scale, shift: &beta, rectify: false })
 }
 
+/// The term in the type that arithmetic on it is done in.
+fn widened(term: Term) -> Term {
+    term.cast(term.dtype().compute_type())
+}
+
+fn instance_norm_gradient(p: &InstanceNormParams, b: &Backward) -> Result<()> {
+    let shape = b.input(0).shape();
+    let inverse_deviation = (widened(b.output(2)) + f64::from(p.eps)).map(Unary::Rsqrt);
+    Standardizing::new("_backward_InstanceNorm", shape.clone(), 1, first_axes(&shape, 2))
+        .set_gradients(b, b.head(0), b.output(1), inverse_deviation)
+}
+
+/// The shape with its channels split into groups.
+fn in_groups(p: &GroupNormParams, shape: &[usize]) -> Shape {
+    let (mut grouped, groups) = (Shape::from(shape), p.num_groups as usize);
+    grouped[1] /= groups;
+    grouped.insert(1, groups);
+    grouped
+}
+
 fn group_norm_shapes(
     p: &GroupNormParams,
     inputs: &mut [PartialShape],
@@ -124,10 +159,8 @@ fn group_norm_shapes(
 }
 
 fn group_norm(p: &GroupNormParams, call: &Call) -> Result<()> {
-    let (x, groups) = (&call.inputs[0], p.num_groups as usize);
-    let mut grouped = Shape::from(x.shape());
-    grouped[1] /= groups;
-    grouped.insert(1, groups);
+    let x = &call.inputs[0];
+    let grouped = in_groups(p, x.shape());
     // Splitting one axis is a view, whatever the strides.
     let (out, x) = (call.outputs[0].reshape(&grouped)?, x.reshape(&grouped)?);
     let [mean, deviation] = x.mean_and_deviation(&first_axes(&grouped, 2), p.eps.into())?;
@@ -137,6 +170,13 @@ fn group_norm(p: &GroupNormParams, call: &Call) -> Result<()> {
     let scale = x.scratch(&first_axes(&grouped, 3), mean.dtype())?;
     scale.zip(Binary::Div, &gamma, &deviation)?;
     out.rescale(&x, Rescaling { centre: &mean, scale: &scale, shift: &beta, rectify: false })
+}
+
+fn group_norm_gradient(p: &GroupNormParams, b: &Backward) -> Result<()> {
+    let grouped = in_groups(p, &b.input(0).shape());
+    let (kept, resolution) = (first_axes(&grouped, 2), first_axes(&grouped, 3));
+    Standardizing { resolution, ..Standardizing::new("_backward_GroupNorm", grouped, 1, kept) }
+        .set_gradients(b, b.head(0), b.output(1), widened(b.output(2)).map(Unary::Reciprocal))
 }
 
 fn l2_shapes(
@@ -154,14 +194,17 @@ fn l2_shapes(
     outputs[1].merge(&dims)
 }
 
+fn norm_shape(p: &L2Params, data: &[usize]) -> Shape {
+    match p.mode {
+        L2Mode::Instance => first_axes(data, 1),
+        L2Mode::Spatial => first_axes(data, 2),
+        L2Mode::Channel => [&[data[0], 1], &data[2..]].concat().into(),
+    }
+}
+
 fn l2_normalization(p: &L2Params, call: &Call) -> Result<()> {
     let x = &call.inputs[0];
-    let kept = match p.mode {
-        L2Mode::Instance => first_axes(x.shape(), 1),
-        L2Mode::Spatial => first_axes(x.shape(), 2),
-        L2Mode::Channel => [&[x.shape()[0], 1], &x.shape()[2..]].concat().into(),
-    };
-    let scale = x.scratch(&kept, x.dtype().compute_type())?;
+    let scale = x.scratch(&norm_shape(p, x.shape()), x.dtype().compute_type())?;
     scale.reduce(Fold::SumOfSquares, x)?;
     scale.zip(Binary::Add, &scale, &scale.constant(p.eps)?)?;
     scale.map(Unary::Sqrt, &scale)?;
@@ -170,6 +213,13 @@ fn l2_normalization(p: &L2Params, call: &Call) -> Result<()> {
     let zero = &scale.constant(0.0)?;
     call.outputs[0]
         .rescale(x, Rescaling { centre: zero, scale: &scale, shift: zero, rectify: false })
+}
+
+fn l2_gradient(p: &L2Params, b: &Backward) -> Result<()> {
+    let [head, y, norm] = [b.head(0), b.output(0), b.output(1)].map(widened);
+    let kept = norm_shape(p, &y.shape());
+    b.set(0, (head - y * (head * y).sum_to(&kept)) / norm.reshape(&kept));
+    Ok(())
 }
 
 fn lrn_shapes(
@@ -190,6 +240,30 @@ fn lrn(p: &LrnParams, call: &Call) -> Result<()> {
     })
 }
 
+fn lrn_gradient(p: &LrnParams, b: &Backward) -> Result<()> {
+    let [head, x, energy] = [b.head(0), b.input(0), b.output(1)].map(widened);
+    let (shape, beta) = (x.shape(), f64::from(p.beta));
+    if shape.contains(&0) {
+        return Ok(());
+    }
+    let root = energy.map(Unary::Rsqrt);
+    // Nearly every network has this exponent, and square roots vectorise.
+    let factor = if beta == 0.75 {
+        root * root.map(Unary::Sqrt)
+    } else {
+        energy.zip(Binary::Power, x.constant(-beta))
+    };
+    let direct = head * factor;
+    let pulls = (direct * x / energy).reshape(&[shape[0], 1, shape[1], shape[2] * shape[3]]);
+    let reach = (p.nsize as usize / 2).min(shape[1]);
+    let (kernel, pad) = (format!("({},1)", 2 * reach + 1), format!("({reach},0)"));
+    let nearby =
+        b.op("Pooling", &[pulls], &[("pool_type", "sum"), ("kernel", &kernel), ("pad", &pad)])?;
+    let weight = 2.0 * beta * f64::from(p.alpha) / f64::from(p.nsize);
+    b.set(0, direct - x * nearby.reshape(&shape) * weight);
+    Ok(())
+}
+
 fn layer<P: Params>(name: &'static str, about: &'static str) -> Op<P> {
     Op::new(name, about)
         .output_order(OutputOrder::LikeInputs)
@@ -208,7 +282,7 @@ pub fn ops() -> Vec<OpDef> {
         .inputs(AFFINE)
         .outputs(&["output", "mean", "std"], |p| visible_outputs(p.output_mean_var))
         .shapes(layer_norm_shapes)
-        .compute(layer_norm),
+        .gradient(layer_norm_gradient).compute(layer_norm),
         layer(
             "InstanceNorm",
             "Standardises each channel of each sample, then multiplies by gamma and adds beta.",
@@ -216,7 +290,7 @@ pub fn ops() -> Vec<OpDef> {
         .inputs(AFFINE)
         .outputs(&["output", "mean", "var"], |_| 1)
         .shapes(instance_norm_shapes)
-        .compute(instance_norm),
+        .gradient(instance_norm_gradient).compute(instance_norm),
         layer::<GroupNormParams>(
             "GroupNorm",
             "Standardises each sample's groups of channels, then multiplies by gamma and adds beta.",
@@ -224,11 +298,11 @@ pub fn ops() -> Vec<OpDef> {
         .inputs(AFFINE)
         .outputs(&["output", "mean", "std"], |p| visible_outputs(p.output_mean_var))
         .shapes(group_norm_shapes)
-        .compute(group_norm),
+        .gradient(group_norm_gradient).compute(group_norm),
         layer("L2Normalization", "Divides by sqrt(sum of squares + eps).")
             .outputs(&["output", "norm"], |_| 1)
             .shapes(l2_shapes)
-            .compute(l2_normalization),
+            .gradient(l2_gradient).compute(l2_normalization),
         layer(
             "LRN",
             "Divides by (knorm + alpha * s / nsize) ^ beta, where s is the sum of squares over the \
@@ -236,6 +310,6 @@ pub fn ops() -> Vec<OpDef> {
         )
         .outputs(&["output", "tmp_norm"], |_| 1)
         .shapes(lrn_shapes)
-        .compute(lrn),
+        .gradient(lrn_gradient).compute(lrn),
     ]
 }

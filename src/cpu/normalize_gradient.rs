@@ -1,0 +1,189 @@
+//! The backward passes of normalisation layers. All views are plain, not empty, and of one compute
+//! type. Sums are cut into pieces by the shape alone, so the number of threads changes nothing.
+
+use super::View;
+use super::normalize::Slabs;
+use super::simd::lanes::{in_lanes, with_real};
+use crate::base::Element;
+use crate::engine::{parallel_chunks, parallel_ranges};
+use std::ops::Range;
+
+/// The least number of elements in a piece of a slab.
+const PIECE: usize = 4096;
+/// The least number of rows in a piece that is summed, which keeps the partial sums few.
+const PIECE_ROWS: usize = 64;
+
+/// Slabs, each cut into `pieces` runs of whole rows.
+struct Pieces {
+    slabs: Slabs,
+    rows: usize,
+    pieces: usize,
+}
+
+impl Pieces {
+    fn new(data: View, coefficients: View, least_rows: usize) -> Self {
+        let slabs = Slabs::new(data.shape(), coefficients.shape());
+        let rows = PIECE.div_ceil(slabs.width).max(least_rows).min(slabs.rows);
+        Self { pieces: slabs.rows.div_ceil(rows), rows, slabs }
+    }
+
+    fn count(&self) -> usize {
+        self.slabs.starts.len() * self.pieces
+    }
+
+    fn cost(&self) -> usize {
+        self.rows * self.slabs.width
+    }
+
+    /// Where a piece lies in the data, and where its coefficients do.
+    fn locate(&self, piece: usize) -> [Range<usize>; 2] {
+        let Slabs { starts, rows, width } = &self.slabs;
+        let (slab, row) = (piece / self.pieces, piece % self.pieces * self.rows);
+        let (at, start) = ((slab * rows + row) * width, starts.position(slab));
+        [at..at + self.rows.min(rows - row) * width, start..start + width]
+    }
+}
+
+/// Writes the sums of `head`, and then those of `head * (x - centre)`, to the float64 `totals`.
+/// Each half has the shape of `centre`, which broadcasts to that of the data.
+pub fn paired_sums(totals: View, head: View, x: View, centre: View) {
+    let pieces = Pieces::new(x, centre, PIECE_ROWS);
+    let (width, half) = (pieces.slabs.width, centre.len());
+    with_real!(x.dtype(), T => {
+        let [head, x, centre] = [head, x, centre].map(|view| view.as_slice::<T>());
+        let mut partials = vec![0.0; pieces.count() * 2 * width];
+        parallel_chunks(&mut partials, 2 * width, pieces.cost(), |piece, sums| {
+            let [data, own] = pieces.locate(piece);
+            sum_piece(sums, &head[data.clone()], &x[data], &centre[own]);
+        });
+        totals.with_slice_mut(|totals: &mut [f64]| {
+            totals.fill(0.0);
+            for (piece, sums) in partials.chunks(2 * width).enumerate() {
+                let [_, own] = pieces.locate(piece);
+                for (totals, sums) in totals.chunks_mut(half).zip(sums.chunks(width)) {
+                    let pairs = totals[own.clone()].iter_mut().zip(sums);
+                    pairs.for_each(|(total, sum)| *total += sum.to_f64());
+                }
+            }
+        })
+    })
+}
+
+in_lanes! {
+    fn sum_piece<T, L>(sums: &mut [T], head: &[T], x: &[T], centre: &[T]) {
+        let width = centre.len();
+        let (sums, products) = sums.split_at_mut(width);
+        if width == 1 {
+            let (centre, mut sum, mut product) = (L::splat(centre[0]), L::of(0.0), L::of(0.0));
+            for at in L::starts(x.len()) {
+                let head = L::read(&head[at..]);
+                (sum, product) = (sum + head, head.mul_add(L::read(&x[at..]) - centre, product));
+            }
+            (sums[0], products[0]) = (T::from_f64(sum.total()), T::from_f64(product.total()));
+            return;
+        }
+        for (head, x) in head.chunks_exact(width).zip(x.chunks_exact(width)) {
+            for at in L::starts(width) {
+                let head = L::read(&head[at..]);
+                head.add_to(&mut sums[at..]);
+                (head * (L::read(&x[at..]) - L::read(&centre[at..]))).add_to(&mut products[at..]);
+            }
+        }
+    }
+}
+
+/// `(head - offset - (x - centre) * slope) * scale`, with the coefficients in the order centre,
+/// slope, offset, scale. They have one shape, which broadcasts to that of the data.
+pub fn project(out: View, head: View, x: View, coefficients: [View; 4]) {
+    assert!(out.len() == x.len() && out.dtype() == x.dtype() && out.layout().is_plain());
+    let pieces = Pieces::new(x, coefficients[0], 1);
+    with_real!(x.dtype(), T => {
+        let (out, head, x) = (out.ptr_mut::<T>(), head.as_slice::<T>(), x.as_slice::<T>());
+        let coefficients = coefficients.map(|view| view.as_slice::<T>());
+        parallel_ranges(pieces.count(), pieces.cost(), &|range| {
+            for [data, own] in range.map(|piece| pieces.locate(piece)) {
+                let (head, x) = (&head[data.clone()], &x[data.clone()]);
+                // SAFETY: `out` is as long as `x`, and this piece is one job's alone.
+                let out = unsafe { out.at(data.start).slice_mut(x.len()) };
+                project_piece(out, head, x, coefficients.map(|all| &all[own.clone()]));
+            }
+        })
+    })
+}
+
+in_lanes! {
+    fn project_piece<T, L>(out: &mut [T], head: &[T], x: &[T], coefficients: [&[T]; 4]) {
+        let [centre, slope, offset, scale] = coefficients;
+        let width = centre.len();
+        if width == 1 {
+            let (centre, slope) = (L::splat(centre[0]), L::splat(slope[0]));
+            let (offset, scale) = (L::splat(offset[0]), L::splat(scale[0]));
+            for at in L::starts(out.len()) {
+                let trend = (L::read(&x[at..]) - centre).mul_add(slope, offset);
+                ((L::read(&head[at..]) - trend) * scale).write(&mut out[at..]);
+            }
+            return;
+        }
+        let rows = head.chunks_exact(width).zip(x.chunks_exact(width));
+        for (out, (head, x)) in out.chunks_exact_mut(width).zip(rows) {
+            for at in L::starts(width) {
+                let distance = L::read(&x[at..]) - L::read(&centre[at..]);
+                let trend = distance.mul_add(L::read(&slope[at..]), L::read(&offset[at..]));
+                ((L::read(&head[at..]) - trend) * L::read(&scale[at..])).write(&mut out[at..]);
+            }
+        }
+    }
+}
+
+/// The number of sets of partial sums that `standardized_rows` makes for so many rows.
+pub fn row_pieces(rows: usize) -> usize {
+    rows.div_ceil(PIECE_ROWS)
+}
+
+/// The gradient of `normalize::standardize_rows`, given each row's mean and deviation. `partials`
+/// is `row_pieces x 2 x width`, and adds up to the gradients of gamma and beta.
+pub fn standardized_rows(out: View, partials: View, [head, x, gamma, mean, deviation]: [View; 5]) {
+    assert!(out.len() == x.len() && out.dtype() == x.dtype() && out.layout().is_plain());
+    let width = gamma.len();
+    with_real!(x.dtype(), T => partials.with_slice_mut(|partials: &mut [T]| {
+        let [head, x, gamma, mean, deviation] =
+            [head, x, gamma, mean, deviation].map(|view| view.as_slice::<T>());
+        let out = out.ptr_mut::<T>();
+        parallel_chunks(partials, 2 * width, 2 * PIECE_ROWS * width, |piece, sums| {
+            let rows = piece * PIECE_ROWS..mean.len().min((piece + 1) * PIECE_ROWS);
+            let data = rows.start * width..rows.end * width;
+            let (head, x) = (&head[data.clone()], &x[data.clone()]);
+            // SAFETY: `out` is as long as `x`, and these rows are one job's alone.
+            let out = unsafe { out.at(data.start).slice_mut(x.len()) };
+            row_piece(out, sums, [head, x, gamma, &mean[rows.clone()], &deviation[rows]]);
+        })
+    }))
+}
+
+in_lanes! {
+    fn row_piece<T, L>(out: &mut [T], sums: &mut [T], inputs: [&[T]; 5]) {
+        let [head, x, gamma, means, deviations] = inputs;
+        let width = gamma.len();
+        sums.fill(T::default());
+        let (of_gamma, of_beta) = sums.split_at_mut(width);
+        for (row, out) in out.chunks_exact_mut(width).enumerate() {
+            let (head, x) = (&head[row * width..][..width], &x[row * width..][..width]);
+            let (mean, scale) = (L::splat(means[row]), L::of(1.0 / deviations[row].to_f64()));
+            let (mut sum, mut product) = (L::of(0.0), L::of(0.0));
+            for at in L::starts(width) {
+                let (head, standard) = (L::read(&head[at..]), (L::read(&x[at..]) - mean) * scale);
+                (head * standard).add_to(&mut of_gamma[at..]);
+                head.add_to(&mut of_beta[at..]);
+                let scaled = head * L::read(&gamma[at..]);
+                (sum, product) = (sum + scaled, scaled.mul_add(standard, product));
+            }
+            let offset = L::of(sum.total() / width as f64);
+            let slope = L::of(product.total() / width as f64) * scale;
+            for at in L::starts(width) {
+                let trend = (L::read(&x[at..]) - mean).mul_add(slope, offset);
+                let scaled = L::read(&head[at..]) * L::read(&gamma[at..]);
+                ((scaled - trend) * scale).write(&mut out[at..]);
+            }
+        }
+    }
+}

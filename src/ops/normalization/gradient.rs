@@ -1,0 +1,68 @@
+//! The gradient that the standardising layers share. None flows through the statistics that a layer
+//! returns beside its result.
+
+use crate::ops::prelude::*;
+use crate::tensor::normalize_gradient::Standardization;
+
+/// A layer whose first three inputs are the data, gamma and beta. Seen in the shape `grouped`, the
+/// data has one gamma and one beta for each position of `axis`.
+pub struct Standardizing {
+    pub name: &'static str,
+    pub grouped: Shape,
+    pub axis: usize,
+    /// The shape of the statistics, in the rank of `grouped`.
+    pub kept: Shape,
+    /// See `Standardization`.
+    pub resolution: Shape,
+    pub has_own_statistics: bool,
+    pub fix_gamma: bool,
+}
+
+impl Standardizing {
+    /// The layer that takes its statistics over all axes on which `kept` is 1.
+    pub fn new(name: &'static str, grouped: Shape, axis: usize, kept: Shape) -> Self {
+        let resolution = kept.clone();
+        Self { name, grouped, axis, kept, resolution, has_own_statistics: true, fix_gamma: false }
+    }
+
+    pub fn set_gradients(
+        self,
+        b: &Backward,
+        head: Term,
+        mean: Term,
+        inverse_deviation: Term,
+    ) -> Result<()> {
+        let (x, axis, fix_gamma) = (b.input(0), self.axis, self.fix_gamma);
+        let mut along_axis = Shape::from_elem(1, self.kept.len());
+        along_axis[axis] = self.kept[axis];
+        let mut outputs = vec![Signature::new(&self.kept, x.dtype().compute_type()); 2];
+        outputs.extend(b.wants(0).then(|| x.signature()));
+        let mut inputs = vec![head, x, mean, inverse_deviation];
+        inputs.extend((!fix_gamma).then(|| b.input(1)));
+        let kernel = Kernel::new(self.name, move |call| self.compute(call));
+        let results = b.run_many(kernel.output_order(OutputOrder::LikeInputs), &inputs, outputs);
+        for input in 1 + usize::from(fix_gamma)..3 {
+            b.set(input, results[input - 1].sum_to(&along_axis).reshape(&along_axis[axis..=axis]));
+        }
+        if let Some(&of_x) = results.get(2) {
+            b.set(0, of_x);
+        }
+        Ok(())
+    }
+
+    fn compute(&self, call: &Call) -> Result<()> {
+        let gamma = call.inputs.get(4).map(|gamma| gamma.along_axis(self.axis, self.kept.len()));
+        let layer = Standardization {
+            x: &call.inputs[1].reshape(&self.grouped)?,
+            mean: &call.inputs[2].reshape(&self.kept)?,
+            inverse_deviation: &call.inputs[3].reshape(&self.kept)?,
+            gamma: gamma.as_ref(),
+            are_own: self.has_own_statistics,
+            resolution: &self.resolution,
+        };
+        // Splitting one axis is a view, whatever the strides.
+        let of_x = call.outputs.get(2).map(|out| out.reshape(&self.grouped)).transpose()?;
+        let head = call.inputs[0].reshape(&self.grouped)?;
+        layer.gradients(&head, [&call.outputs[0], &call.outputs[1]], of_x.as_ref())
+    }
+}
