@@ -240,6 +240,7 @@ pub fn ops() -> Vec<OpDef> {
         Op::new("_contrib_arange_like", "Values a given step apart, as many as the input has.")
             .aliases(&["_npx_arange_like"])
             .shapes(range_like_shapes)
+            .zero_gradient()
             .compute(|p, call| fill_range(&call.outputs[0], p.start, p.step, p.repeat)),
         Op::<LinspaceParams>::new("_linspace", "A given number of evenly spaced values.")
             .aliases(&["_npi_linspace"])
@@ -263,9 +264,11 @@ pub fn ops() -> Vec<OpDef> {
         Op::<()>::new("zeros_like", "Zeros with the shape and dtype of the input.")
             .aliases(&["_sparse_zeros_like"])
             .elementwise()
+            .zero_gradient()
             .compute(|_, call| call.outputs[0].fill(0.0)),
         Op::<()>::new("ones_like", "Ones with the shape and dtype of the input.")
             .elementwise()
+            .zero_gradient()
             .compute(|_, call| call.outputs[0].fill(1.0)),
     ]
 }

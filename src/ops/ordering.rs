@@ -1,6 +1,6 @@
 //! Sorting and selection. Equal elements keep their order, and NaN is larger than every number.
 
-use super::index::gather_runs;
+use super::index::{Selection, TakeMode, gather_runs};
 use super::prelude::*;
 use super::shape::type_of_first;
 use crate::base::param_types::dtype_set;
@@ -237,6 +237,18 @@ fn topk_types(
     type_of_first(p, inputs, &mut outputs[..1])
 }
 
+/// The rule of values whose positions along `axis` are the second output.
+fn values_gradient(b: &Backward, axis: Option<i32>) -> Result<()> {
+    let shape = b.input(0).shape();
+    let (lines, axis) = match axis {
+        Some(axis) => (shape.clone(), resolve_axis(axis, shape.len())?),
+        None => (Shape::from_elem(shape.iter().product(), 1), 0),
+    };
+    let selection = Selection::WithinLines(axis, TakeMode::Clip);
+    b.set(0, selection.scattered(b.head(0), b.output(1), &lines).reshape(&shape));
+    Ok(())
+}
+
 fn cost(inputs: &[Tensor], _: &[Tensor]) -> usize {
     line_cost(inputs[0].len())
 }
@@ -254,6 +266,7 @@ pub fn ops() -> Vec<OpDef> {
                 type_of_first(p, inputs, &mut outputs[..1])
             })
             .cost(cost)
+            .gradient(|p, b| values_gradient(b, p.axis))
             .compute(|p, call| {
                 Ranking::new(&call.inputs[0], p.axis, 0, p.is_ascend)?.write_values(call.outputs)
             }),
@@ -264,6 +277,7 @@ pub fn ops() -> Vec<OpDef> {
             })
             .types(|p, _, outputs| infer::set_type(&mut outputs[0], p.dtype.0))
             .cost(cost)
+            .zero_gradient()
             .compute(|p, call| {
                 Ranking::new(&call.inputs[0], p.axis, 0, p.is_ascend)?
                     .write_indices(&call.outputs[0])
@@ -280,6 +294,10 @@ pub fn ops() -> Vec<OpDef> {
             merge_into_all(outputs, if p.ret_typ == Returns::Mask { &inputs[0] } else { &ranked })
         })
         .types(topk_types)
+        .gradient(|p, b| match p.ret_typ {
+            Returns::Both | Returns::Value => values_gradient(b, p.axis),
+            Returns::Indices | Returns::Mask => Ok(()),
+        })
         .cost(cost)
         .compute(|p, call| {
             let ranking = Ranking::new(&call.inputs[0], p.axis, p.k, p.is_ascend)?;

@@ -3,7 +3,7 @@
 import mxnet as mx
 import numpy as np
 import pytest
-from operator_check import call, check, check_refused, refusal, run, values
+from operator_check import call, check, check_refused, gradients_of, refusal, run, values
 from oracle import agree, both_refuse, outcome
 
 DTYPES = ["float16", "float32", "float64", "uint8", "int64"]
@@ -42,6 +42,49 @@ def test_embedding(dtype):
     for index_dtype in INDEX_DTYPES:
         tokens = indices(2, 9, low=-2, high=9, dtype=index_dtype)
         check("Embedding", [tokens, data(7, 5, dtype=dtype)], 0, input_dim=7, output_dim=5)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_gradients_add_up_where_an_index_repeats(dtype):
+    x, wild = data(3, 4, 5, dtype=dtype), indices(2, 6, low=-7, high=9)
+    for mode in ["clip", "wrap"]:
+        for axis in [0, 1, -1]:
+            check("take", [x, wild % x.shape[axis]], gradients=[0], axis=axis, mode=mode)
+        check("pick", [x, indices(3, 5, low=-7, high=9)], gradients=[0], axis=1, mode=mode)
+    check("Embedding", [wild, x[0]], gradients=[1], input_dim=4, output_dim=5)
+    check("gather_nd", [x, indices(2, 3, 6, low=0, high=3)], gradients=[0])
+
+
+@pytest.mark.parametrize(("rows", "width"), [(3, 200), (1001, 40), (50, 129)])
+def test_the_gradient_of_a_wide_table_is_summed_in_order(rows, width):
+    tokens, params = indices(900, low=0, high=rows), {"input_dim": rows, "output_dim": width}
+    want = np.zeros((rows, width), "float32")
+    np.add.at(want, tokens.astype(int), values(900, width, seed=7))
+    [got] = outcome(gradients_of, "Embedding", [tokens, want], params, [1])
+    np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("mode", ["clip", "wrap"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_gradient_of_take_goes_where_an_index_out_of_range_reads(axis, mode):
+    x, wild = data(4, 4), array([-6, 9, 2, -1])
+    inside = wild.clip(0, 3) if mode == "clip" else wild % 4
+    got, want = (
+        outcome(gradients_of, "take", [x, index], {"axis": axis, "mode": mode}, [0])[0]
+        for index in [wild, inside]
+    )
+    np.testing.assert_array_equal(got, want)
+
+
+def test_gradients_of_writes_and_choices():
+    x, y = data(3, 4, 5), data(3, 4, 5, seed=1)
+    check("scatter_nd", [data(2, 5), array([[2, 0], [1, 3]])], gradients=[0], shape=x.shape)
+    check("_contrib_index_copy", [x, array([2, 0]), y[:2]], gradients=[0, 2])
+    check("where", [indices(3, 4, 5, low=-1, high=2) / 2, x, y], gradients=True)
+    check("where", [array([1, 0, -3], "int32"), x, y], gradients=[1, 2])
+    for k in [0, 1, -2]:
+        check("diag", [data(4)], gradients=True, k=k)
+        check("diag", [x], gradients=True, k=k, axis1=-1, axis2=0)
 
 
 def embedding_inference(dtype):

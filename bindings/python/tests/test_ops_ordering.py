@@ -18,14 +18,11 @@ def distinct(*shape, dtype="float32"):
 def test_ordering(axis, dtype):
     x = distinct(3, 4, 9, dtype=dtype)
     for is_ascend in [True, False]:
-        params = {"axis": axis, "is_ascend": is_ascend}
+        params = {"axis": axis, "is_ascend": is_ascend, "gradients": dtype == "float32"}
         check("sort", [x], 0, **params)
         check("argsort", [x], 0, **params)
-        for ret_typ in ["both", "value"]:
+        for ret_typ in ["both", "value", "indices", "mask"]:
             check("topk", [x], 0, k=2, ret_typ=ret_typ, **params)
-        # As symbols, these name their output `output0`, and the original's name it `output`.
-        for ret_typ in ["indices", "mask"]:
-            check("topk", [x], 0, symbolic=False, k=2, ret_typ=ret_typ, **params)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float64", "uint8", "int32", "int64"])

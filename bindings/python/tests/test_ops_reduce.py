@@ -34,8 +34,41 @@ LARGE = [
 @pytest.mark.parametrize("name", FOLDS)
 def test_axes(name, axis):
     x = values(2, 3, 5, 19, low=0.8, high=1.2)
-    check(name, [x], axis=axis)
-    check(name, [x], axis=axis, keepdims=True, exclude=True)
+    check(name, [x], axis=axis, gradients=True)
+    check(name, [x], axis=axis, gradients=True, keepdims=True, exclude=True)
+
+
+def gradient(name, x, **params):
+    x = mx.nd.array(x, dtype=x.dtype)
+    x.attach_grad()
+    with mx.autograd.record():
+        y = getattr(mx.nd, name)(x, **params)
+    y.backward()
+    return x.grad.asnumpy()
+
+
+@pytest.mark.parametrize("name", ["max", "min", "nansum", "nanprod"])
+def test_gradients_at_ties_and_nan(name):
+    x = values(3, 9, low=1, high=3).round()
+    x[0, 2] = np.nan if "nan" in name else 3
+    agree(gradient, name, x, axis=1)
+
+
+@pytest.mark.parametrize("name", ["prod", "nanprod"])
+def test_the_gradient_of_a_product_is_finite_at_zeros(name):
+    x = np.array([[2, 0, 3], [0, 0, 5], [1e-30, 1e-30, 1]], "float32")
+    want = np.array([[0, 6, 0], [0, 0, 0], [1e-30, 1e-30, 0]], "float32")
+    np.testing.assert_array_equal(gradient(name, x, axis=1), want)
+    np.testing.assert_array_equal(gradient(name, x.T, axis=0), want.T)
+
+
+def test_the_gradient_of_a_zero_norm_is_zero():
+    x = np.array([[0, 0], [3, -4]], "float32")
+    np.testing.assert_allclose(gradient("norm", x, axis=1), [[0, 0], [0.6, -0.8]])
+
+
+def test_the_gradient_of_a_mean_of_more_values_than_float16_can_count():
+    assert (gradient("mean", np.ones(2**17, "float16")) == 2.0**-17).all()
 
 
 @pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
@@ -117,9 +150,9 @@ def test_argmax_channel():
 @pytest.mark.parametrize("axis", [None, 1, (0, 2)], ids=str)
 def test_norm_and_moments(axis, dtype):
     x = values(3, 4, 21, dtype=dtype)
-    check("norm", [x], axis=axis, ord=1)
-    check("norm", [x], axis=axis, keepdims=True)
-    check("moments", [x], axes=axis or (0, 1, 2), keepdims=axis == 1)
+    check("norm", [x], axis=axis, gradients=True, ord=1)
+    check("norm", [x], axis=axis, gradients=True, keepdims=True)
+    check("moments", [x], gradients=True, axes=axis or (0, 1, 2), keepdims=axis == 1)
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,16 @@ def test_operator(name, shapes, params):
         check(name, arrays(shapes, dtype), 0, **params)
 
 
+@pytest.mark.parametrize(
+    ("name", "shapes", "params"),
+    [case for case in CASES if not case[0].startswith("_slice_assign")],
+    ids=str,
+)
+def test_gradient(name, shapes, params):
+    differentiated = [0] if name.endswith(("_like", "_array")) else True
+    check(name, arrays(shapes), gradients=differentiated, **params)
+
+
 def test_large_arrays_are_copied_in_parallel():
     check("transpose", arrays([(3, 130, 257)]), 0, axes=(0, 2, 1))
     check("Concat", arrays([(2, 37, 30, 31), (2, 11, 30, 31)]), 0)

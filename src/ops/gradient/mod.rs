@@ -7,6 +7,7 @@
 
 mod derivatives;
 mod kernel;
+mod linear;
 mod term;
 
 pub use kernel::Kernel;

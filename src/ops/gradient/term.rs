@@ -32,6 +32,11 @@ impl<'a> Term<'a> {
         self.slot
     }
 
+    /// The builder that this term belongs to.
+    pub fn backward(self) -> &'a Backward {
+        self.backward
+    }
+
     pub fn signature(self) -> Signature {
         self.backward.fragment.borrow().values[self.slot].clone()
     }
@@ -157,35 +162,6 @@ impl<'a> Term<'a> {
             call.outputs[0].reshape(&kept)?.reduce(Fold::Sum, &call.inputs[0])
         });
         self.through(kernel.gradient(passing(|head, shape| head.broadcast_to(shape).slot)), shape)
-    }
-
-    /// `count` positions of `axis`, from `start`, `step` apart.
-    pub fn slice(self, axis: usize, start: usize, count: usize, step: isize) -> Self {
-        let shape = Layout::plain(&self.shape()).slice(axis, start, count, step).shape;
-        let kernel = Kernel::view("_backward_slice", move |layout| {
-            Some(layout.slice(axis, start, count, step))
-        });
-        self.through(
-            kernel.gradient(passing(move |head, shape| {
-                head.unslice(axis, start, shape[axis], step).slot
-            })),
-            &shape,
-        )
-    }
-
-    /// The reverse of `slice`: spreads this term over an axis of `extent`, with zeros elsewhere.
-    pub fn unslice(self, axis: usize, start: usize, extent: usize, step: isize) -> Self {
-        let mut shape = self.shape();
-        let count = std::mem::replace(&mut shape[axis], extent);
-        let kernel = Kernel::new("_backward_unslice", move |call| {
-            let out = &call.outputs[0];
-            out.fill(0.0)?;
-            out.with_layout(out.layout().slice(axis, start, count, step)).assign(&call.inputs[0])
-        });
-        let kernel = kernel
-            .output_order(LikeInputs)
-            .gradient(passing(move |head, _| head.slice(axis, start, count, step).slot));
-        self.through(kernel, &shape)
     }
 
     /// The product of two matrices, or of two batches of them.

@@ -101,10 +101,12 @@ pub fn ops() -> Vec<OpDef> {
                 infer::with_rank(&inputs[0], 2, "the coordinates")?;
                 link(p, &mut outputs[0], &mut inputs[0])
             })
+            .zero_gradient()
             .compute(ravel),
         Op::new("_unravel_index", "Turns each flat index into a column of coordinates.")
             .aliases(&["unravel_index"])
             .shapes(|p, inputs, outputs| link(p, &mut inputs[0], &mut outputs[0]))
+            .zero_gradient()
             .compute(unravel),
         Op::<IndexArrayParams>::new("_contrib_index_array", "The coordinates of every element.")
             .shapes(|p, inputs, outputs| {
@@ -112,6 +114,7 @@ pub fn ops() -> Vec<OpDef> {
                 outputs[0].merge(&[&dims[..], &[p.axes(dims.len())?.len() as i64]].concat())
             })
             .types(|_, _, outputs| infer::set_type(&mut outputs[0], DType::I64))
+            .zero_gradient()
             .compute(index_array),
     ]
 }

@@ -59,6 +59,17 @@ fn diag(p: &DiagParams, call: &Call) -> Result<()> {
     diagonal_of(out, [0, 1]).assign(input)
 }
 
+fn diag_gradient(p: &DiagParams, b: &Backward) -> Result<()> {
+    let (shape, k) = (b.input(0).shape(), p.k.into());
+    if shape.len() == 1 {
+        b.set(0, b.head(0).part(move |layout| diagonal(layout, [0, 1], k)));
+    } else {
+        let axes = p.axes(shape.len())?;
+        b.set(0, b.head(0).placed_in(&shape, move |layout| diagonal(layout, axes, k)));
+    }
+    Ok(())
+}
+
 pub fn ops() -> Vec<OpDef> {
     vec![
         Op::new(
@@ -66,6 +77,7 @@ pub fn ops() -> Vec<OpDef> {
             "The diagonal of a matrix, or the matrix that has a vector as its diagonal.",
         )
         .shapes(diag_shapes)
+        .gradient(diag_gradient)
         .compute(diag),
     ]
 }

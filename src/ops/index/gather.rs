@@ -1,12 +1,9 @@
 //! Operators that read elements at given positions.
 
-use super::{gather_runs, selected_runs, selection_shape};
+use super::{Selection, TakeMode, selection_shape};
+use crate::base::params::Params;
 use crate::ops::prelude::*;
 use crate::ops::shape::type_of_first;
-
-choices! {
-    enum TakeMode { Clip = "clip", Raise = "raise", Wrap = "wrap" }
-}
 
 choices! {
     enum PickMode { Clip = "clip", Wrap = "wrap" }
@@ -45,26 +42,19 @@ params! {
     }
 }
 
-/// The position that each index stands for on an axis of this extent.
-fn positions(indices: &Tensor, extent: usize, mode: TakeMode) -> Result<Vec<usize>> {
-    ensure!(extent > 0, "cannot take elements from an empty axis");
-    let (indices, extent) = (indices.read::<i64>()?, extent as i64);
-    let is_inside = |index: i64| (0..extent).contains(&index);
-    if mode == TakeMode::Raise
-        && let Some(index) = indices.iter().find(|&&index| !is_inside(index))
-    {
-        bail!("index {index} is out of bounds for an axis of size {extent}");
-    }
-    let position = |&index: &i64| match mode {
-        TakeMode::Wrap if !is_inside(index) => index.rem_euclid(extent) as usize,
-        _ => index.clamp(0, extent - 1) as usize,
-    };
-    Ok(indices.iter().map(position).collect())
-}
-
-fn take(out: &Tensor, array: &Tensor, indices: &Tensor, axis: usize, mode: TakeMode) -> Result<()> {
-    let run_len = array.shape()[axis + 1..].iter().product();
-    gather_runs(out, array, run_len, &positions(indices, array.shape()[axis], mode)?)
+/// `selection(params, rank)` is how input `1 - array` selects from input `array`, of that rank.
+fn selecting<P: Params>(
+    op: Op<P>,
+    array: usize,
+    selection: fn(&P, usize) -> Result<Selection>,
+) -> OpDef {
+    op.gradient(move |p, b| {
+        selection(p, b.input(array).shape().len())?.gradient(b, array, 1 - array)
+    })
+    .compute(move |p, call| {
+        let (source, indices) = (&call.inputs[array], &call.inputs[1 - array]);
+        selection(p, source.rank())?.gather(&call.outputs[0], source, indices)
+    })
 }
 
 fn take_shapes(
@@ -75,19 +65,6 @@ fn take_shapes(
     let (Some(dims), Some(indices)) = (inputs[0].dims(), inputs[1].dims()) else { return Ok(()) };
     let axis = resolve_axis(p.axis, dims.len())?;
     outputs[0].merge(&[&dims[..axis], &indices, &dims[axis + 1..]].concat())
-}
-
-/// Takes one element from each line of the first input along `axis`.
-fn pick(call: &Call, axis: usize, mode: TakeMode) -> Result<()> {
-    let shape = call.inputs[0].shape();
-    let (extent, stride) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
-    let mut elements = positions(&call.inputs[1], extent, mode)?;
-    for (slab, lines) in elements.chunks_mut(stride).enumerate() {
-        for (line, element) in lines.iter_mut().enumerate() {
-            *element = (slab * extent + *element) * stride + line;
-        }
-    }
-    gather_runs(&call.outputs[0], &call.inputs[0], 1, &elements)
 }
 
 impl PickParams {
@@ -149,61 +126,87 @@ fn where_shapes(_: &(), inputs: &mut [PartialShape], outputs: &mut [PartialShape
     }
 }
 
+fn where_gradient(_: &(), b: &Backward) -> Result<()> {
+    let (head, mut shape) = (b.head(0), b.input(0).shape());
+    shape.resize(head.shape().len(), 1);
+    let takes_y = b.input(0).reshape(&shape).map(Unary::LogicalNot).cast(head.dtype());
+    b.set(1, head.where_positive(takes_y.map(Unary::LogicalNot)));
+    b.set(2, head.where_positive(takes_y));
+    Ok(())
+}
+
 pub fn ops() -> Vec<OpDef> {
     vec![
-        Op::new("take", "The slices at the given indices of one axis.")
-            .aliases(&["_npi_take"])
-            .inputs(&["a", "indices"])
-            .shapes(take_shapes)
-            .types(type_of_first)
-            .compute(|p, call| {
-                let axis = resolve_axis(p.axis, call.inputs[0].rank())?;
-                take(&call.outputs[0], &call.inputs[0], &call.inputs[1], axis, p.mode)
-            }),
-        Op::new("Embedding", "Looks up rows of a table. An index outside it takes the nearest.")
+        selecting(
+            Op::new("take", "The slices at the given indices of one axis.")
+                .aliases(&["_npi_take"])
+                .inputs(&["a", "indices"])
+                .shapes(take_shapes)
+                .types(type_of_first),
+            0,
+            |p, rank| Ok(Selection::Slices(resolve_axis(p.axis, rank)?, p.mode)),
+        ),
+        selecting(
+            Op::new(
+                "Embedding",
+                "Looks up rows of a table. An index outside it takes the nearest.",
+            )
             .aliases(&["_npx_embedding", "_sparse_Embedding"])
             .inputs(&["data", "weight"])
             .shapes(embedding_shapes)
             .types(|p, inputs, outputs| {
                 inputs[1] = inputs[1].or(outputs[0]).or(Some(p.dtype.0));
                 infer::unify_types(&mut inputs[1..], outputs)
-            })
-            .compute(|_, call| {
-                take(&call.outputs[0], &call.inputs[1], &call.inputs[0], 0, TakeMode::Clip)
             }),
-        Op::new("pick", "One element from each line along an axis.")
-            .aliases(&["choose_element_0index", "_npx_pick"])
-            .inputs(&["data", "index"])
-            .shapes(pick_shapes)
-            .types(type_of_first)
-            .compute(|p, call| {
+            1,
+            |_, _| Ok(Selection::Slices(0, TakeMode::Clip)),
+        ),
+        selecting(
+            Op::new("pick", "One element from each line along an axis.")
+                .aliases(&["choose_element_0index", "_npx_pick"])
+                .inputs(&["data", "index"])
+                .shapes(pick_shapes)
+                .types(type_of_first),
+            0,
+            |p, rank| {
                 let mode = if p.mode == PickMode::Wrap { TakeMode::Wrap } else { TakeMode::Clip };
-                pick(call, p.axis(call.inputs[0].rank())?, mode)
-            }),
-        Op::new("batch_take", "One element from each row. An index outside it takes the nearest.")
+                Ok(Selection::WithinLines(p.axis(rank)?, mode))
+            },
+        ),
+        selecting(
+            Op::new(
+                "batch_take",
+                "One element from each row. An index outside it takes the nearest.",
+            )
             .inputs(&["a", "indices"])
             .shapes(batch_take_shapes)
             .types(|p, inputs, outputs| {
                 infer::set_type(&mut inputs[1], DType::I32)?;
                 type_of_first(p, inputs, outputs)
-            })
-            .compute(|_, call| pick(call, call.inputs[0].rank() - 1, TakeMode::Clip)),
-        Op::<()>::new("gather_nd", "The slices at coordinates along the first axis of indices.")
+            }),
+            0,
+            |_, rank| Ok(Selection::WithinLines(rank - 1, TakeMode::Clip)),
+        ),
+        selecting(
+            Op::<()>::new(
+                "gather_nd",
+                "The slices at coordinates along the first axis of indices.",
+            )
             .aliases(&["_npi_gather_nd", "_npx_gather_nd"])
             .inputs(&["data", "indices"])
             .shapes(|_, inputs, outputs| {
                 outputs[0].merge_from(&selection_shape(&inputs[0], &inputs[1])?)
             })
-            .types(type_of_first)
-            .compute(|_, call| {
-                let (runs, run_len) = selected_runs(call.inputs[0].shape(), &call.inputs[1])?;
-                gather_runs(&call.outputs[0], &call.inputs[0], run_len, &runs)
-            }),
+            .types(type_of_first),
+            0,
+            |_, _| Ok(Selection::Coordinates),
+        ),
         Op::new("where", "x where the condition is not zero, and y elsewhere.")
             .aliases(&["_sparse_where"])
             .inputs(&["condition", "x", "y"])
             .elementwise()
             .shapes(where_shapes)
+            .gradient(where_gradient)
             .types(|_, inputs, outputs| infer::unify_types(&mut inputs[1..], outputs))
             .compute(|_, call| {
                 let (condition, out) = (&call.inputs[0], &call.outputs[0]);

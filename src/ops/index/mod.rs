@@ -5,9 +5,11 @@ mod diag;
 mod gather;
 mod runs;
 mod scatter;
+mod selection;
 
 pub use diag::diagonal;
 pub use runs::gather_runs;
+pub use selection::{Selection, TakeMode};
 
 use super::prelude::*;
 
@@ -28,21 +30,6 @@ fn selection_shape(array: &PartialShape, indices: &PartialShape) -> Result<Parti
     let Ok(depth) = usize::try_from(index_dims[0]) else { return Ok(PartialShape::default()) };
     ensure!(depth <= dims.len(), "{depth} coordinates are too many for an array of shape {array}");
     Ok(PartialShape::new(&[&index_dims[1..], &dims[depth..]].concat()))
-}
-
-/// The runs of an array of this shape that `indices` selects, and the length of a run.
-fn selected_runs(shape: &[usize], indices: &Tensor) -> Result<(Vec<usize>, usize)> {
-    let (indexed, within_run) = shape.split_at(indices.shape()[0]);
-    let run_len = within_run.iter().product();
-    let count = indices.shape()[1..].iter().product();
-    let (coordinates, mut runs) = (indices.read::<i64>()?, vec![0; count]);
-    let by_axis = coordinates.chunks(count.max(1));
-    for (axis, (&extent, coordinates)) in indexed.iter().zip(by_axis).enumerate() {
-        for (run, &index) in runs.iter_mut().zip(coordinates) {
-            *run = *run * extent + position_on(axis, extent, index)?;
-        }
-    }
-    Ok((runs, run_len))
 }
 
 pub fn ops() -> Vec<OpDef> {

@@ -1,4 +1,4 @@
-//! Moves runs of consecutive elements as bytes, so that one copy of the code serves every dtype.
+//! Moves runs of consecutive elements. Copies move bytes, so that one piece of code serves every dtype.
 
 use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
@@ -57,4 +57,46 @@ pub fn scatter_runs(
         }
     });
     Ok(())
+}
+
+/// The transpose of `gather_runs`: `out` becomes zeros, plus each run of `values`, which is not
+/// empty, at its place. Each sum is taken in the order of `runs`, whatever the number of threads.
+pub fn add_runs(out: &Tensor, values: &Tensor, run_len: usize, runs: &[usize]) -> Result<()> {
+    let sum_type = out.dtype().compute_type();
+    out.write_through_plain(sum_type, |out| {
+        out.fill(0.0)?;
+        match sum_type {
+            DType::F32 => add_runs_as(out, values, run_len, runs, |a: f32, b| a + b),
+            DType::F64 => add_runs_as(out, values, run_len, runs, |a: f64, b| a + b),
+            _ => add_runs_as(out, values, run_len, runs, i64::wrapping_add),
+        }
+    })
+}
+
+fn add_runs_as<T: Element>(
+    out: &Tensor,
+    values: &Tensor,
+    run_len: usize,
+    runs: &[usize],
+    add: impl Fn(T, T) -> T + Sync,
+) -> Result<()> {
+    let (values, per_slab) = (&*values.read::<T>()?, run_len * runs.len());
+    let slabs = values.len() / per_slab;
+    let runs_in_slab = out.len() / slabs / run_len;
+    // A thread owns a part of the output and looks through all the runs for those that fall in it,
+    // which is worth it only for long runs.
+    let parts = if slabs == 1 { (run_len / 8).clamp(1, 16) } else { 1 };
+    let per_part = runs_in_slab.div_ceil(parts);
+    out.update::<T>(|out| {
+        parallel_chunks(out, per_part * run_len, per_slab / parts, |chunk, out| {
+            let (slab, first) = (chunk / parts, chunk % parts * per_part);
+            for (&run, values) in runs.iter().zip(values[slab * per_slab..].chunks_exact(run_len)) {
+                if (first..first + per_part).contains(&run) {
+                    let sums = out[(run - first) * run_len..].iter_mut();
+                    sums.zip(values).for_each(|(sum, &value)| *sum = add(*sum, value));
+                }
+            }
+        });
+        Ok(())
+    })
 }

@@ -1,7 +1,7 @@
 //! Operators that write elements at given positions. All indices are checked before any is used.
 
 use super::runs::scatter_runs;
-use super::{position_on, selected_runs, selection_shape};
+use super::{Selection, position_on, selection_shape};
 use crate::ops::creation::merge_shape_parameter;
 use crate::ops::prelude::*;
 use crate::ops::shape::type_of_first;
@@ -39,9 +39,19 @@ fn scatter_shapes(
 
 /// Writes `values` over `background`, which may be `out` itself.
 fn scatter(out: &Tensor, background: &Tensor, values: &Tensor, indices: &Tensor) -> Result<()> {
-    let (runs, run_len) = selected_runs(out.shape(), indices)?;
+    let (runs, run_len) = Selection::Coordinates.runs(out.shape(), indices)?;
     out.assign(background)?;
     scatter_runs(out, values, run_len, runs.into_iter().enumerate())
+}
+
+/// The rule of an operator that writes input `values` over its first input, at `coordinates`.
+fn replacement_gradient(b: &Backward, values: usize, coordinates: Term) -> Result<()> {
+    let (head, replaced) = (b.head(0), b.input(values).signature());
+    b.set(values, Selection::Coordinates.gathered(head, coordinates, &replaced.shape));
+    let writes =
+        Selection::Coordinates.scattered(b.full(replaced, 1.0), coordinates, &head.shape());
+    b.set(0, head.where_positive(writes.map(Unary::LogicalNot)));
+    Ok(())
 }
 
 fn index_copy_shapes(
@@ -101,6 +111,13 @@ pub fn ops() -> Vec<OpDef> {
             .inputs(&["data", "indices"])
             .shapes(scatter_shapes)
             .types(type_of_first)
+            .gradient(|_, b| {
+                b.set(
+                    0,
+                    Selection::Coordinates.gathered(b.head(0), b.input(1), &b.input(0).shape()),
+                );
+                Ok(())
+            })
             .compute(|_, call| {
                 let out = &call.outputs[0];
                 scatter(out, &out.constant(0.0)?, &call.inputs[0], &call.inputs[1])
@@ -115,6 +132,7 @@ pub fn ops() -> Vec<OpDef> {
                 inputs[0].merge_from(&outputs[0])
             })
             .types(|_, inputs, outputs| infer::unify_types(&mut inputs[..2], outputs))
+            .gradient(|_, b| replacement_gradient(b, 1, b.input(2)))
             .compute(|_, call| {
                 scatter(&call.outputs[0], &call.inputs[0], &call.inputs[1], &call.inputs[2])
             }),
@@ -125,6 +143,9 @@ pub fn ops() -> Vec<OpDef> {
             .types(|p, inputs, outputs| {
                 type_of_first(p, inputs, outputs)?;
                 infer::unify_types(&mut inputs[2..], outputs)
+            })
+            .gradient(|_, b| {
+                replacement_gradient(b, 2, b.input(1).reshape(&[1, b.input(1).shape()[0]]))
             })
             .compute(index_copy),
         Op::<OneHotParams>::new(
@@ -139,6 +160,7 @@ pub fn ops() -> Vec<OpDef> {
             outputs[0].merge(&[&dims[..], &[p.depth.into()]].concat())
         })
         .types(|p, _, outputs| infer::set_type(&mut outputs[0], p.dtype.0))
+        .zero_gradient()
         .compute(|p, call| one_hot(&call.outputs[0], &call.inputs[0], p.on_value, p.off_value)),
         Op::<()>::new("_onehot_encode", "A matrix like rhs, whose rows mark the indices in lhs.")
             .inputs(&["lhs", "rhs"])

@@ -1,5 +1,6 @@
 //! Reductions.
 
+pub mod gradient;
 mod histogram;
 
 use super::prelude::*;
@@ -89,12 +90,21 @@ impl<'a> Axes<'a> {
         outputs.iter_mut().try_for_each(|output| output.merge(&result))
     }
 
+    /// `shape` with extent 1 on the axes that are reduced.
+    fn kept(self, shape: &[usize]) -> Result<Shape> {
+        let extents = shape.iter().zip(self.mask(shape.len())?);
+        Ok(extents.map(|(&extent, reduced)| if reduced { 1 } else { extent }).collect())
+    }
+
     /// A view of the plain tensor `out` that has the rank of `x`.
     fn with_all_axes(self, out: &Tensor, x: &Tensor) -> Result<Tensor> {
-        let extents = x.shape().iter().zip(self.mask(x.rank())?);
-        out.reshape(
-            &extents.map(|(&extent, reduced)| if reduced { 1 } else { extent }).collect::<Shape>(),
-        )
+        out.reshape(&self.kept(x.shape())?)
+    }
+
+    /// Both with the rank of the input.
+    fn head_and_output<'b>(self, b: &'b Backward, index: usize) -> Result<[Term<'b>; 2]> {
+        let kept = self.kept(&b.input(0).shape())?;
+        Ok([b.head(index), b.output(index)].map(|term| term.reshape(&kept)))
     }
 }
 
@@ -110,6 +120,11 @@ fn reduction(op: Op<ReduceParams>, fold: Fold) -> OpDef {
         let needs_values = matches!(fold, Fold::Max | Fold::Min);
         ensure!(!(is_empty && needs_values), "an array of shape {} has no extreme", inputs[0]);
         p.axes().infer(&inputs[0], outputs)
+    })
+    .gradient(move |p, b| {
+        let [head, y] = p.axes().head_and_output(b, 0)?;
+        b.set(0, gradient::of_fold(fold, head, b.input(0), y));
+        Ok(())
     })
     .compute(move |p, call| {
         let x = &call.inputs[0];
@@ -156,6 +171,23 @@ fn moments(p: &MomentsParams, call: &Call) -> Result<()> {
     axes.with_all_axes(&call.outputs[0], x)?.moments(&variance, x)
 }
 
+fn norm_gradient(p: &NormParams, b: &Backward) -> Result<()> {
+    let (x, [head, y]) = (b.input(0), Axes::new(&p.axis, p.keepdims).head_and_output(b, 0)?);
+    match p.ord {
+        1 => b.set(0, gradient::of_fold(Fold::SumOfMagnitudes, head, x, y)),
+        _ => b.set(0, gradient::of_euclidean_norm(head, x, y)),
+    }
+    Ok(())
+}
+
+fn moments_gradient(p: &MomentsParams, b: &Backward) -> Result<()> {
+    let (x, axes) = (b.input(0), Axes::new(&p.axes, p.keepdims));
+    let [mean_head, mean] = axes.head_and_output(b, 0)?;
+    let [variance_head, _] = axes.head_and_output(b, 1)?;
+    b.set(0, gradient::of_variance(variance_head, x, mean) + gradient::of_mean(mean_head, x));
+    Ok(())
+}
+
 pub fn ops() -> Vec<OpDef> {
     vec![
         reduction(
@@ -176,6 +208,10 @@ pub fn ops() -> Vec<OpDef> {
         Op::<ReduceParams>::new("mean", "The mean over axes.")
             .aliases(&["_sparse_mean"])
             .shapes(|p, inputs, outputs| p.axes().infer(&inputs[0], outputs))
+            .gradient(|p, b| {
+                b.set(0, gradient::of_mean(p.axes().head_and_output(b, 0)?[0], b.input(0)));
+                Ok(())
+            })
             .compute(|p, call| {
                 let x = &call.inputs[0];
                 p.axes().with_all_axes(&call.outputs[0], x)?.mean(x)
@@ -190,21 +226,26 @@ pub fn ops() -> Vec<OpDef> {
                 Some(DTypeIn(dtype)) => infer::set_type(&mut outputs[0], dtype),
                 None => infer::unify_types(inputs, outputs),
             })
+            .gradient(norm_gradient)
             .compute(norm),
         Op::<MomentsParams>::new("moments", "The mean and the variance over axes.")
             .numbered_outputs(|_| 2)
             .shapes(|p, inputs, outputs| Axes::new(&p.axes, p.keepdims).infer(&inputs[0], outputs))
+            .gradient(moments_gradient)
             .compute(moments),
         Op::new("argmax", "The position of the first largest value, in the input's dtype.")
             .shapes(search_shapes)
+            .zero_gradient()
             .compute(|p, call| search(Fold::Max, p.axis, call)),
         Op::new("argmin", "The position of the first smallest value, in the input's dtype.")
             .shapes(search_shapes)
+            .zero_gradient()
             .compute(|p, call| search(Fold::Min, p.axis, call)),
         Op::<()>::new("argmax_channel", "argmax along axis 1.")
             .shapes(|_, inputs, outputs| {
                 search_shapes(&SearchParams { axis: Some(1), keepdims: false }, inputs, outputs)
             })
+            .zero_gradient()
             .compute(|_, call| search(Fold::Max, Some(1), call)),
         histogram::op(),
     ]

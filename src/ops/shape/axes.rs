@@ -1,6 +1,7 @@
 //! Operators that permute or reverse axes.
 
 use super::{distinct_axes, equal_part};
+use crate::base::Layout;
 use crate::base::params::Params;
 use crate::ops::prelude::*;
 
@@ -48,6 +49,14 @@ fn swapped_axes(p: &SwapParams, rank: usize) -> Result<Shape> {
     Ok(axes)
 }
 
+/// The rule of an operator whose output is its input with the axes in this order.
+pub fn permutation_gradient(b: &Backward, axes: &[usize]) -> Result<()> {
+    let mut inverse = Shape::from(axes);
+    axes.iter().enumerate().for_each(|(position, &axis)| inverse[axis] = position);
+    b.set(0, b.head(0).permute(&inverse));
+    Ok(())
+}
+
 fn permuting<P: Params>(op: Op<P>, axes: fn(&P, usize) -> Result<Shape>) -> OpDef {
     op.shapes(move |p, inputs, outputs| {
         let Some(rank) = inputs[0].rank().or(outputs[0].rank()) else { return Ok(()) };
@@ -58,16 +67,16 @@ fn permuting<P: Params>(op: Op<P>, axes: fn(&P, usize) -> Result<Shape>) -> OpDe
         axes.iter().zip(permuted).for_each(|(&axis, extent)| dims[axis] = extent);
         inputs[0].merge(&dims)
     })
+    .gradient(move |p, b| permutation_gradient(b, &axes(p, b.input(0).shape().len())?))
     .view(move |p, input, _, _| Ok(input.permute(&axes(p, input.rank())?)))
 }
 
-fn reversed(p: &ReverseParams, input: &Tensor) -> Result<Tensor> {
-    let axes = distinct_axes(&p.axis, input.rank())?;
-    let layout = axes.iter().fold(input.layout().clone(), |layout, &axis| {
+/// Reverses these axes.
+pub fn flip(layout: &Layout, axes: &[usize]) -> Layout {
+    axes.iter().fold(layout.clone(), |layout, &axis| {
         let extent = layout.shape[axis];
         layout.slice(axis, extent.saturating_sub(1), extent, -1)
-    });
-    Ok(input.with_layout(layout))
+    })
 }
 
 /// Infers both ways between an image whose blocks are channels and one whose blocks are pixels.
@@ -97,6 +106,11 @@ fn aligned_blocks(p: &BlockParams, deep: &Tensor, wide: &Tensor) -> Result<(Tens
     Ok((deep.permute(&[0, 3, 4, 1, 5, 2]), wide))
 }
 
+fn undo_blocks(inverse: &str, p: &BlockParams, b: &Backward) -> Result<()> {
+    b.set(0, b.op(inverse, &[b.head(0)], &[("block_size", &p.block_size.to_string())])?);
+    Ok(())
+}
+
 pub fn ops() -> Vec<OpDef> {
     vec![
         permuting(Op::new("transpose", "Permutes the axes."), transposed_axes),
@@ -110,10 +124,18 @@ pub fn ops() -> Vec<OpDef> {
                 infer::unify(inputs, outputs)?;
                 inputs[0].rank().map_or(Ok(()), |rank| distinct_axes(&p.axis, rank).map(drop))
             })
-            .view(|p, input, _, _| reversed(p, input)),
+            .gradient(|p, b| {
+                let axes = distinct_axes(&p.axis, b.input(0).shape().len())?;
+                b.set(0, b.head(0).part(move |layout| flip(layout, &axes)));
+                Ok(())
+            })
+            .view(|p, input, _, _| {
+                Ok(input.with_layout(flip(input.layout(), &distinct_axes(&p.axis, input.rank())?)))
+            }),
         Op::<BlockParams>::new("depth_to_space", "Moves groups of channels into blocks of pixels.")
             .output_order(OutputOrder::LikeInputs)
             .shapes(|p, inputs, outputs| link_blocks(p, &mut inputs[0], &mut outputs[0]))
+            .gradient(|p, b| undo_blocks("space_to_depth", p, b))
             .compute(|p, call| {
                 let (deep, wide) = aligned_blocks(p, &call.inputs[0], &call.outputs[0])?;
                 wide.assign(&deep)
@@ -121,6 +143,7 @@ pub fn ops() -> Vec<OpDef> {
         Op::<BlockParams>::new("space_to_depth", "Moves blocks of pixels into groups of channels.")
             .output_order(OutputOrder::LikeInputs)
             .shapes(|p, inputs, outputs| link_blocks(p, &mut outputs[0], &mut inputs[0]))
+            .gradient(|p, b| undo_blocks("depth_to_space", p, b))
             .compute(|p, call| {
                 let (deep, wide) = aligned_blocks(p, &call.outputs[0], &call.inputs[0])?;
                 deep.assign(&wide)

@@ -64,11 +64,38 @@ fn rnn_parameter_shapes(
     inputs.iter_mut().filter(|input| !input.is_known()).try_for_each(|input| input.merge(&dims))
 }
 
+/// The rule of an operator that joins its inputs along `axis` of its output. The inputs may have
+/// other shapes than the parts that they become, if their elements keep their order.
+pub fn concat_gradient(b: &Backward, axis: usize) -> Result<()> {
+    let mut across = b.head(0).shape();
+    across.remove(axis);
+    let (slice_len, mut start) = (across.iter().product::<usize>(), 0);
+    if slice_len == 0 {
+        return Ok(());
+    }
+    for input in 0..b.input_count() {
+        let shape = b.input(input).shape();
+        let extent = shape.iter().product::<usize>() / slice_len;
+        b.set(input, b.head(0).slice(axis, start, extent, 1).reshape(&shape));
+        start += extent;
+    }
+    Ok(())
+}
+
+/// The rule of an operator that joins its inputs along a new `axis`.
+pub fn stack_gradient(b: &Backward, axis: usize) -> Result<()> {
+    for input in 0..b.input_count() {
+        b.set(input, b.head(0).part(move |layout| layout.select(axis, input)));
+    }
+    Ok(())
+}
+
 fn concatenating(op: Op<ConcatParams>) -> OpDef {
     op.inputs(&["data[]"])
         .numbered_inputs("arg", |p| p.num_args as usize)
         .counts_its_inputs()
         .output_order(OutputOrder::LikeInputs)
+        .gradient(|p, b| concat_gradient(b, resolve_axis(p.dim, b.head(0).shape().len())?))
         .compute(|p, call| {
             let out = &call.outputs[0];
             let (axis, mut start) = (resolve_axis(p.dim, out.rank())?, 0);
@@ -108,6 +135,7 @@ pub fn ops() -> Vec<OpDef> {
             .numbered_inputs("arg", |p| p.num_args as usize)
             .counts_its_inputs()
             .shapes(stack_shapes)
+            .gradient(|p, b| stack_gradient(b, resolve_axis(p.axis, b.head(0).shape().len())?))
             .compute(|p, call| {
                 let out = &call.outputs[0];
                 let axis = resolve_axis(p.axis, out.rank())?;

@@ -1,12 +1,12 @@
 //! Operators that rearrange elements. All of them are views, or copies between views.
 
-mod axes;
-mod join;
+pub mod axes;
+pub mod join;
 mod pad;
-mod replicate;
-mod reshape;
+pub mod replicate;
+pub mod reshape;
 mod slice;
-mod split;
+pub mod split;
 
 use super::prelude::*;
 

@@ -1,7 +1,9 @@
 //! Padding of the spatial axes of images and volumes.
 
 use super::sum;
+use crate::base::Layout;
 use crate::ops::prelude::*;
+use crate::tensor::reduce::Fold;
 
 choices! {
     enum Mode { Constant = "constant", Edge = "edge", Reflect = "reflect" }
@@ -47,30 +49,88 @@ fn pad_shapes(
     outputs[0].merge(&dims)
 }
 
+/// A stretch of a padded axis, and the positions of the source that it repeats.
+struct Border {
+    start: usize,
+    width: usize,
+    first_source: usize,
+    step: isize,
+}
+
+impl PadParams {
+    fn before(&self, axis: usize) -> usize {
+        self.pad_width[2 * axis] as usize
+    }
+
+    /// Those that are not empty, around an axis of this extent.
+    fn borders(&self, axis: usize, extent: usize) -> impl Iterator<Item = Border> {
+        let (before, after) = (self.before(axis), self.pad_width[2 * axis + 1] as usize);
+        let (sources, step) = match self.mode {
+            Mode::Reflect => ([before, extent.saturating_sub(2)], -1),
+            _ => ([0, extent.saturating_sub(1)], 0),
+        };
+        let borders = [(0, before), (before + extent, after)].into_iter().zip(sources);
+        borders
+            .map(move |((start, width), first_source)| Border { start, width, first_source, step })
+            .filter(|border| border.width > 0)
+    }
+}
+
 /// Fills `out`, which is larger than `source` from `axis` on. Each border is a view of the source.
 fn pad_from(axis: usize, p: &PadParams, source: &Tensor, out: &Tensor) -> Result<()> {
     if axis == out.rank() {
         return out.assign(source);
     }
-    let [before, after] = [0, 1].map(|side| p.pad_width[2 * axis + side] as usize);
     let extent = source.shape()[axis];
-    pad_from(axis + 1, p, source, &out.narrow(axis, before, extent))?;
-    for (start, width, is_before) in [(0, before, true), (before + extent, after, false)] {
-        if width == 0 {
-            continue;
-        }
+    pad_from(axis + 1, p, source, &out.narrow(axis, p.before(axis), extent))?;
+    for Border { start, width, first_source, step } in p.borders(axis, extent) {
         let border = out.narrow(axis, start, width);
-        let (first, step) = match p.mode {
-            Mode::Constant => {
-                border.fill(p.constant_value)?;
-                continue;
-            }
-            Mode::Edge => (if is_before { 0 } else { extent - 1 }, 0),
-            Mode::Reflect => (if is_before { width } else { extent - 2 }, -1),
-        };
-        let image = source.with_layout(source.layout().slice(axis, first, width, step));
-        pad_from(axis + 1, p, &image, &border)?;
+        if p.mode == Mode::Constant {
+            border.fill(p.constant_value)?;
+        } else {
+            let image = source.with_layout(source.layout().slice(axis, first_source, width, step));
+            pad_from(axis + 1, p, &image, &border)?;
+        }
     }
+    Ok(())
+}
+
+/// The transpose of `pad_from`: adds each element of `padded` to the one that it repeats.
+fn add_to_sources(axis: usize, p: &PadParams, sums: &Tensor, padded: &Tensor) -> Result<()> {
+    if axis == sums.rank() {
+        return sums.zip(Binary::Add, sums, padded);
+    }
+    let extent = sums.shape()[axis];
+    add_to_sources(axis + 1, p, sums, &padded.narrow(axis, p.before(axis), extent))?;
+    for Border { start, width, first_source, step } in p.borders(axis, extent) {
+        let mut border = padded.narrow(axis, start, width);
+        if p.mode == Mode::Edge {
+            let total = sums.scratch(border.narrow(axis, 0, 1).shape(), sums.dtype())?;
+            total.reduce(Fold::Sum, &border)?;
+            border = total;
+        }
+        let sources = sums.layout().slice(axis, first_source, border.shape()[axis], step);
+        add_to_sources(axis + 1, p, &sums.with_layout(sources), &border)?;
+    }
+    Ok(())
+}
+
+fn pad_gradient(p: &PadParams, b: &Backward) -> Result<()> {
+    let (shape, head) = (b.input(0).shape(), b.head(0));
+    if p.mode == Mode::Constant {
+        let (p, axes) = (p.clone(), FIRST_SPATIAL_AXIS..shape.len());
+        let inside = move |layout: Layout, axis| layout.slice(axis, p.before(axis), shape[axis], 1);
+        b.set(0, head.part(move |layout| axes.clone().fold(layout.clone(), &inside)));
+        return Ok(());
+    }
+    let (p, same) = (p.clone(), p.clone());
+    let add_up = move |out: &Tensor, inputs: &[Tensor]| {
+        out.fill(0.0)?;
+        add_to_sources(FIRST_SPATIAL_AXIS, &p, out, &inputs[0])
+    };
+    let pad =
+        move |out: &Tensor, inputs: &[Tensor]| pad_from(FIRST_SPATIAL_AXIS, &same, &inputs[0], out);
+    b.set(0, head.linear("_backward_Pad", &[], &shape, add_up, pad));
     Ok(())
 }
 
@@ -80,6 +140,7 @@ pub fn ops() -> Vec<OpDef> {
             .aliases(&["pad"])
             .output_order(OutputOrder::LikeInputs)
             .shapes(pad_shapes)
+            .gradient(pad_gradient)
             .compute(|p, call| pad_from(FIRST_SPATIAL_AXIS, p, &call.inputs[0], &call.outputs[0])),
     ]
 }

@@ -65,16 +65,37 @@ fn tile_shapes(
     outputs[0].merge(&(0..rank).map(extent).collect::<Dims>())
 }
 
-/// Each axis of the output is a number of copies, then the axis of the input.
-fn tile(_: &TileParams, call: &Call) -> Result<()> {
-    let (input, out) = (&call.inputs[0], &call.outputs[0]);
-    let (mut once, mut tiled) = (Shape::new(), Shape::new());
-    for (axis, &whole) in out.shape().iter().enumerate() {
-        let extent = from_the_right(input.shape(), out.rank(), axis);
-        once.extend([1, extent]);
-        tiled.extend([whole / extent, extent]);
+impl TileParams {
+    /// The input's shape and the output's, in which each axis of the output is a number of copies,
+    /// then the axis of the input.
+    fn aligned(&self, shape: &[usize]) -> Result<[Shape; 2]> {
+        let (rank, mut once, mut tiled) =
+            (shape.len().max(self.reps.len()), Shape::new(), Shape::new());
+        for axis in 0..rank {
+            let extent = from_the_right(shape, rank, axis);
+            once.extend([1, extent]);
+            tiled.extend([from_the_right(&self.reps, rank, axis) as usize, extent]);
+        }
+        Ok([once, tiled])
     }
-    out.reshape(&tiled)?.assign(&input.reshape(&once)?)
+}
+
+/// `aligned(params, input_shape)` gives shapes of the input and the output that broadcast. Splitting
+/// an axis never copies, so the output can be written in that shape.
+fn replicating<P: Params>(op: Op<P>, aligned: fn(&P, &[usize]) -> Result<[Shape; 2]>) -> OpDef {
+    op.output_order(OutputOrder::LikeInputs)
+        .gradient(move |p, b| {
+            let shape = b.input(0).shape();
+            if !b.head(0).shape().contains(&0) {
+                let [once, repeated] = aligned(p, &shape)?;
+                b.set(0, b.head(0).reshape(&repeated).sum_to(&once).reshape(&shape));
+            }
+            Ok(())
+        })
+        .compute(move |p, call| {
+            let [once, repeated] = aligned(p, call.inputs[0].shape())?;
+            call.outputs[0].reshape(&repeated)?.assign(&call.inputs[0].reshape(&once)?)
+        })
 }
 
 fn repeat_shapes(
@@ -94,15 +115,13 @@ fn repeat_shapes(
     }
 }
 
-fn repeat(p: &RepeatParams, call: &Call) -> Result<()> {
-    let input = &call.inputs[0];
-    let after = p
-        .axis
-        .map_or(Ok(input.rank()), |axis| resolve_axis(axis, input.rank()).map(|axis| axis + 1))?;
-    let mut shape = Shape::from(input.shape());
-    shape.insert(after, p.repeats as usize);
-    // Without an axis the output is a vector, and any reshape of it is a view.
-    call.outputs[0].reshape(&shape)?.assign(&input.insert_axis(after))
+impl RepeatParams {
+    /// The input's shape and the output's, with an axis for the copies of each element.
+    fn aligned(&self, shape: &[usize]) -> Result<[Shape; 2]> {
+        let axis = self.axis.map(|axis| resolve_axis(axis, shape.len())).transpose()?;
+        let (before, after) = shape.split_at(axis.map_or(shape.len(), |axis| axis + 1));
+        Ok([1, self.repeats as usize].map(|copies| [before, &[copies], after].concat().into()))
+    }
 }
 
 /// Stretches an extent, if it is 1 or already that size.
@@ -147,6 +166,12 @@ fn stretch_like(p: &BroadcastLikeParams, dims: &mut [i64], like: &[i64]) -> Resu
     })
 }
 
+/// The rule of an operator that broadcasts its first input.
+pub fn broadcast_gradient<P>(_: &P, b: &Backward) -> Result<()> {
+    b.set(0, b.head(0));
+    Ok(())
+}
+
 /// `stretch(params, dims, like)` turns the first input's shape into the output's, given the last's.
 fn broadcasting<P: Params>(op: Op<P>, stretch: fn(&P, &mut [i64], &[i64]) -> Result<()>) -> OpDef {
     op.shapes(move |p, inputs, outputs| {
@@ -159,21 +184,24 @@ fn broadcasting<P: Params>(op: Op<P>, stretch: fn(&P, &mut [i64], &[i64]) -> Res
         // A view allocates nothing, so nothing else would refuse an absurd size.
         outputs[0].to_shape().map_or(Ok(()), |shape| element_count(&shape).map(drop))
     })
+    .gradient(broadcast_gradient)
     .view(|_, input, shape, _| input.broadcast_to(shape))
 }
 
 pub fn ops() -> Vec<OpDef> {
     vec![
-        Op::new("tile", "Repeats the whole array along each axis.")
-            .aliases(&["_npi_tile"])
-            .output_order(OutputOrder::LikeInputs)
-            .shapes(tile_shapes)
-            .compute(tile),
-        Op::new("repeat", "Repeats each element along an axis.")
-            .aliases(&["_np_repeat"])
-            .output_order(OutputOrder::LikeInputs)
-            .shapes(repeat_shapes)
-            .compute(repeat),
+        replicating(
+            Op::new("tile", "Repeats the whole array along each axis.")
+                .aliases(&["_npi_tile"])
+                .shapes(tile_shapes),
+            TileParams::aligned,
+        ),
+        replicating(
+            Op::new("repeat", "Repeats each element along an axis.")
+                .aliases(&["_np_repeat"])
+                .shapes(repeat_shapes),
+            RepeatParams::aligned,
+        ),
         broadcasting(
             Op::new("broadcast_axis", "Stretches some axes of size 1.")
                 .aliases(&["broadcast_axes"]),

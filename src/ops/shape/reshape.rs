@@ -135,8 +135,14 @@ fn squeeze_shapes(
     outputs[0].merge(if kept.is_empty() { &[1] } else { &kept })
 }
 
+/// The rule of an operator that reshapes its first input.
+pub fn reshape_gradient<P>(_: &P, b: &Backward) -> Result<()> {
+    b.set(0, b.head(0).reshape(&b.input(0).shape()));
+    Ok(())
+}
+
 fn reshaping<P: Params>(op: Op<P>) -> OpDef {
-    op.view(|_, input, shape, _| input.reshape(shape))
+    op.gradient(reshape_gradient).view(|_, input, shape, _| input.reshape(shape))
 }
 
 /// An operator whose output is a few integers that describe the shape of its input.
@@ -146,6 +152,7 @@ fn describing(op: Op, describe: fn(&[i64]) -> Dims) -> OpDef {
         None => Ok(()),
     })
     .types(|_, _, outputs| infer::set_type(&mut outputs[0], DType::I64))
+    .zero_gradient()
     .compute(move |_, call| {
         let dims: Dims = call.inputs[0].shape().iter().map(|&extent| extent as i64).collect();
         call.outputs[0].write(|out| {

@@ -1,7 +1,9 @@
 //! Operators that read or write an evenly spaced region.
 
 use super::{type_of_first_by_default, with_extent};
+use crate::base::Layout;
 use crate::ops::prelude::*;
+use smallvec::SmallVec;
 
 type Bounds = Vec<Option<i64>>;
 
@@ -98,12 +100,40 @@ impl Region<'_> {
         Ok(PartialShape::new(&dims))
     }
 
-    fn of(&self, array: &Tensor) -> Tensor {
-        array.with_layout((0..self.begin.len()).fold(array.layout().clone(), |layout, axis| {
-            let (start, count) = self.positions(axis, layout.shape[axis] as i64);
-            layout.slice(axis, start as usize, count as usize, self.step(axis) as isize)
-        }))
+    /// What cuts this region out of any layout of `shape`.
+    fn cutter(&self, shape: &[usize]) -> impl Fn(&Layout) -> Layout + Clone + use<> {
+        let cut = |axis| (self.positions(axis, shape[axis] as i64), self.step(axis));
+        let cuts: SmallVec<[_; 5]> = (0..self.begin.len()).map(cut).collect();
+        move |layout| {
+            cuts.iter().enumerate().fold(
+                layout.clone(),
+                |layout, (axis, &((start, count), step))| {
+                    layout.slice(axis, start as usize, count as usize, step as isize)
+                },
+            )
+        }
     }
+
+    fn of(&self, array: &Tensor) -> Tensor {
+        array.with_layout(self.cutter(array.shape())(array.layout()))
+    }
+
+    /// The rule of an operator that replaces this region of its first input, by its second if any.
+    fn replacement_gradient(&self, b: &Backward) -> Result<()> {
+        let (head, shape) = (b.head(0), b.head(0).shape());
+        let region = head.part(self.cutter(&shape));
+        let is_replaced = b.full(region.signature(), 1.0).placed_in(&shape, self.cutter(&shape));
+        b.set(0, head.where_positive(is_replaced.map(Unary::LogicalNot)));
+        if b.wants(1) {
+            b.set(1, region);
+        }
+        Ok(())
+    }
+}
+
+/// The leading corner of this shape.
+fn corner(layout: &Layout, shape: &[usize]) -> Layout {
+    Layout { shape: shape.into(), ..layout.clone() }
 }
 
 impl SliceAxisParams {
@@ -146,12 +176,24 @@ pub fn ops() -> Vec<OpDef> {
         Op::<SliceParams>::new("slice", "A region of the array, as Python's slices select it.")
             .aliases(&["crop", "_npi_slice", "_npx_slice", "_sparse_slice"])
             .shapes(|p, inputs, outputs| outputs[0].merge_from(&p.region().shape_in(&inputs[0])?))
+            .gradient(|p, b| {
+                let shape = b.input(0).shape();
+                b.set(0, b.head(0).placed_in(&shape, p.region().cutter(&shape)));
+                Ok(())
+            })
             .view(|p, input, _, _| Ok(p.region().of(input))),
         Op::<SliceAxisParams>::new("slice_axis", "A range of positions along one axis.")
             .shapes(|p, inputs, outputs| {
                 let Some(dims) = inputs[0].dims() else { return Ok(()) };
                 let axis = resolve_axis(p.axis, dims.len())?;
                 outputs[0].merge(&with_extent(&dims, axis, p.positions(dims[axis])?.1))
+            })
+            .gradient(|p, b| {
+                let shape = b.input(0).shape();
+                let axis = resolve_axis(p.axis, shape.len())?;
+                let start = p.positions(shape[axis] as i64)?.0;
+                b.set(0, b.head(0).unslice(axis, start as usize, shape[axis], 1));
+                Ok(())
             })
             .view(|p, input, _, _| {
                 let axis = resolve_axis(p.axis, input.rank())?;
@@ -162,10 +204,12 @@ pub fn ops() -> Vec<OpDef> {
             .inputs(&["data", "shape_like"])
             .shapes(slice_like_shapes)
             .types(type_of_first_by_default)
-            .view(|_, input, shape, _| {
-                let extents = shape.iter().enumerate();
-                Ok(extents.fold(input.clone(), |view, (axis, &count)| view.narrow(axis, 0, count)))
-            }),
+            .gradient(|_, b| {
+                let (whole, part) = (b.input(0).shape(), b.head(0).shape());
+                b.set(0, b.head(0).placed_in(&whole, move |layout| corner(layout, &part)));
+                Ok(())
+            })
+            .view(|_, input, shape, _| Ok(input.with_layout(corner(input.layout(), shape)))),
         Op::<SliceParams>::new("_slice_assign", "lhs, with a region replaced by rhs.")
             .aliases(&["_crop_assign", "_npi_slice_assign"])
             .inputs(&["lhs", "rhs"])
@@ -174,6 +218,7 @@ pub fn ops() -> Vec<OpDef> {
                 infer::unify(&mut inputs[..1], outputs)?;
                 inputs[1].merge_from(&p.region().shape_in(&outputs[0])?)
             })
+            .gradient(|p, b| p.region().replacement_gradient(b))
             .compute(|p, call| {
                 call.outputs[0].assign(&call.inputs[0])?;
                 p.region().of(&call.outputs[0]).assign(&call.inputs[1])
@@ -185,6 +230,7 @@ pub fn ops() -> Vec<OpDef> {
                 infer::unify(inputs, outputs)?;
                 p.region().shape_in(&inputs[0]).map(drop)
             })
+            .gradient(|p, b| p.region().replacement_gradient(b))
             .compute(|p, call| {
                 call.outputs[0].assign(&call.inputs[0])?;
                 p.region().of(&call.outputs[0]).fill(p.scalar)

@@ -115,12 +115,33 @@ fn split_shapes(
     }
 }
 
+/// The rule of an operator that cuts its input into `count` consecutive parts, up to the end of
+/// `axis`. The parts may be reshaped.
+pub fn split_gradient(b: &Backward, axis: i32, count: usize) -> Result<()> {
+    let shape = b.input(0).shape();
+    let (axis, len) = (resolve_axis(axis, shape.len())?, shape.iter().product::<usize>());
+    if len == 0 {
+        return Ok(());
+    }
+    let part = |output| {
+        let (head, mut part_shape) = (b.head(output), shape.clone());
+        part_shape[axis] = head.shape().iter().product::<usize>() / (len / shape[axis]);
+        head.reshape(&part_shape)
+    };
+    let parts: Vec<_> = (0..count).map(part).collect();
+    let joined = b.op("Concat", &parts, &[("dim", &axis.to_string())])?;
+    let skipped = shape[axis] - joined.shape()[axis];
+    b.set(0, if skipped == 0 { joined } else { joined.unslice(axis, skipped, shape[axis], 1) });
+    Ok(())
+}
+
 pub fn ops() -> Vec<OpDef> {
     vec![
         Op::<EqualSplitParams>::new("SliceChannel", "Cuts an array into equal parts.")
             .aliases(&["split"])
             .numbered_outputs(|p| p.num_outputs as usize)
             .shapes(equal_split_shapes)
+            .gradient(|p, b| split_gradient(b, p.axis, p.num_outputs as usize))
             .view(|p, input, shape, index| {
                 let axis = resolve_axis(p.axis, input.rank())?;
                 let extent = input.shape()[axis] / p.num_outputs as usize;
@@ -130,6 +151,7 @@ pub fn ops() -> Vec<OpDef> {
             .aliases(&["_npi_split"])
             .numbered_outputs(SplitParams::count)
             .shapes(split_shapes)
+            .gradient(|p, b| split_gradient(b, p.axis, p.count()))
             .view(|p, input, shape, index| {
                 let axis = resolve_axis(p.axis, input.rank())?;
                 let Range { start, end } = p.part(index, input.shape()[axis] as i64)?;

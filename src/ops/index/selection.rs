@@ -1,0 +1,122 @@
+//! Which elements of an array some indices select. One description serves reading them, and adding
+//! gradients back to where they came from.
+
+use super::position_on;
+use super::runs::{add_runs, gather_runs};
+use crate::ops::prelude::*;
+
+choices! {
+    pub enum TakeMode { Clip = "clip", Raise = "raise", Wrap = "wrap" }
+}
+
+/// How indices are read.
+#[derive(Clone, Copy)]
+pub enum Selection {
+    /// Each names a slice across this axis, as in `take`.
+    Slices(usize, TakeMode),
+    /// They are arranged like the array, but for their number on this axis, and each names an
+    /// element of its own line.
+    WithinLines(usize, TakeMode),
+    /// Their first axis holds coordinates on the leading axes, as in `gather_nd`.
+    Coordinates,
+}
+
+/// The position that each index stands for on an axis of this extent.
+fn positions(indices: &Tensor, extent: usize, mode: TakeMode) -> Result<Vec<usize>> {
+    ensure!(extent > 0, "cannot take elements from an empty axis");
+    let (indices, extent) = (indices.read::<i64>()?, extent as i64);
+    let is_inside = |index: i64| (0..extent).contains(&index);
+    if mode == TakeMode::Raise
+        && let Some(index) = indices.iter().find(|&&index| !is_inside(index))
+    {
+        bail!("index {index} is out of bounds for an axis of size {extent}");
+    }
+    let position = |&index: &i64| match mode {
+        TakeMode::Wrap if !is_inside(index) => index.rem_euclid(extent) as usize,
+        _ => index.clamp(0, extent - 1) as usize,
+    };
+    Ok(indices.iter().map(position).collect())
+}
+
+fn within_lines(
+    shape: &[usize],
+    indices: &Tensor,
+    axis: usize,
+    mode: TakeMode,
+) -> Result<Vec<usize>> {
+    let (extent, stride) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
+    let mut elements = positions(indices, extent, mode)?;
+    let per_slab = elements.len() / shape[..axis].iter().product::<usize>();
+    for (slab, elements) in elements.chunks_mut(per_slab).enumerate() {
+        for (element, line) in elements.iter_mut().zip((0..stride).cycle()) {
+            *element = (slab * extent + *element) * stride + line;
+        }
+    }
+    Ok(elements)
+}
+
+fn at_coordinates(shape: &[usize], indices: &Tensor) -> Result<(Vec<usize>, usize)> {
+    let (indexed, within_run) = shape.split_at(indices.shape()[0]);
+    let run_len = within_run.iter().product();
+    let count = indices.shape()[1..].iter().product();
+    let (coordinates, mut runs) = (indices.read::<i64>()?, vec![0; count]);
+    let by_axis = coordinates.chunks(count.max(1));
+    for (axis, (&extent, coordinates)) in indexed.iter().zip(by_axis).enumerate() {
+        for (run, &index) in runs.iter_mut().zip(coordinates) {
+            *run = *run * extent + position_on(axis, extent, index)?;
+        }
+    }
+    Ok((runs, run_len))
+}
+
+impl Selection {
+    /// The runs that are selected from an array of this shape, and the length of a run.
+    pub fn runs(self, shape: &[usize], indices: &Tensor) -> Result<(Vec<usize>, usize)> {
+        match self {
+            Self::Slices(axis, mode) => {
+                Ok((positions(indices, shape[axis], mode)?, shape[axis + 1..].iter().product()))
+            }
+            Self::WithinLines(axis, mode) => Ok((within_lines(shape, indices, axis, mode)?, 1)),
+            Self::Coordinates => at_coordinates(shape, indices),
+        }
+    }
+
+    /// Fills `out`, which is not empty, with the selected elements of `array`.
+    pub fn gather(self, out: &Tensor, array: &Tensor, indices: &Tensor) -> Result<()> {
+        let (runs, run_len) = self.runs(array.shape(), indices)?;
+        gather_runs(out, array, run_len, &runs)
+    }
+
+    fn add_up(self, out: &Tensor, values: &Tensor, indices: &Tensor) -> Result<()> {
+        let (runs, run_len) = self.runs(out.shape(), indices)?;
+        add_runs(out, values, run_len, &runs)
+    }
+
+    /// The selected elements of `array`, as a term of `shape`.
+    pub fn gathered<'a>(self, array: Term<'a>, indices: Term<'a>, shape: &[usize]) -> Term<'a> {
+        array.linear(
+            "_backward_scatter",
+            &[indices],
+            shape,
+            move |out, inputs| self.gather(out, &inputs[0], &inputs[1]),
+            move |out, inputs| self.add_up(out, &inputs[0], &inputs[1]),
+        )
+    }
+
+    /// Zeros of `shape`, with each of `values` added where `gather` would read it.
+    pub fn scattered<'a>(self, values: Term<'a>, indices: Term<'a>, shape: &[usize]) -> Term<'a> {
+        values.linear(
+            "_backward_gather",
+            &[indices],
+            shape,
+            move |out, inputs| self.add_up(out, &inputs[0], &inputs[1]),
+            move |out, inputs| self.gather(out, &inputs[0], &inputs[1]),
+        )
+    }
+
+    /// The rule of an operator whose output is this selection from one input by another.
+    pub fn gradient(self, b: &Backward, array: usize, indices: usize) -> Result<()> {
+        b.set(array, self.scattered(b.head(0), b.input(indices), &b.input(array).shape()));
+        Ok(())
+    }
+}
