@@ -344,12 +344,12 @@ pub unsafe extern "C" fn MXExecutorOutputs(
 ) -> c_int {
     guard("MXExecutorOutputs", || {
         outputs!(out_size, out);
-        let arrays = object::<Executor>(handle, "handle")?.current_outputs();
+        let arrays = object::<Executor>(handle, "handle")?.current_outputs()?;
         (*out_size, *out) = (
             arrays.len() as u32,
             keep_list(
                 "executor outputs",
-                arrays.into_iter().map(|array| new_handle(NDArray::from(array))),
+                arrays.into_iter().map(array_handle),
             ),
         );
         Ok(())

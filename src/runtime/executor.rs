@@ -8,7 +8,7 @@ use super::imperative::{Env, NodeState, into_targets};
 use super::interpreter::{Extras, Interpreter, Monitor};
 use crate::base::shape::show;
 use crate::base::sync::Mutex;
-use crate::base::{Context, PartialShape, Result, ensure, error};
+use crate::base::{Context, DType, PartialShape, Result, ensure, error};
 use crate::graph::{Graph, InputKind, Node};
 use crate::profiler::Category;
 use std::collections::HashMap;
@@ -172,10 +172,11 @@ impl Executor {
             .ok_or_else(|| self.graph().no_such_input(name))
     }
 
-    /// An output whose shape depends on the data is `None` until a pass has run.
-    pub fn current_outputs(&self) -> Vec<Option<Array>> {
+    /// Outputs whose shapes depend on the data are empty until a pass has run.
+    pub fn current_outputs(&self) -> Result<Vec<Array>> {
         let latest = self.latest_outputs.lock();
-        let output = |i| self.outputs.get(i).or(latest.get(i)).cloned();
+        let empty = || Array::empty(&[0], DType::F32, self.context);
+        let output = |i| self.outputs.get(i).or(latest.get(i)).cloned().map_or_else(empty, Ok);
         (0..self.graph().outputs.len()).map(output).collect()
     }
 

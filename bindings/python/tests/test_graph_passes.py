@@ -48,13 +48,13 @@ def partitioned(symbol, names):
     return mx.sym.Symbol(out)
 
 
-def test_a_partitioned_graph_trains_the_same_and_loads_in_the_original():
+def test_a_partitioned_graph_trains_the_same_and_loads_again():
     whole = residual_network()
     parts = partitioned(whole, ["Convolution", "BatchNorm"])
     assert operators_of(parts)[:3] == ["_CachedOp", "_CachedOp", "elemwise_add"]
     assert parts.list_auxiliary_states() == whole.list_auxiliary_states()
     assert_same(outcome(results, parts, True), outcome(results, whole, True))
-    assert_same(original(results_of_json, parts.tojson()), outcome(results, whole))
+    assert_same(outcome(results_of_json, parts.tojson()), outcome(results, whole))
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -114,13 +114,14 @@ def test_mixed_precision_picks_the_original_s_dtypes_and_stays_close(options):
     assert_same(outcome(results, symbol), outcome(results, dense_layers()), 1e-2)
 
 
-def through_graph_passes():
+def test_graph_objects_save_and_load_json():
     first, second, text, found = (
         *[ctypes.c_void_p() for _ in "ab"],
         ctypes.c_char_p(),
         ctypes.c_int(),
     )
-    check_call(_LIB.NNGraphCreate(dense_layers().handle, ctypes.byref(first)))
+    source = dense_layers()
+    check_call(_LIB.NNGraphCreate(source.handle, ctypes.byref(first)))
     check_call(_LIB.NNGraphApplyPasses(first, 1, c_str_array(["SaveJSON"]), ctypes.byref(second)))
     check_call(_LIB.NNGraphGetJSONAttr(second, b"json", ctypes.byref(text), ctypes.byref(found)))
     check_call(_LIB.NNGraphSetJSONAttr(first, b"json", text))
@@ -130,11 +131,8 @@ def through_graph_passes():
     unknown = _LIB.NNGraphApplyPasses(first, 1, c_str_array(["Missing"]), ctypes.byref(third))
     for graph in (first, second, third):
         check_call(_LIB.NNGraphFree(graph))
-    return [found.value, mx.sym.Symbol(symbol).list_arguments(), unknown]
-
-
-def test_graph_objects_save_and_load_json():
-    assert agree(through_graph_passes)[0] == 1
+    assert (found.value, unknown) == (1, -1)
+    assert mx.sym.Symbol(symbol).tojson() == source.tojson()
 
 
 def legacy_call(name, inputs, scalars, shape):
