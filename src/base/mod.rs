@@ -10,6 +10,7 @@ pub mod param_types;
 pub mod params;
 pub mod settings;
 pub mod shape;
+pub mod storage;
 pub mod sync;
 pub mod thread_state;
 
@@ -19,6 +20,7 @@ pub use error::{Error, ErrorKind, Result};
 pub(crate) use error::{bail, ensure, error};
 pub use layout::Layout;
 pub use shape::{PartialShape, Shape, Signature};
+pub use storage::Storage;
 
 /// The version of MXNet whose ABI and file formats this library has.
 pub const MXNET_VERSION: i32 = 10901;

@@ -192,7 +192,8 @@ pub unsafe extern "C" fn MXAutogradBackwardEx(
             &tracked_list(var_handles, num_variables, "var_handles")?,
             options,
         )?;
-        *grad_stypes = keep_list("gradient storage types", vec![0; gradients.len()]);
+        *grad_stypes =
+            keep_list("gradient storage types", gradients.iter().map(|x| x.array.storage().code()));
         *grad_handles = keep_list(
             "gradients",
             gradients.into_iter().map(|gradient| new_handle(NDArray::from(gradient))),

@@ -347,23 +347,20 @@ pub unsafe extern "C" fn MXExecutorOutputs(
         let arrays = object::<Executor>(handle, "handle")?.current_outputs()?;
         (*out_size, *out) = (
             arrays.len() as u32,
-            keep_list(
-                "executor outputs",
-                arrays.into_iter().map(array_handle),
-            ),
+            keep_list("executor outputs", arrays.into_iter().map(array_handle)),
         );
         Ok(())
     })
 }
 
-/// Gives the bound symbol. Optimisations live in plans, and never show in a symbol.
+/// Gives the bound symbol without its repeated nodes. Fusion lives in plans, and does not show.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXExecutorGetOptimizedSymbol(
     handle: ExecutorHandle,
     out: *mut SymbolHandle,
 ) -> c_int {
     guard("MXExecutorGetOptimizedSymbol", || {
-        symbol::give(out, object::<Executor>(handle, "handle")?.graph().symbol.deep_copy())
+        symbol::give(out, object::<Executor>(handle, "handle")?.optimized_symbol())
     })
 }
 

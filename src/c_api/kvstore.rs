@@ -5,7 +5,7 @@ use super::ndarray::{array, array_handle};
 use super::prelude::*;
 use super::results::to_c_string;
 use crate::base::fork_gate::step_outside;
-use crate::kvstore::{Key, KvStore, Update, Updater};
+use crate::kvstore::{Key, Keyed, KvStore, Update, Updater};
 use std::sync::Arc;
 
 unsafe fn store<'a>(handle: KVStoreHandle) -> Result<&'a KvStore> {
@@ -34,6 +34,15 @@ unsafe fn named<'a>(
         strings(keys, count, "keys")?.into_iter().map(|name| Key::Name(name.into())).collect(),
         arrays,
     )
+}
+
+unsafe fn pull_rows(
+    handle: KVStoreHandle,
+    targets: &Keyed,
+    row_ids: *const NDArrayHandle,
+) -> Result<()> {
+    let rows = list!(row_ids, targets.len()).iter().map(|&rows| array(rows, "row_ids"));
+    store(handle)?.pull_rows(targets, &rows.collect::<Result<Vec<_>>>()?)
 }
 
 unsafe fn set_updater(
@@ -132,7 +141,7 @@ pub unsafe extern "C" fn MXKVStorePull(
     vals: *mut NDArrayHandle,
     _priority: c_int,
 ) -> c_int {
-    guard("MXKVStorePull", || store(handle)?.push_and_pull(&[], &numbered(num, keys, vals)?))
+    guard("MXKVStorePull", || store(handle)?.pull(&numbered(num, keys, vals)?, true))
 }
 
 /// `MXKVStorePull` with string keys.
@@ -144,7 +153,7 @@ pub unsafe extern "C" fn MXKVStorePullEx(
     vals: *mut NDArrayHandle,
     _priority: c_int,
 ) -> c_int {
-    guard("MXKVStorePullEx", || store(handle)?.push_and_pull(&[], &named(num, keys, vals)?))
+    guard("MXKVStorePullEx", || store(handle)?.pull(&named(num, keys, vals)?, true))
 }
 
 /// The same as `MXKVStorePull`, since every array is dense.
@@ -155,10 +164,10 @@ pub unsafe extern "C" fn MXKVStorePullWithSparse(
     keys: *const c_int,
     vals: *mut NDArrayHandle,
     _priority: c_int,
-    _ignore_sparse: CBool,
+    ignore_sparse: CBool,
 ) -> c_int {
     guard("MXKVStorePullWithSparse", || {
-        store(handle)?.push_and_pull(&[], &numbered(num, keys, vals)?)
+        store(handle)?.pull(&numbered(num, keys, vals)?, ignore_sparse != 0)
     })
 }
 
@@ -170,11 +179,37 @@ pub unsafe extern "C" fn MXKVStorePullWithSparseEx(
     keys: *mut *const c_char,
     vals: *mut NDArrayHandle,
     _priority: c_int,
-    _ignore_sparse: CBool,
+    ignore_sparse: CBool,
 ) -> c_int {
     guard("MXKVStorePullWithSparseEx", || {
-        store(handle)?.push_and_pull(&[], &named(num, keys, vals)?)
+        store(handle)?.pull(&named(num, keys, vals)?, ignore_sparse != 0)
     })
+}
+
+/// Copies the rows that each of `row_ids` lists into row-sparse arrays.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePullRowSparse(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *const c_int,
+    vals: *mut NDArrayHandle,
+    row_ids: *const NDArrayHandle,
+    _priority: c_int,
+) -> c_int {
+    guard("MXKVStorePullRowSparse", || pull_rows(handle, &numbered(num, keys, vals)?, row_ids))
+}
+
+/// `MXKVStorePullRowSparse` with string keys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePullRowSparseEx(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *mut *const c_char,
+    vals: *mut NDArrayHandle,
+    row_ids: *const NDArrayHandle,
+    _priority: c_int,
+) -> c_int {
+    guard("MXKVStorePullRowSparseEx", || pull_rows(handle, &named(num, keys, vals)?, row_ids))
 }
 
 /// An init, then a pull.

@@ -34,6 +34,7 @@ mod predict;
 mod profiler;
 mod shared_memory;
 mod simple_bind;
+mod sparse;
 mod subgraph_tests;
 mod symbol;
 mod unwritten;

@@ -3,10 +3,10 @@
 use super::arguments::{null_argument, slice, slice_mut};
 use super::prelude::*;
 use crate::base::shape::show;
-use crate::base::{PartialShape, thread_state};
+use crate::base::{PartialShape, Shape, thread_state};
 use crate::engine;
 use crate::runtime::autograd::Tracked;
-use crate::runtime::{dlpack, imperative};
+use crate::runtime::dlpack;
 
 pub unsafe fn array<'a>(handle: NDArrayHandle, name: &str) -> Result<&'a Array> {
     object::<NDArray>(handle, name)?.array().map_err(|error| error.within(name))
@@ -45,9 +45,9 @@ unsafe fn give(out: *mut NDArrayHandle, make: impl FnOnce() -> Result<Array>) ->
 
 pub unsafe fn copy_in(target: &Array, data: *const c_void, size: usize) -> Result<()> {
     let source = slice(data.cast::<u8>(), target.checked_byte_len(size)?, "data")?.as_ptr();
-    target.write(|tensor| {
+    target.write(|_| {
         // The caller's memory may be the array's own, from `MXNDArrayGetData`.
-        tensor.with_bytes_mut(|bytes| source.copy_to(bytes.as_mut_ptr(), bytes.len()));
+        target.tensor().with_bytes_mut(|bytes| source.copy_to(bytes.as_mut_ptr(), bytes.len()));
         Ok(())
     })
 }
@@ -60,14 +60,20 @@ pub unsafe fn copy_out(source: &Array, data: *mut c_void, size: usize) -> Result
     })
 }
 
-fn widen<T: Copy + Into<i64>>(values: &[T]) -> Vec<i64> {
+pub fn widen<T: Copy + Into<i64>>(values: &[T]) -> Vec<i64> {
     values.iter().map(|&value| value.into()).collect()
 }
 
+pub fn shape_from(dims: &[i64]) -> Result<Shape> {
+    PartialShape::new(dims).to_shape().ok_or_else(|| error!("invalid shape {}", show(dims)))
+}
+
 fn create(dims: &[i64], dev_type: c_int, dev_id: c_int, dtype: c_int) -> Result<Array> {
-    let shape =
-        PartialShape::new(dims).to_shape().ok_or_else(|| error!("invalid shape {}", show(dims)))?;
-    Array::empty(&shape, DType::from_code(dtype)?, Context::from_codes(dev_type, dev_id)?)
+    Array::empty(
+        &shape_from(dims)?,
+        DType::from_code(dtype)?,
+        Context::from_codes(dev_type, dev_id)?,
+    )
 }
 
 /// Makes a placeholder, which becomes an array when it is passed as an operator's output.
@@ -166,36 +172,11 @@ pub unsafe extern "C" fn MXNDArraySyncCopyToCPU(
     guard("MXNDArraySyncCopyToCPU", || copy_out(array(handle, "handle")?, data, size))
 }
 
-/// Copies between arrays of one size, and waits. `i` must be negative: it picks part of a sparse one.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArraySyncCopyFromNDArray(
-    handle_dst: NDArrayHandle,
-    handle_src: NDArrayHandle,
-    i: c_int,
-) -> c_int {
-    guard("MXNDArraySyncCopyFromNDArray", || {
-        let (target, source) = (array(handle_dst, "handle_dst")?, array(handle_src, "handle_src")?);
-        ensure!(i < 0, "a dense array has no auxiliary array {i}");
-        target.checked_byte_len(source.tensor().len())?;
-        imperative::copy(&source.reshape(target.shape())?, target)?;
-        target.read(|_| Ok(()))
-    })
-}
-
-/// Succeeds: a dense array has no format to break.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArraySyncCheckFormat(
-    handle: NDArrayHandle,
-    _full_check: CBool,
-) -> c_int {
-    guard("MXNDArraySyncCheckFormat", || array(handle, "handle").map(drop))
-}
-
 /// Waits for pending writes, and reports the array's deferred error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayWaitToRead(handle: NDArrayHandle) -> c_int {
     guard("MXNDArrayWaitToRead", || {
-        object::<NDArray>(handle, "handle")?.get().map_or(Ok(()), |array| array.read(|_| Ok(())))
+        object::<NDArray>(handle, "handle")?.get().map_or(Ok(()), Array::wait_to_read)
     })
 }
 
@@ -210,7 +191,7 @@ pub unsafe extern "C" fn MXNDArrayWaitToWrite(handle: NDArrayHandle) -> c_int {
 /// Waits for all work queued so far. Reports the oldest deferred error and discards the others.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayWaitAll() -> c_int {
-    guard("MXNDArrayWaitAll", || engine::wait_all())
+    guard("MXNDArrayWaitAll", engine::wait_all)
 }
 
 /// Gives a view of some rows.
@@ -295,15 +276,6 @@ pub unsafe extern "C" fn MXNDArrayReshape64(
     })
 }
 
-/// Gives a view of the values, which for a dense array is all of it.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetDataNDArray(
-    handle: NDArrayHandle,
-    out: *mut NDArrayHandle,
-) -> c_int {
-    guard("MXNDArrayGetDataNDArray", || give(out, || array(handle, "handle").cloned()))
-}
-
 /// Gives 0 for a dense array and -1 for a placeholder.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayGetStorageType(
@@ -312,7 +284,8 @@ pub unsafe extern "C" fn MXNDArrayGetStorageType(
 ) -> c_int {
     guard("MXNDArrayGetStorageType", || {
         outputs!(out_storage_type);
-        *out_storage_type = object::<NDArray>(handle, "handle")?.get().map_or(-1, |_| 0);
+        *out_storage_type =
+            object::<NDArray>(handle, "handle")?.get().map_or(-1, |array| array.storage().code());
         Ok(())
     })
 }
@@ -387,7 +360,8 @@ pub unsafe extern "C" fn MXNDArrayGetData(
 ) -> c_int {
     guard("MXNDArrayGetData", || {
         outputs!(out_pdata);
-        let array = object::<NDArray>(handle, "handle")?.get();
+        let array =
+            object::<NDArray>(handle, "handle")?.get().map(|array| array.part(None)).transpose()?;
         *out_pdata = array.map_or(std::ptr::null_mut(), |array| array.tensor().expose().cast());
         Ok(())
     })
@@ -428,7 +402,9 @@ pub unsafe extern "C" fn MXNDArrayToDLPack(
 ) -> c_int {
     guard("MXNDArrayToDLPack", || {
         outputs!(out_dlpack);
-        *out_dlpack = dlpack::export(array(handle, "handle")?).cast();
+        let array = array(handle, "handle")?;
+        array.dense_tensor()?;
+        *out_dlpack = dlpack::export(array).cast();
         Ok(())
     })
 }

@@ -167,7 +167,11 @@ pub unsafe fn call_on_arrays(
         targets.iter().zip(results).for_each(|(target, result)| target.adopt(result));
     }
     if let Some(out_stypes) = out_stypes {
-        *out_stypes = keep_list("storage types", vec![0; *num_outputs as usize]);
+        let code = |&handle| {
+            Ok(object::<NDArray>(handle, "outputs")?.get().map_or(-1, |x| x.storage().code()))
+        };
+        let codes = super::arguments::slice(*outputs, *num_outputs, "outputs")?.iter().map(code);
+        *out_stypes = keep_list("storage types", codes.collect::<Result<Vec<_>>>()?);
     }
     Ok(())
 }

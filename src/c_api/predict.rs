@@ -327,7 +327,7 @@ pub unsafe extern "C" fn MXNDListCreate(
         loaded.names.resize(loaded.arrays.len(), Vec::new());
         let as_floats = |array: Option<Array>| {
             let array = array.ok_or_else(|| error!("the file holds an absent array"))?;
-            Ok((Array::new(array.tensor().to_plain(DType::F32)?), narrow_shape(&array)?))
+            Ok((Array::new(array.stored().dense()?.to_plain(DType::F32)?), narrow_shape(&array)?))
         };
         let arrays: Vec<_> = loaded.arrays.into_iter().map(as_floats).collect::<Result<_>>()?;
         *out_length = arrays.len() as u32;

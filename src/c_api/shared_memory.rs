@@ -21,6 +21,7 @@ pub unsafe extern "C" fn MXNDArrayGetSharedMemHandle(
 ) -> c_int {
     guard("MXNDArrayGetSharedMemHandle", || {
         outputs!(shared_pid, shared_id);
+        array(handle, "handle")?.dense_tensor()?;
         let (descriptor, copy) = array(handle, "handle")?.read(|tensor| {
             if let Some(descriptor) = tensor.share() {
                 return Ok((descriptor, None));

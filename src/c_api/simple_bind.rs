@@ -5,6 +5,7 @@ use super::inference::caller_shapes;
 use super::ndarray::{array, array_handle};
 use super::prelude::*;
 use super::symbol;
+use crate::base::Storage;
 use crate::graph::{Graph, InputKind};
 use crate::runtime::autograd::GradRequest;
 use crate::runtime::executor::Executor;
@@ -54,7 +55,7 @@ unsafe fn bind<Extent: Copy + Into<i64>>(
     dtype_names: *mut *const c_char,
     dtypes: *const c_int,
     stype_count: u32,
-    _stype_names: *mut *const c_char,
+    stype_names: *mut *const c_char,
     stypes: *const c_int,
     shared_count: u32,
     shared_names: *mut *const c_char,
@@ -74,14 +75,8 @@ unsafe fn bind<Extent: Copy + Into<i64>>(
     let graph = symbol::graph(symbol_handle)?;
     let placement =
         placement((dev_type, dev_id), group_count, group_names, group_dev_types, group_dev_ids)?;
-    let declared_sparse = |input: &crate::graph::Input| {
-        matches!(input.node.attribute("__storage_type__").as_deref(), Some("1" | "2"))
-    };
-    if list!(stypes, stype_count).iter().any(|&stype| stype > 0)
-        || graph.inputs.iter().any(declared_sparse)
-    {
-        return Err(Error::not_implemented("binding a sparse input"));
-    }
+    let storage = list!(stypes, stype_count).iter().map(|&code| Storage::from_code(code).map(Some));
+    let storage = storage.collect::<Result<Vec<_>>>()?;
     let dtypes = list!(dtypes, dtype_count)
         .iter()
         .map(|&code| DType::from_optional_code(code))
@@ -92,6 +87,7 @@ unsafe fn bind<Extent: Copy + Into<i64>>(
             &caller_shapes(shape_count, shape_index, shape_data)?,
         ),
         dtypes: graph.pick_by_name(&texts!(dtype_names, dtype_count), &dtypes),
+        storage: graph.pick_by_name(&texts!(stype_names, stype_count), &storage),
         requests: requests(&graph, request_count, request_names, request_types)?,
     };
     let mut sharing = Sharing {

@@ -81,7 +81,13 @@ fn zip_slices<T: Arithmetic>(function: Binary, a: &[T], b: &[T], out: &mut [T]) 
         Binary::LogicalAnd => each!(|a, b| truth((a != zero) & (b != zero))),
         Binary::LogicalOr => each!(|a, b| truth((a != zero) | (b != zero))),
         Binary::LogicalXor => each!(|a, b| truth((a != zero) ^ (b != zero))),
-        Binary::WherePositive => each!(|a, b| if b > zero { a } else { zero }),
+        Binary::WherePositive => each!(|a, b| if b > zero {
+            a
+        } else if b <= zero {
+            zero
+        } else {
+            b
+        }),
         Binary::Prelu => each!(|a, b| if a > zero { a } else { a.times(b) }),
     }
 }

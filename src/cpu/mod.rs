@@ -18,6 +18,7 @@ pub mod shared_memory;
 pub mod simd;
 pub mod softmax;
 pub mod softmax_gradient;
+pub mod sparse;
 pub mod unary;
 pub mod vector_math;
 pub mod view;

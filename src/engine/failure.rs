@@ -71,6 +71,12 @@ impl FailureLog {
         }
     }
 
+    /// Once an error has been reported, a wait-all need not repeat it for arrays that are gone.
+    pub fn forget_repeats_of(&mut self, error: &Error) {
+        let is_repeat = |known: &Failure| known.0.error.message() == error.message();
+        self.oldest.retain(|known| Arc::strong_count(&known.0) > 1 || !is_repeat(known));
+    }
+
     pub fn report_all(&mut self) -> Result<()> {
         let newer = self.newer.drain(..).filter_map(|shared| shared.upgrade().map(Failure));
         let mut result = Ok(());

@@ -71,7 +71,11 @@ fn run_and_wait(access: Access, mut work: impl Work) -> Result<()> {
 pub fn run_here<T>(access: Access, body: impl FnOnce() -> Result<T>) -> Result<T> {
     let (ticket, inherited) = pool::claim(&access);
     let result = match inherited {
-        Some(failure) => Err(failure.report()),
+        Some(failure) => {
+            let error = failure.report();
+            SCHEDULER.lock().failures.forget_repeats_of(&error);
+            Err(error)
+        }
         None => crate::base::error::catch_panic(body),
     };
     pool::finish(ticket, &access, None);

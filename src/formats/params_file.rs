@@ -2,10 +2,10 @@
 //!
 //! A file is: u64 `0x112`, u64 0, u64 count, the arrays, u64 name count (0 or the same), and each
 //! name as u64 length and bytes. An array is a header, whose first u32 tells its version, and then
-//! its values in row-major order.
+//! its values in row-major order. A sparse array has only its stored values, and then its indices.
 
 use crate::base::shape::{byte_count, show};
-use crate::base::{Context, DType, Error, Result, Shape, bail, ensure, error};
+use crate::base::{Context, DType, Result, Shape, Storage, ensure, error};
 use std::io::{Read, Write};
 
 const FILE_MAGIC: u64 = 0x112;
@@ -21,6 +21,20 @@ pub struct Header {
     pub shape: Shape,
     pub context: Context,
     pub dtype: DType,
+    pub sparse: Option<SparseParts>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SparseParts {
+    pub storage: Storage,
+    pub values: Shape,
+    /// The shape of each int64 index array.
+    pub indices: Vec<Shape>,
+}
+
+fn to_shape(dims: &[i64]) -> Result<Shape> {
+    let shape: Option<Shape> = dims.iter().map(|&dim| usize::try_from(dim).ok()).collect();
+    shape.ok_or_else(|| error!("corrupt: invalid shape {}", show(dims)))
 }
 
 /// A source that knows how much it has left, so that no length field is taken on trust.
@@ -65,13 +79,13 @@ impl<R: Read> Reader<R> {
     pub fn header(&mut self, accept: &dyn Fn(bool) -> Result<()>) -> Result<Option<Header>> {
         let magic: u32 = self.number()?;
         accept(magic == V3_MAGIC)?;
-        if let V2_MAGIC | V3_MAGIC = magic {
-            match self.number::<i32>()? {
-                0 | -1 => {}
-                1 | 2 => return Err(Error::not_implemented("loading a sparse array")),
-                other => bail!("corrupt: unknown storage type {other}"),
+        let storage = match magic {
+            V2_MAGIC | V3_MAGIC => {
+                Storage::from_code(self.number()?).map_err(|error| error.within("corrupt"))?
             }
-        }
+            _ => Storage::Dense,
+        };
+        let values = storage.is_sparse().then(|| self.shape()).transpose()?;
         let dims = match magic {
             V1_MAGIC | V2_MAGIC | V3_MAGIC => match self.number()? {
                 u32::MAX => return Ok(None),
@@ -82,12 +96,25 @@ impl<R: Read> Reader<R> {
         if if magic == V3_MAGIC { dims.contains(&-1) } else { dims.is_empty() } {
             return Ok(None);
         }
-        let shape: Option<Shape> = dims.iter().map(|&dim| usize::try_from(dim).ok()).collect();
-        let shape = shape.ok_or_else(|| error!("corrupt: invalid shape {}", show(&dims)))?;
+        let shape = to_shape(&dims)?;
         let context = Context::from_codes(self.number()?, self.number()?)?;
         let dtype = DType::from_code(self.number()?)?;
-        self.expect(byte_count(&shape, dtype)? as u64, "its data")?;
-        Ok(Some(Header { shape, context, dtype }))
+        let mut bytes = byte_count(values.as_ref().unwrap_or(&shape), dtype)? as u64;
+        let mut indices = Vec::new();
+        for _ in 0..storage.index_count() {
+            ensure!(self.number::<i32>()? == DType::I64.code(), "corrupt: indices must be int64");
+            indices.push(self.shape()?);
+            bytes =
+                bytes.saturating_add(byte_count(&indices[indices.len() - 1], DType::I64)? as u64);
+        }
+        self.expect(bytes, "its data")?;
+        let sparse = values.map(|values| SparseParts { storage, values, indices });
+        Ok(Some(Header { shape, context, dtype, sparse }))
+    }
+
+    fn shape(&mut self) -> Result<Shape> {
+        let rank = self.number()?;
+        to_shape(&self.extents::<i64>(rank)?)
     }
 
     /// Reads a whole file, with `read_array` for each array. There are no names, or one per array.
@@ -125,14 +152,23 @@ fn put<T: bytemuck::Pod>(out: &mut dyn Write, value: T) -> Result<()> {
 /// Writes what comes before an array's values. `None` is an absent array.
 pub fn write_header(out: &mut dyn Write, header: Option<&Header>, numpy_mode: bool) -> Result<()> {
     put(out, if numpy_mode { V3_MAGIC } else { V2_MAGIC })?;
-    let Some(Header { shape, context, dtype }) = header else {
+    let Some(Header { shape, context, dtype, sparse }) = header else {
         return put(out, [-1i32, if numpy_mode { -1 } else { 0 }]);
     };
     // In V2 rank 0 means an absent array, so a scalar goes out as that mode shows it.
     let shape: &[usize] = if shape.is_empty() && !numpy_mode { &[1] } else { shape };
-    put(out, [0, shape.len() as i32])?;
-    shape.iter().try_for_each(|&extent| put(out, extent as i64))?;
-    put(out, [context.kind as i32, context.id, dtype.code()])
+    ensure!(sparse.is_none() || !numpy_mode, "a sparse array cannot be saved in NumPy-shape mode");
+    put(out, sparse.as_ref().map_or(Storage::Dense, |parts| parts.storage).code())?;
+    sparse.iter().try_for_each(|parts| put_shape(out, &parts.values))?;
+    put_shape(out, shape)?;
+    put(out, [context.kind as i32, context.id, dtype.code()])?;
+    let mut indices = sparse.iter().flat_map(|parts| &parts.indices);
+    indices.try_for_each(|shape| put(out, DType::I64.code()).and_then(|()| put_shape(out, shape)))
+}
+
+fn put_shape(out: &mut dyn Write, shape: &[usize]) -> Result<()> {
+    put(out, shape.len() as i32)?;
+    shape.iter().try_for_each(|&extent| put(out, extent as i64))
 }
 
 pub fn write_file<T>(

@@ -44,6 +44,13 @@ fn listed(node: &Node) -> Vec<(String, String)> {
 impl Symbol {
     pub fn attribute(&self, key: &str) -> Option<String> {
         let node = self.single_node()?;
+        let indices = || self.outputs.iter().map(|output| output.index.to_string());
+        match key {
+            "name" => return Some(node.name.clone()),
+            "op_name" => return Some(node.op.as_ref().map_or("null", |op| op.def.name).into()),
+            "_value_index" => return Some(indices().collect::<Vec<_>>().join(", ")),
+            _ => {}
+        }
         node.attribute(key)
             .or_else(|| node.attribute(&wrap(key)).filter(|_| BARE_KEYS.contains(&key)))
     }

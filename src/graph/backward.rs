@@ -101,7 +101,7 @@ impl Builder<'_> {
             values.iter().map(|&value| self.values[value].clone()).collect::<Vec<_>>()
         };
         let fragment = step.op.differentiate(
-            signatures(&step.inputs),
+            (signatures(&step.inputs), &[]),
             &signatures(&step.outputs),
             wanted,
             training,

@@ -1,42 +1,47 @@
-//! Drops each step that repeats an earlier one.
+//! Finds the nodes that only repeat an earlier one.
 
-use super::ValueId;
-use super::plan::Step;
-use crate::base::Signature;
+use super::{Graph, InputKind, Symbol, ValueId};
 use crate::base::params::is_annotation;
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use crate::base::settings;
+use std::collections::{HashMap, HashSet};
 
-/// Returns, for each value, the one to use in its place. `written` tells which values change
-/// during a run, and `outputs` keep their own steps, which write them in place.
-pub fn eliminate(
-    steps: &mut Vec<Step>,
-    values: &[Signature],
-    written: &[bool],
-    outputs: &[ValueId],
-) -> Vec<ValueId> {
-    let (mut replacement, mut earlier) = (Vec::from_iter(0..values.len()), HashMap::new());
-    steps.retain_mut(|step| {
-        step.inputs.iter_mut().for_each(|value| *value = replacement[*value]);
-        if step.op.is_random() || step.inputs.iter().any(|&value| written[value]) {
-            return true;
+impl Graph {
+    /// For each value, the first that is sure to equal it. An output keeps its own node, which
+    /// writes it in place. `MXNET_ELIMINATE_COMMON_EXPR=0` turns the search off.
+    pub fn first_equal_values(&self) -> Vec<ValueId> {
+        let (mut first, mut earlier) = (Vec::from_iter(0..self.value_count), HashMap::new());
+        if settings::get::<u8>("MXNET_ELIMINATE_COMMON_EXPR") == Some(0) {
+            return first;
         }
-        let mut parameters = step.node.attributes.lock().clone();
-        parameters.retain(|key, _| !is_annotation(key));
-        // An operator with no inputs may have its shape from its users.
-        let made: Vec<_> = step.outputs.iter().map(|&value| values[value].clone()).collect();
-        match earlier.entry((step.op.name, parameters, step.inputs.clone(), made)) {
-            Entry::Vacant(vacant) => drop(vacant.insert(step.outputs.clone())),
-            Entry::Occupied(_) if step.outputs.iter().any(|value| outputs.contains(value)) => {}
-            Entry::Occupied(first) => {
-                step.outputs
-                    .iter()
-                    .zip(first.get())
-                    .for_each(|(&own, &same)| replacement[own] = same);
-                return false;
+        let changing: HashSet<_> =
+            self.inputs_of_kind(InputKind::Auxiliary).map(|input| input.value).collect();
+        let outputs: HashSet<_> = self.outputs.iter().collect();
+        for indexed in &self.nodes {
+            let inputs: Vec<_> = indexed.inputs.iter().map(|&value| first[value]).collect();
+            // An operator with no inputs may have its shape from its users.
+            let is_fixed =
+                !inputs.is_empty() && !inputs.iter().any(|value| changing.contains(value));
+            let op = indexed.node.op.as_ref();
+            let Some(op) = op.filter(|op| is_fixed && op.is_static() && !op.is_random()) else {
+                continue;
+            };
+            let mut parameters = indexed.node.attributes.lock().clone();
+            parameters.retain(|key, _| !is_annotation(key));
+            let same = earlier.entry((op.name, parameters, inputs)).or_insert(&indexed.outputs);
+            if !indexed.outputs.clone().any(|value| outputs.contains(&value)) {
+                indexed.outputs.clone().zip(same.clone()).for_each(|(own, same)| first[own] = same);
             }
         }
-        true
-    });
-    replacement
+        first
+    }
+
+    /// A copy of the symbol in which each value is replaced by the one that `first` gives for it.
+    pub fn merged(&self, first: &[ValueId]) -> Symbol {
+        let mut entries = Vec::new();
+        self.symbol.rewrite_outputs(|old, copy| {
+            let values = self.nodes[self.position(old)].outputs.clone();
+            entries.extend(std::sync::Arc::new(copy.duplicate()).all_outputs());
+            Some(values.map(|value| entries[first[value]].clone()).collect())
+        })
+    }
 }

@@ -4,7 +4,7 @@ use super::{Graph, IndexedNode, Node};
 use crate::base::param_types::Tuple;
 use crate::base::params::ParamType;
 use crate::base::thread_state::is_numpy_shape;
-use crate::base::{DType, PartialShape, Result, Signature, ensure, error};
+use crate::base::{DType, PartialShape, Result, Signature, Storage, ensure, error};
 use crate::ops::{OpInstance, infer};
 
 /// A kind of knowledge about values. The default is to know nothing.
@@ -110,6 +110,44 @@ impl Graph {
             Ok(Signature { shape, dtype: dtypes[value] })
         };
         values.map(signature).collect()
+    }
+
+    /// The storage type of every value. An input that is not `given` has the one that it declares.
+    pub fn infer_storage(&self, given: &[Option<Storage>]) -> Result<Vec<Storage>> {
+        let mut storage = vec![Storage::Dense; self.value_count];
+        for (input, given) in self.inputs.iter().zip(given) {
+            let code = input.node.attribute("__storage_type__").and_then(|text| i32::parse(&text));
+            storage[input.value] =
+                given.map_or_else(|| Storage::from_code(code.unwrap_or(0)), Ok)?;
+        }
+        for IndexedNode { node, inputs, outputs } in &self.nodes {
+            let Some(op) = &node.op else { continue };
+            let made =
+                op.output_storage(&inputs.iter().map(|&value| storage[value]).collect::<Vec<_>>());
+            storage[outputs.clone()].copy_from_slice(&made.map_err(|error| node.blame(error))?);
+        }
+        Ok(storage)
+    }
+
+    /// For each value, the storage type that all its uses give its gradient, or else dense.
+    pub fn gradient_storage(&self, storage: &[Storage]) -> Result<Vec<Storage>> {
+        let mut agreed = vec![None; self.value_count];
+        for IndexedNode { node, inputs, .. } in &self.nodes {
+            let Some(op) = &node.op else { continue };
+            let own: Vec<_> = inputs.iter().map(|&value| storage[value]).collect();
+            let is_all_dense =
+                !own.iter().any(|input| input.is_sparse()) && !op.has_sparse_gradient();
+            for (i, &value) in inputs.iter().enumerate() {
+                let this =
+                    if is_all_dense { Storage::Dense } else { op.gradient_storage(&own, i)? };
+                agreed[value] = Some(if agreed[value].is_none_or(|all| all == this) {
+                    this
+                } else {
+                    Storage::Dense
+                });
+            }
+        }
+        Ok(agreed.into_iter().map(|agreed| agreed.unwrap_or(Storage::Dense)).collect())
     }
 
     /// The inference rule of an operator that runs this graph.

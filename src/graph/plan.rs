@@ -1,7 +1,7 @@
 //! The compiler: a graph and the signatures of its inputs give a plan. A plan never changes, and
 //! each run takes its own scratch memory, so any number of threads can share one.
 
-use super::{BackwardPass, Graph, Node, ValueId, backward, common_subexpressions, fusion};
+use super::{BackwardPass, Graph, Node, ValueId, backward, fusion};
 use crate::base::sync::Mutex;
 use crate::base::{PartialShape, Result, Signature, ensure, settings, thread_state};
 use crate::ops::OpInstance;
@@ -79,7 +79,8 @@ pub struct Plan {
 static OPTIMIZE: Lazy<bool> = Lazy::new(|| settings::get::<u8>("REMX_OPTIMIZE") != Some(0));
 
 impl Plan {
-    pub fn compile(graph: &Graph, inputs: &[Signature], mode: Mode) -> Result<Self> {
+    fn compile(compiler: &Compiler, inputs: &[Signature], mode: Mode) -> Result<Self> {
+        let Compiler { graph, first_equal, .. } = compiler;
         let (count, expected) = (inputs.len(), graph.inputs.len());
         ensure!(count == expected, "the graph has {expected} inputs, but got {count}");
         let shapes = inputs.iter().map(|input| PartialShape::of(&input.shape)).collect();
@@ -105,17 +106,13 @@ impl Plan {
                 .for_each(|input| written[step.inputs[input]] = true);
         }
         // This follows the gradients, since a loss layer that is used twice also counts twice.
-        let replacement = OPTIMIZE.then(|| {
-            common_subexpressions::eliminate(&mut steps, &values, &written, &graph.outputs)
-        });
+        steps.retain(|step| step.outputs.first().is_none_or(|&value| first_equal[value] == value));
+        let replace = |value: &mut ValueId| *value = *first_equal.get(*value).unwrap_or(value);
+        steps.iter_mut().flat_map(|step| &mut step.inputs).for_each(replace);
         let mut kept = graph.outputs.clone();
         if let Some(Ok(pass)) = &mut backward {
-            if let Some(replacement) = replacement {
-                let reads = pass.steps.iter_mut().flat_map(|step| &mut step.inputs);
-                reads
-                    .chain(pass.gradients.iter_mut().flatten())
-                    .for_each(|value| *value = replacement[*value]);
-            }
+            let reads = pass.steps.iter_mut().flat_map(|step| &mut step.inputs);
+            reads.chain(pass.gradients.iter_mut().flatten()).for_each(replace);
             let results: Vec<_> = pass.gradients.iter().flatten().copied().collect();
             mark_last_uses(&mut pass.steps, &results, values.len());
             kept.extend(pass.steps.iter().flat_map(Step::reads).chain(results));
@@ -145,6 +142,22 @@ impl Plan {
             steps,
             values,
         })
+    }
+
+    /// The most memory that the values of a forward and a backward pass take at once.
+    pub fn peak_bytes(&self) -> usize {
+        let backward = self.backward.iter().flatten().flat_map(|pass| &pass.steps);
+        let (mut held, mut live, mut peak) = (vec![0; self.values.len()], 0usize, 0);
+        for step in self.steps.iter().chain(backward) {
+            for &value in step.outputs.iter().filter(|_| !step.op.is_view()) {
+                let Signature { shape, dtype } = &self.values[value];
+                held[value] = shape.iter().product::<usize>() * dtype.size();
+                live = live.saturating_add(held[value]);
+            }
+            peak = peak.max(live);
+            step.last_uses.iter().for_each(|&value| live = live.saturating_sub(held[value]));
+        }
+        peak
     }
 
     pub fn output_signatures(&self) -> impl Iterator<Item = &Signature> {
@@ -184,6 +197,8 @@ fn mark_last_uses(steps: &mut [Step], outputs: &[ValueId], value_count: usize) {
 /// A graph and its most recently used plans.
 pub struct Compiler {
     pub graph: Graph,
+    /// For each value, the one that is computed in its place.
+    pub first_equal: Vec<ValueId>,
     /// With the NumPy-shape mode that each was made in. The newest is last.
     plans: Mutex<Vec<(bool, Arc<Plan>)>>,
 }
@@ -192,7 +207,9 @@ impl Compiler {
     const PLANS_KEPT: usize = 32;
 
     pub fn new(graph: Graph) -> Self {
-        Self { graph, plans: Mutex::default() }
+        let first_equal =
+            if *OPTIMIZE { graph.first_equal_values() } else { (0..graph.value_count).collect() };
+        Self { graph, first_equal, plans: Mutex::default() }
     }
 
     pub fn plan(&self, inputs: &[Tensor], mode: Mode) -> Result<Arc<Plan>> {
@@ -210,7 +227,7 @@ impl Compiler {
             Some(found) => plans.remove(found),
             None => {
                 let inputs: Vec<_> = inputs.iter().map(Tensor::signature).collect();
-                (numpy_mode, Arc::new(Plan::compile(&self.graph, &inputs, mode)?))
+                (numpy_mode, Arc::new(Plan::compile(self, &inputs, mode)?))
             }
         };
         if plans.len() == Self::PLANS_KEPT {

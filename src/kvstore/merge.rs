@@ -1,8 +1,8 @@
 //! Sums the arrays that the devices push for one key.
 
-use crate::base::{Context, Result};
+use crate::base::{Context, Result, Storage};
 use crate::engine::{self, Access, Demand, Work};
-use crate::runtime::Array;
+use crate::runtime::{Array, imperative};
 use crate::tensor::{Binary, Tensor};
 
 /// Two-bit compression: each device sends `threshold`, its negative or zero for each element, and
@@ -23,11 +23,17 @@ pub struct Merge<'a> {
 impl<'a> Merge<'a> {
     /// There is at least one source, and all have one shape and one dtype.
     pub fn new(sources: Vec<&'a Array>, compression: Option<Compression>) -> Result<Self> {
-        let sum = Array::empty(sources[0].shape(), sources[0].dtype(), Context::CPU)?;
+        let first = sources[0];
+        let is_shared = sources.iter().all(|source| source.storage() == first.storage());
+        let storage = if is_shared { first.storage() } else { Storage::Dense };
+        let sum = Array::of_storage(storage, first.shape(), first.dtype(), Context::CPU)?;
         Ok(Self { sources, compression, sum })
     }
 
     pub fn start(&self) -> Result<()> {
+        if self.sources.iter().any(|source| source.is_sparse()) {
+            return imperative::write("add_n", &self.sources, &self.sum);
+        }
         let residuals = || self.compression.iter().flat_map(|compression| &compression.residuals);
         let written = residuals().chain([&self.sum]).map(Array::var);
         let access = Access::new(self.sources.iter().map(|source| source.var()), written);

@@ -7,7 +7,7 @@ mod merge;
 use crate::base::params::{Pairs, Params, params};
 use crate::base::shape::show;
 use crate::base::sync::Mutex;
-use crate::base::{Context, DType, Error, Result, ensure, error};
+use crate::base::{Context, DType, Error, Result, Storage, ensure, error};
 use crate::runtime::{Array, imperative};
 use merge::{Compression, Merge};
 use std::collections::{BTreeMap, HashMap};
@@ -109,7 +109,8 @@ impl KvStore {
                 Key::Number(number) => *number,
                 Key::Name(_) => (state.entries.len() + added.len()) as i32,
             };
-            let value = Array::empty(value.shape(), value.dtype(), Context::CPU)?;
+            let value =
+                Array::of_storage(value.storage(), value.shape(), value.dtype(), Context::CPU)?;
             added.insert(key.clone(), Entry { number, value, residuals: Vec::new() });
         }
         for (key, target) in targets {
@@ -135,6 +136,31 @@ impl KvStore {
             state = self.state.lock();
         }
         state.pull(targets)
+    }
+
+    /// With `ignores_sparse`, it leaves sparse targets as they are.
+    pub fn pull(&self, targets: &Keyed, ignores_sparse: bool) -> Result<()> {
+        let mut targets = targets.to_vec();
+        targets.retain(|(_, target)| !(ignores_sparse && target.is_sparse()));
+        self.push_and_pull(&[], &targets)
+    }
+
+    /// Gives each target just the rows that its list names, in any order and with any repeats.
+    pub fn pull_rows(&self, targets: &Keyed, rows: &[&Array]) -> Result<()> {
+        let state = self.state.lock();
+        for (key, target) in targets {
+            let entry = state.entry(key)?;
+            entry.check_shape(key, target)?;
+            let fits = [target, &entry.value].iter().all(|x| x.storage() == Storage::RowSparse);
+            ensure!(fits, "row_sparse_pull of {key} needs a row_sparse value and target");
+            ensure!(
+                target.dtype() == entry.value.dtype(),
+                "{key} has another dtype than its target"
+            );
+        }
+        targets.iter().zip(rows).try_for_each(|((key, target), rows)| {
+            imperative::write("_sparse_retain", &[&state.entries[key].value, rows], target)
+        })
     }
 }
 
@@ -162,6 +188,7 @@ impl Entry {
     fn compression(&self, threshold: f32, sources: &[&Array]) -> Result<Compression> {
         let dtype = sources[0].dtype();
         ensure!(dtype == DType::F32, "gradient compression needs float32, not {dtype}");
+        ensure!(!sources.iter().any(|x| x.is_sparse()), "gradient compression needs dense arrays");
         let residual = |i: usize| match self.residuals.get(i) {
             Some(residual) => Ok(residual.clone()),
             None => Array::zeros(self.value.shape(), dtype, Context::CPU),

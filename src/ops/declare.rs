@@ -3,8 +3,9 @@
 use super::gradient::Backward;
 use super::infer;
 use super::random_stream::RandomStream;
+use super::sparse::Routine;
 use crate::base::params::{Pairs, Params};
-use crate::base::{DType, PartialShape, Result, Shape};
+use crate::base::{DType, PartialShape, Result, Shape, Storage};
 use crate::tensor::{Epilogue, Tensor, Unary};
 use std::any::Any;
 use std::marker::PhantomData;
@@ -71,6 +72,7 @@ type Compute = Box<dyn Fn(&AnyParams, &Call) -> Result<()> + Send + Sync>;
 type ViewRule = Arc<dyn Fn(&AnyParams, &Tensor, &[usize], usize) -> Result<Tensor> + Send + Sync>;
 type GradientRule = Box<dyn Fn(&AnyParams, &Backward) -> Result<()> + Send + Sync>;
 type SizeRule = Box<dyn Fn(&AnyParams, &[Tensor]) -> Result<Vec<Shape>> + Send + Sync>;
+type StorageRule = Box<dyn Fn(&AnyParams, &[Storage]) -> Result<Vec<Storage>> + Send + Sync>;
 type InputRule<T> = Box<dyn Fn(&AnyParams, usize) -> T + Send + Sync>;
 
 pub(super) enum Inputs {
@@ -118,6 +120,8 @@ pub struct OpDef {
     pub(super) view: Option<ViewRule>,
     pub(super) gradient: Option<GradientRule>,
     pub(super) sizes: Option<SizeRule>,
+    pub(super) storage: Option<StorageRule>,
+    pub(super) routine: Option<Routine>,
     /// What runs an operator that is declared in `runtime`, in place of `compute`.
     pub driver: Option<Box<dyn Any + Send + Sync>>,
     /// `None` for an operator that is listed but not written.
@@ -161,6 +165,8 @@ impl OpDef {
             view: None,
             gradient: None,
             sizes: None,
+            storage: None,
+            routine: None,
             driver: None,
             compute: None,
         }
@@ -380,6 +386,14 @@ impl<P: Params> Op<P> {
         sizes: impl Fn(&P, &[Tensor]) -> Result<Vec<Shape>> + Send + Sync + 'static,
     ) -> Self {
         self.with(|def| def.sizes = Some(Box::new(move |p, inputs| sizes(typed(p), inputs))))
+    }
+
+    /// The storage types of the outputs from those of the inputs, where `sparse::route` has no say.
+    pub fn storage(
+        self,
+        infer: impl Fn(&P, &[Storage]) -> Result<Vec<Storage>> + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|def| def.storage = Some(Box::new(move |p, inputs| infer(typed(p), inputs))))
     }
 
     /// The work beyond touching each element once, from the inputs and outputs.

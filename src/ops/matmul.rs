@@ -1,6 +1,7 @@
 //! Matrix products.
 
 use super::prelude::*;
+use crate::base::Storage;
 use crate::tensor::{Epilogue, Weights};
 
 params! {
@@ -14,18 +15,14 @@ params! {
     }
 }
 
-choices! {
-    enum StorageType { Csr = "csr", Dense = "default", RowSparse = "row_sparse" }
-}
-
 params! {
-    struct DotParams {
+    pub struct DotParams {
         /// Transpose lhs first.
         transpose_a: bool = "0",
         /// Transpose rhs first.
         transpose_b: bool = "0",
         /// The storage type of the result.
-        forward_stype: Option<StorageType> = "None",
+        forward_stype: Option<Storage> = "None",
     }
 }
 
@@ -134,19 +131,11 @@ fn check_depths(a: i64, b: i64, inputs: &[PartialShape]) -> Result<()> {
     Ok(())
 }
 
-fn check_dense_result(p: &DotParams) -> Result<()> {
-    match p.forward_stype {
-        None | Some(StorageType::Dense) => Ok(()),
-        _ => Err(crate::base::Error::not_implemented("a sparse forward_stype")),
-    }
-}
-
 fn dot_shapes(
     p: &DotParams,
     inputs: &mut [PartialShape],
     outputs: &mut [PartialShape],
 ) -> Result<()> {
-    check_dense_result(p)?;
     let (Some(a), Some(b)) = (inputs[0].dims(), inputs[1].dims()) else { return Ok(()) };
     ensure!(!a.is_empty() && !b.is_empty(), "scalars cannot be multiplied by dot");
     let ((a_depth, rows), (b_depth, columns)) =
@@ -175,7 +164,6 @@ fn batch_dot_shapes(
     inputs: &mut [PartialShape],
     outputs: &mut [PartialShape],
 ) -> Result<()> {
-    check_dense_result(p)?;
     let (Some(a), Some(b)) = (inputs[0].dims(), inputs[1].dims()) else { return Ok(()) };
     ensure!(
         a.len() >= 3 && a.len() == b.len(),
@@ -187,6 +175,9 @@ fn batch_dot_shapes(
     let ((a_depth, rows), (b_depth, columns)) =
         (split_off(&a[batch..], p.transpose_a), split_off(&b[batch..], !p.transpose_b));
     check_depths(a_depth, b_depth, inputs)?;
+    if a[batch..].iter().chain(&b[batch..]).any(|&extent| extent == UNKNOWN) {
+        return Ok(());
+    }
     outputs[0].merge(&[&a[..batch], rows, columns].concat())?;
     outputs[0]
         .merge(&[&b[..batch], rows, columns].concat())

@@ -5,6 +5,7 @@ pub mod gradient;
 pub mod infer;
 pub mod random_stream;
 pub mod registry;
+pub mod sparse;
 
 mod declare;
 mod instance;
@@ -50,6 +51,7 @@ const FAMILIES: &[fn() -> Vec<OpDef>] = &[
     reduce::ops,
     shape::ops,
     softmax::ops,
+    sparse::ops,
     spatial::ops,
 ];
 

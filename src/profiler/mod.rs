@@ -5,11 +5,13 @@
 
 mod aggregate;
 mod event;
+mod label;
 mod objects;
 mod trace_file;
 
 pub use aggregate::{Format, SortKey};
 pub use event::SpanKind;
+pub use label::{Label, within_custom_operator};
 pub use objects::{Counter, Domain, Duration, MarkerScope};
 
 use crate::base::params::{choices, params};
@@ -269,12 +271,6 @@ impl Span {
     pub fn api_call(name: &'static str) -> Option<Self> {
         let start = is_recording(Category::Api).then(event::now)?;
         Some(Self { name: name.into(), category: "MXNET_C_API", kind: SpanKind::Async, start })
-    }
-
-    pub fn custom_operator(name: String) -> Self {
-        let mut span = Self::operator(name);
-        span.category = "Custom Operator";
-        span
     }
 
     /// Whether an operator is recorded is settled when it is pushed, so the caller checks that.

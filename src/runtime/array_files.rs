@@ -2,9 +2,11 @@
 
 use super::Array;
 use crate::base::thread_state::{self, NumpyShape};
-use crate::base::{Context, Error, Result, ensure};
-use crate::formats::params_file::{self, Header, Reader};
+use crate::base::{Context, DType, Error, Result, ensure};
+use crate::formats::params_file::{self, Header, Reader, SparseParts};
 use crate::formats::safe_save;
+use crate::tensor::Tensor;
+use crate::tensor::sparse::{Sparse, items_shape};
 use std::fs::File;
 use std::io::{BufReader, Read, Write};
 use std::path::Path;
@@ -31,13 +33,28 @@ fn check_mode(is_numpy_file: bool) -> Result<()> {
 }
 
 fn read_array(reader: &mut Reader<impl Read>) -> Result<Option<Array>> {
-    let Some(Header { shape, dtype, .. }) = reader.header(&check_mode)? else {
+    let Some(Header { shape, dtype, sparse, .. }) = reader.header(&check_mode)? else {
         return Ok(None);
     };
     // As in the original, the device that an array was saved from does not matter.
-    let array = Array::empty(&shape, dtype, Context::CPU)?;
-    array.tensor().with_bytes_mut(|bytes| reader.fill(bytes))?;
-    Ok(Some(array))
+    let mut tensor = |shape: &[usize], dtype| {
+        let tensor = Tensor::empty(shape, dtype, Context::CPU)?;
+        tensor.with_bytes_mut(|bytes| reader.fill(bytes)).map(|()| tensor)
+    };
+    let Some(SparseParts { storage, values, indices }) = sparse else {
+        return Ok(Some(Array::new(tensor(&shape, dtype)?)));
+    };
+    storage.check_shape(&shape)?;
+    let mut values = tensor(&values, dtype)?;
+    let indices = indices.iter().map(|shape| tensor(&[shape.iter().product()], DType::I64));
+    let indices = indices.collect::<Result<_>>()?;
+    if values.len() == 0 {
+        // The original gives no values a shape of its own choosing.
+        values = values.reshape(&items_shape(storage, &shape, 0))?;
+    }
+    let sparse = Sparse { storage, shape, values, indices };
+    sparse.check_ranges().map_err(|error| error.within("corrupt"))?;
+    Array::from_sparse(sparse).map(Some)
 }
 
 fn read_all(source: impl Read, len: u64) -> Result<Loaded> {
@@ -74,24 +91,35 @@ pub fn unpickle(bytes: &[u8]) -> Result<Option<Array>> {
 }
 
 fn write_array(out: &mut dyn Write, array: &Option<&Array>) -> Result<()> {
-    let header = array.map(|array| Header {
-        shape: array.shape().into(),
-        context: array.context(),
-        dtype: array.dtype(),
-    });
-    params_file::write_header(out, header.as_ref(), thread_state::is_numpy_shape())?;
-    array.map_or(Ok(()), |array| array.read(|tensor| Ok(out.write_all(tensor.bytes())?)))
+    let numpy_mode = thread_state::is_numpy_shape();
+    let Some(array) = array else { return params_file::write_header(out, None, numpy_mode) };
+    array.read_stored(|stored| {
+        let sparse = array.is_sparse().then(|| stored.sparse()).transpose()?;
+        sparse.iter().try_for_each(Sparse::check_ranges)?;
+        let (values, indices) =
+            (stored.values(), sparse.map_or(Vec::new(), |sparse| sparse.indices));
+        let parts = || SparseParts {
+            storage: array.storage(),
+            values: values.shape().into(),
+            indices: indices.iter().map(|index| index.shape().into()).collect(),
+        };
+        let (shape, context, dtype) = (array.shape().into(), array.context(), array.dtype());
+        let header = Header { shape, context, dtype, sparse: array.is_sparse().then(parts) };
+        params_file::write_header(out, Some(&header), numpy_mode)?;
+        [&values].into_iter().chain(&indices).try_for_each(|part| Ok(out.write_all(part.bytes())?))
+    })
 }
 
 pub fn save(path: &Path, arrays: &[Option<&Array>], names: &[&[u8]]) -> Result<()> {
     // A deferred error must come out before the file is touched.
-    arrays.iter().flatten().try_for_each(|array| array.read(|_| Ok(())))?;
+    arrays.iter().flatten().try_for_each(|array| array.wait_to_read())?;
     safe_save::save(path, &|out| params_file::write_file(out, arrays, names, write_array))
 }
 
 pub fn pickle(array: Option<&Array>) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let len = array.map_or(0, |array| array.tensor().byte_len() + 8 * array.shape().len()) + 32;
+    let len =
+        array.map_or(0, |array| array.stored().values().byte_len() + 8 * array.shape().len()) + 32;
     ensure!(bytes.try_reserve_exact(len).is_ok(), "out of memory: cannot allocate {len} bytes");
     write_array(&mut bytes, &array)?;
     Ok(bytes)

@@ -8,7 +8,7 @@ use super::imperative::{Env, NodeState, into_targets};
 use super::interpreter::{Extras, Interpreter, Monitor};
 use crate::base::shape::show;
 use crate::base::sync::Mutex;
-use crate::base::{Context, DType, PartialShape, Result, ensure, error};
+use crate::base::{Context, DType, PartialShape, Result, Signature, ensure, error};
 use crate::graph::{Graph, InputKind, Node};
 use crate::profiler::Category;
 use std::collections::HashMap;
@@ -56,8 +56,6 @@ pub struct Executor {
     latest_outputs: Mutex<Vec<Array>>,
     /// The inputs, marked as variables where they have a gradient.
     tracked: Vec<Tracked>,
-    /// The size of all the values that a pass makes, as far as it is known.
-    value_bytes: usize,
     states: Vec<NodeState>,
     monitor: Mutex<Option<Monitor>>,
     /// The outputs of the last pass with their history, if it was recorded.
@@ -70,6 +68,16 @@ impl Executor {
         callable: Arc<Callable>,
         placement: &Placement,
         inputs: Vec<BoundInput>,
+    ) -> Result<Self> {
+        Self::reusing(callable, placement, inputs, &[])
+    }
+
+    /// Each output is a view of the one in `old_outputs`, if that is large enough.
+    fn reusing(
+        callable: Arc<Callable>,
+        placement: &Placement,
+        inputs: Vec<BoundInput>,
+        old_outputs: &[Array],
     ) -> Result<Self> {
         placement.default.check_available()?;
         let graph = callable.graph();
@@ -92,7 +100,9 @@ impl Executor {
         let dtypes = graph.infer_types_or_float32(
             inputs.iter().map(|input| Some(input.value.dtype())).collect(),
         )?;
-        let output = |(&value, entry): (&usize, &crate::graph::Entry)| {
+        let given: Vec<_> = inputs.iter().map(|input| Some(input.value.storage())).collect();
+        let storage = graph.infer_storage(&given)?;
+        let output = |(i, (&value, entry)): (usize, (&usize, &crate::graph::Entry))| {
             let unknown = || {
                 error!(
                     "cannot infer the shape of {}: {}",
@@ -100,25 +110,17 @@ impl Executor {
                     shapes[value]
                 )
             };
-            Array::zeros(
-                &shapes[value].to_shape().ok_or_else(unknown)?,
-                dtypes[value],
-                placement.of(&entry.node),
-            )
+            let shape = shapes[value].to_shape().ok_or_else(unknown)?;
+            let signature = Signature { shape, dtype: dtypes[value] };
+            match old_outputs.get(i).and_then(|old| old.reshape(&signature.shape).ok()) {
+                Some(view) => Ok(view),
+                None => Array::zeros_of(storage[value], &signature, placement.of(&entry.node)),
+            }
         };
         let is_fixed =
             callable.is_static() || graph.outputs.iter().all(|&value| shapes[value].is_known());
         let outputs = graph.outputs.iter().zip(&graph.symbol.outputs).filter(|_| is_fixed);
-        let outputs = outputs.map(output).collect::<Result<_>>()?;
-        let bytes = |value: usize| {
-            crate::base::shape::byte_count(&shapes[value].to_shape()?, dtypes[value]).ok()
-        };
-        let made = graph
-            .nodes
-            .iter()
-            .filter(|indexed| indexed.node.op.is_some())
-            .flat_map(|indexed| indexed.outputs.clone());
-        let value_bytes = made.filter_map(bytes).fold(0, usize::saturating_add);
+        let outputs = outputs.enumerate().map(output).collect::<Result<_>>()?;
         let states = graph.nodes.iter().map(|_| NodeState::default()).collect();
         let (context, (monitor, recorded, unfinished_pass, latest_outputs)) =
             (placement.default, Default::default());
@@ -129,7 +131,6 @@ impl Executor {
             outputs,
             latest_outputs,
             tracked,
-            value_bytes,
             states,
             monitor,
             recorded,
@@ -163,6 +164,10 @@ impl Executor {
 
     pub fn graph(&self) -> &Graph {
         self.callable.graph()
+    }
+
+    pub fn optimized_symbol(&self) -> crate::graph::Symbol {
+        self.callable.optimized_symbol()
     }
 
     pub fn input(&self, name: &str) -> Result<&BoundInput> {
@@ -220,12 +225,8 @@ impl Executor {
 
     /// With no `heads`, each is ones: a loss layer ignores its head anyway.
     pub fn backward(&self, mut heads: Vec<Option<Tracked>>, training: bool) -> Result<()> {
-        let (count, expected) = (heads.len(), self.graph().outputs.len());
-        ensure!(
-            count <= expected,
-            "the symbol has {expected} outputs, but got {count} head gradients"
-        );
-        heads.resize(expected, None);
+        // The original ignores extra heads, and programs pass them.
+        heads.resize(self.graph().outputs.len(), None);
         if !self.has_gradients() {
             return Ok(());
         }
@@ -279,18 +280,20 @@ impl Executor {
                 "the shape of {name} would change to {}: set partial_shaping if that is intended",
                 show(shape)
             );
-            let grows = shape.iter().product::<usize>() > old.value.tensor().len();
+            let grows = shape.iter().product::<usize>() > old.value.shape().iter().product();
             ensure!(
                 may_grow || !grows,
                 "{name} would grow to shape {}: set allow_up_sizing to allocate anew",
                 show(shape)
             );
-            let resize = |old: &Array| {
-                if grows {
-                    Array::zeros(shape, old.dtype(), old.context())
-                } else {
-                    old.reshape(shape)
-                }
+            let resize = |old: &Array| match () {
+                _ if shape == old.shape() => Ok(old.clone()),
+                _ if !grows && !old.is_sparse() => old.reshape(shape),
+                _ => Array::zeros_of(
+                    old.storage(),
+                    &Signature::new(shape, old.dtype()),
+                    old.context(),
+                ),
             };
             Ok(BoundInput {
                 value: resize(&old.value)?,
@@ -299,12 +302,20 @@ impl Executor {
             })
         };
         let inputs = self.inputs.iter().zip(named).enumerate().map(rebind);
-        Self::new(self.callable.clone(), placement, inputs.collect::<Result<_>>()?)
+        Self::reusing(
+            self.callable.clone(),
+            placement,
+            inputs.collect::<Result<_>>()?,
+            &self.outputs,
+        )
     }
 
     /// `Module.bind` parses the last two lines.
     pub fn describe(&self) -> String {
-        let (graph, megabytes) = (self.graph().describe(), self.value_bytes >> 20);
+        let trains = self.has_gradients();
+        let plan = self.callable.plan(&self.tracked, self.env(trains, trains)).ok().flatten();
+        let (graph, megabytes) =
+            (self.graph().describe(), plan.map_or(0, |plan| plan.peak_bytes() >> 20));
         format!("{graph}Total {megabytes} MB allocated\nTotal 0 TempSpace resource requested\n")
     }
 }

@@ -9,7 +9,7 @@ use crate::base::sync::Mutex;
 use crate::base::{Result, ensure, error};
 use crate::engine::{self, Access, Demand, Var, Work};
 use crate::graph::plan::{Compiler, Mode, Plan};
-use crate::graph::{Frame, Graph, RunOptions, ValueId};
+use crate::graph::{Frame, Graph, RunOptions, Symbol, ValueId};
 use crate::ops::random_stream::RandomStream;
 use crate::tensor::Tensor;
 use std::collections::HashSet;
@@ -20,6 +20,7 @@ pub struct Callable {
     /// The graph as it was given, if the compiler has it with its subgraphs inlined.
     outer: Option<Graph>,
     is_static: bool,
+    has_sparse_gradient: bool,
 }
 
 fn tensors<'a>(arrays: impl IntoIterator<Item = &'a Array>) -> Vec<Tensor> {
@@ -32,12 +33,31 @@ impl Callable {
             Some(inlined) => (inlined, Some(graph)),
             None => (graph, None),
         };
-        let is_static = compiled.operators().all(|op| op.is_static());
-        Self { compiler: Compiler::new(compiled), outer, is_static }
+        let is_static = compiled.operators().all(|op| op.is_static() && !op.makes_sparse());
+        let has_sparse_gradient = compiled.operators().any(|op| op.has_sparse_gradient());
+        Self { compiler: Compiler::new(compiled), outer, is_static, has_sparse_gradient }
     }
 
     pub fn graph(&self) -> &Graph {
         self.outer.as_ref().unwrap_or(&self.compiler.graph)
+    }
+
+    /// The graph as it runs, though still without the fused steps of a plan.
+    pub fn optimized_symbol(&self) -> Symbol {
+        self.compiler.graph.merged(&self.compiler.first_equal)
+    }
+
+    /// The plan that a call on these inputs runs, unless it goes node by node.
+    pub fn plan(&self, inputs: &[Tracked], env: Env) -> Result<Option<Arc<Plan>>> {
+        let arrays = || inputs.iter().map(|input| &input.array);
+        if !self.is_static
+            || arrays().any(Array::is_sparse)
+            || env.recording && self.has_sparse_gradient
+        {
+            return Ok(None);
+        }
+        let wanted = inputs.iter().filter(|_| env.recording).map(Tracked::needs_gradient).collect();
+        self.compiler.plan(&tensors(arrays()), Mode { training: env.training, wanted }).map(Some)
     }
 
     /// Whether every shape follows from those of the inputs.
@@ -53,17 +73,11 @@ impl Callable {
         env: Env,
         extras: Extras,
     ) -> Result<Vec<Tracked>> {
-        if !self.is_static || extras.monitor.is_some() {
+        let may_plan = extras.monitor.is_none() && !outputs.iter().any(Array::is_sparse);
+        let Some(plan) = may_plan.then(|| self.plan(inputs, env)).transpose()?.flatten() else {
             return self.interpret(inputs, outputs, env, extras);
-        }
-        let arrays = || inputs.iter().map(|input| &input.array);
-        let wanted = if env.recording {
-            inputs.iter().map(Tracked::needs_gradient).collect()
-        } else {
-            Vec::new()
         };
-        let input_tensors = tensors(arrays());
-        let plan = self.compiler.plan(&input_tensors, Mode { training: env.training, wanted })?;
+        let arrays = || inputs.iter().map(|input| &input.array);
         let outputs = match outputs {
             [] => plan
                 .output_signatures()
@@ -87,7 +101,7 @@ impl Callable {
             if plan.is_random { RandomStream::next(env.context) } else { RandomStream::default() };
         let task = ForwardTask {
             plan: plan.clone(),
-            inputs: input_tensors,
+            inputs: tensors(arrays()),
             outputs: tensors(&outputs),
             options: RunOptions { context: env.context, random, profiled: env.profiled },
             saved: saved.clone(),

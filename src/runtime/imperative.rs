@@ -5,12 +5,13 @@ use super::Array;
 use super::autograd::{Source, Tracked, record_operator};
 use super::operator_task;
 use crate::base::params::Pairs;
-use crate::base::{Context, DType, PartialShape, Result, Signature, ensure, error, thread_state};
+use crate::base::{
+    Context, DType, PartialShape, Result, Signature, Storage, ensure, error, thread_state,
+};
 use crate::engine::{self, Access};
 use crate::ops::gradient::Kernel;
 use crate::ops::{OpDef, OpInstance, registry};
 use crate::profiler::{self, Category};
-use crate::tensor::Binary;
 use smallvec::SmallVec;
 use std::any::Any;
 use std::sync::Arc;
@@ -115,17 +116,23 @@ pub fn run_as(
     env: Env,
 ) -> Result<Vec<Tracked>> {
     let plain_view = |input: &Tracked| {
-        let layout =
-            op.rearranged(input.array.tensor().layout()).filter(|layout| layout.is_plain())?;
-        Some(input.array.with_tensor(input.array.tensor().with_layout(layout)))
+        let tensor = (!input.array.is_sparse()).then(|| input.array.tensor())?;
+        let layout = op.rearranged(tensor.layout()).filter(|layout| layout.is_plain())?;
+        Some(input.array.with_tensor(tensor.with_layout(layout)))
     };
     let outputs = match inputs.first().and_then(plain_view) {
         Some(view) => vec![view],
         None => {
-            let outputs = outputs
-                .iter()
-                .map(|output| Array::like(output, env.context))
-                .collect::<Result<Vec<_>>>()?;
+            let storage = sparse_outputs(op, inputs)?;
+            let output = |(i, Signature { shape, dtype }): (usize, &Signature)| {
+                Array::of_storage(
+                    *storage.get(i).unwrap_or(&Storage::Dense),
+                    shape,
+                    *dtype,
+                    env.context,
+                )
+            };
+            let outputs = outputs.iter().enumerate().map(output).collect::<Result<Vec<_>>>()?;
             operator_task::push(
                 op.clone(),
                 inputs.iter().map(|input| &input.array),
@@ -137,6 +144,14 @@ pub fn run_as(
         }
     };
     Ok(finish(op, inputs, outputs, || Source::Opaque, env))
+}
+
+/// The storage type of each output, or nothing if all are sure to be dense.
+fn sparse_outputs(op: &OpInstance, inputs: &[Tracked]) -> Result<Vec<Storage>> {
+    if op.is_static() && !op.makes_sparse() && !inputs.iter().any(|input| input.array.is_sparse()) {
+        return Ok(Vec::new());
+    }
+    op.output_storage(&inputs.iter().map(|input| input.array.storage()).collect::<Vec<_>>())
 }
 
 fn finish(
@@ -153,36 +168,45 @@ fn finish(
     }
 }
 
-/// Queues a write that is not recorded.
-fn write(kernel: Kernel, inputs: &[&Array], target: &Array) -> Result<()> {
-    let env = Env::current(Category::Imperative);
-    operator_task::push(
-        kernel.instance(inputs.len(), 1),
-        inputs.iter().copied(),
-        std::slice::from_ref(target),
-        |_| false,
-        env,
-    )
+/// Queues a call that is not recorded.
+pub fn write(name: &str, inputs: &[&Array], target: &Array) -> Result<()> {
+    let env = Env { recording: false, ..Env::current(Category::Imperative) };
+    let inputs: Vec<_> = inputs.iter().map(|&input| input.clone().into()).collect();
+    invoke(registry::find(name)?, &[], &inputs, &[Some(target)], env).map(drop)
 }
 
-/// Queues a copy between arrays of one shape and of any dtypes and contexts.
+/// Queues a copy between arrays of one shape and of any dtypes, contexts and storage types.
 pub fn copy(from: &Array, to: &Array) -> Result<()> {
-    let env = Env { recording: false, ..Env::current(Category::Imperative) };
-    invoke(registry::find("_copyto")?, &[], &[from.clone().into()], &[Some(to)], env).map(drop)
+    write("_copyto", &[from], to)
+}
+
+/// The array itself, or a copy of that storage type.
+pub fn stored_as(storage: Storage, array: Array) -> Result<Array> {
+    if array.storage() == storage {
+        return Ok(array);
+    }
+    let converted = Array::of_storage(storage, array.shape(), array.dtype(), array.context())?;
+    copy(&array, &converted).map(|()| converted)
 }
 
 pub fn fill(target: &Array, value: f64) -> Result<()> {
-    write(Kernel::new("fill", move |call| call.outputs[0].fill(value)), &[], target)
+    let kernel = Kernel::new("fill", move |call| call.outputs[0].fill(value)).instance(0, 1);
+    let env = Env::current(Category::Imperative);
+    operator_task::push(kernel, [].into_iter(), std::slice::from_ref(target), |_| false, env)
 }
 
+pub fn clear(target: &Array) -> Result<()> {
+    if target.is_sparse() { write("zeros_like", &[target], target) } else { fill(target, 0.0) }
+}
+
+/// The two may differ in dtype and in storage type.
 pub fn add_to(target: &Array, addend: &Array) -> Result<()> {
-    write(
-        Kernel::new("_grad_add", |call| {
-            call.outputs[0].zip(Binary::Add, &call.outputs[0], &call.inputs[0])
-        }),
-        &[addend],
-        target,
-    )
+    if addend.dtype() == target.dtype() {
+        return write("_grad_add", &[target, addend], target);
+    }
+    let cast =
+        Array::of_storage(addend.storage(), addend.shape(), target.dtype(), addend.context())?;
+    copy(addend, &cast).and_then(|()| add_to(target, &cast))
 }
 
 impl Application<'_> {
@@ -247,21 +271,23 @@ impl Application<'_> {
         let Self { op, inputs, .. } = *self;
         let (mut shapes, dtypes) = self.inferred_outputs()?;
         if !op.is_static() && op.def.driver.is_none() {
-            let tensors: Vec<_> = inputs.iter().map(|input| input.array.tensor().clone()).collect();
+            let tensors = || inputs.iter().map(|input| input.array.stored().dense());
             let sizes = engine::run_here(
                 Access::new(inputs.iter().map(|input| input.array.var()), []),
-                || op.sizes(&tensors),
+                || op.sizes(&tensors().collect::<Result<Vec<_>>>()?),
             )?;
             shapes
                 .iter_mut()
                 .zip(sizes)
                 .try_for_each(|(shape, size)| shape.merge_from(&PartialShape::of(&size)))?;
         }
+        let storage = sparse_outputs(op, inputs)?;
         let output = |i: usize| match self.target(i) {
             Some(array) => {
                 let mut earlier = (0..i).filter_map(|i| self.target(i));
                 ensure!(
-                    !earlier.any(|other| other.tensor().overlaps(array.tensor())),
+                    !earlier.any(|other| other.is_same(array)
+                        || other.stored().values().overlaps(&array.stored().values())),
                     "output {i} overlaps another"
                 );
                 Ok(array.clone())
@@ -270,7 +296,8 @@ impl Application<'_> {
                 let shape = shapes[i]
                     .to_shape()
                     .ok_or_else(|| error!("cannot infer the shape of output {i}: {}", shapes[i]))?;
-                Array::empty(&shape, dtypes[i].unwrap_or(DType::F32), self.context())
+                let storage = *storage.get(i).unwrap_or(&Storage::Dense);
+                Array::of_storage(storage, &shape, dtypes[i].unwrap_or(DType::F32), self.context())
             }
         };
         let all = self.all_outputs || self.env.recording;
@@ -290,9 +317,7 @@ pub fn into_targets(mut results: Vec<Tracked>, targets: &[Option<&Array>]) -> Re
         );
     }
     for (result, target) in results.iter_mut().zip(targets) {
-        if let Some(target) =
-            target.filter(|target| !target.tensor().is_same_view(result.array.tensor()))
-        {
+        if let Some(target) = target.filter(|target| !target.is_same(&result.array)) {
             copy(&result.array, target)?;
             result.array = target.clone();
         }

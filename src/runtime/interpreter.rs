@@ -1,5 +1,5 @@
 //! Runs a graph node by node, as imperative calls. This is the way for whatever a plan cannot hold:
-//! callbacks, subgraphs, shapes that depend on data, and a monitor. The tape gives the gradients.
+//! callbacks, subgraphs, sparse arrays, shapes that depend on data, and a monitor. The tape gives the gradients.
 
 use super::Array;
 use super::autograd::{Source, Tracked};

@@ -14,6 +14,7 @@ pub mod ndarray;
 mod operator_task;
 pub mod predictor;
 pub mod simple_bind;
+mod sparse_task;
 pub mod subgraph;
 
 pub use array::Array;

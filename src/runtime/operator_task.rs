@@ -7,7 +7,7 @@ use crate::base::error::catch_panic;
 use crate::engine::{self, Access, Demand, Work};
 use crate::ops::random_stream::RandomStream;
 use crate::ops::{Call, OpInstance};
-use crate::profiler::Span;
+use crate::profiler::Label;
 use crate::tensor::Tensor;
 use smallvec::SmallVec;
 
@@ -18,7 +18,8 @@ struct OperatorTask {
     /// Which outputs the call made, and so hold nothing of the caller's.
     is_new: SmallVec<[bool; 8]>,
     random: RandomStream,
-    env: Env,
+    training: bool,
+    label: Option<Label>,
 }
 
 /// Queues a run whose arrays have passed inference. `is_new` tells which outputs were made for it.
@@ -35,17 +36,22 @@ pub fn push<'a>(
         .map(Array::var)
         .chain(op.written_inputs(env.training).map(|i| inputs[i].var()));
     let access = Access::new(inputs.iter().map(|input| input.var()), written);
+    let random = if op.is_random() {
+        RandomStream::next(outputs[0].context())
+    } else {
+        RandomStream::default()
+    };
+    if inputs.iter().copied().chain(outputs).any(Array::is_sparse) || op.makes_sparse() {
+        return super::sparse_task::push(op, (&inputs, outputs), is_new, (access, random), env);
+    }
     let task = OperatorTask {
         inputs: inputs.iter().map(|input| input.tensor().clone()).collect(),
         outputs: outputs.iter().map(|output| output.tensor().clone()).collect(),
         is_new: (0..outputs.len()).map(is_new).collect(),
-        random: if op.is_random() {
-            RandomStream::next(outputs[0].context())
-        } else {
-            RandomStream::default()
-        },
+        label: env.profiled.then(|| Label::new(op.name)),
+        training: env.training,
+        random,
         op,
-        env,
     };
     let bytes = task.inputs.iter().chain(&task.outputs).map(Tensor::byte_len).sum();
     engine::push(access, Demand { cost: task.op.cost(&task.inputs, &task.outputs), bytes }, task)
@@ -74,7 +80,7 @@ impl OperatorTask {
         self.op.compute(&Call {
             inputs,
             outputs,
-            training: self.env.training,
+            training: self.training,
             random: self.random,
             epilogue: Default::default(),
         })
@@ -84,7 +90,7 @@ impl OperatorTask {
 impl Work for OperatorTask {
     fn run(&mut self) -> Result<()> {
         let name = self.op.name;
-        let _span = self.env.profiled.then(|| Span::operator(name));
+        let _span = self.label.take().map(Label::start);
         catch_panic(|| self.compute())
             .map_err(|error| error.within(format_args!("Error in operator {name}")))
     }

@@ -5,7 +5,7 @@ use super::autograd::GradRequest;
 use super::executor::{BoundInput, Executor, Placement};
 use super::graph_call::Callable;
 use crate::base::shape::show;
-use crate::base::{Context, DType, PartialShape, Result, Signature, ensure};
+use crate::base::{Context, DType, PartialShape, Result, Signature, Storage, ensure};
 use crate::graph::{Graph, InputKind};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use std::sync::Arc;
 pub struct Wishes {
     pub shapes: Vec<PartialShape>,
     pub dtypes: Vec<Option<DType>>,
+    pub storage: Vec<Option<Storage>>,
     pub requests: Vec<GradRequest>,
 }
 
@@ -27,15 +28,24 @@ pub struct Sharing<'a> {
 }
 
 impl Sharing<'_> {
-    fn buffer(&mut self, name: String, signature: &Signature, context: Context) -> Result<Array> {
-        let Signature { shape, dtype } = signature;
-        let Some(buffers) = &mut self.buffers else { return Array::zeros(shape, *dtype, context) };
-        let fits =
-            |old: &&Array| old.dtype() == *dtype && old.tensor().len() >= shape.iter().product();
-        if let Some(old) = buffers.get(&name).filter(fits) {
-            return old.reshape(shape);
+    fn buffer(
+        &mut self,
+        name: String,
+        storage: Storage,
+        signature: &Signature,
+        context: Context,
+    ) -> Result<Array> {
+        let zeros = || Array::zeros_of(storage, signature, context);
+        let Some(buffers) = &mut self.buffers else { return zeros() };
+        let reuse = |old: &Array| match () {
+            _ if (old.dtype(), old.storage()) != (signature.dtype, storage) => None,
+            _ if old.shape() == &signature.shape[..] => Some(old.clone()),
+            _ => old.reshape(&signature.shape).ok(),
+        };
+        if let Some(old) = buffers.get(&name).and_then(reuse) {
+            return Ok(old);
         }
-        let array = Array::zeros(shape, *dtype, context)?;
+        let array = zeros()?;
         buffers.insert(name, array.clone());
         Ok(array)
     }
@@ -48,15 +58,18 @@ pub fn simple_bind(
     sharing: &mut Sharing,
 ) -> Result<Executor> {
     let signatures = graph.infer_inputs(wishes.shapes, wishes.dtypes)?;
+    let storage = graph.infer_storage(&wishes.storage)?;
+    let gradient_storage = graph.gradient_storage(&storage)?;
     let mut inputs = Vec::new();
     for ((input, signature), request) in graph.inputs.iter().zip(&signatures).zip(wishes.requests) {
         let (name, context) = (&input.node.name, placement.of(&input.node));
         let is_state = input.kind == InputKind::Auxiliary;
         let wants_gradient = request != GradRequest::Null && !is_state;
-        let zeros = || Array::zeros(&signature.shape, signature.dtype, context);
+        let (storage, gradient_storage) = (storage[input.value], gradient_storage[input.value]);
+        let zeros = |storage| Array::zeros_of(storage, signature, context);
         inputs.push(if is_state || sharing.parameters.contains(&name.as_str()) {
             let lent = sharing.executor.map(|executor| executor.input(name)).transpose()?;
-            let value = lent.map_or_else(zeros, |lent| Ok(lent.value.clone()))?;
+            let value = lent.map_or_else(|| zeros(storage), |lent| Ok(lent.value.clone()))?;
             let fits = value.shape() == &signature.shape[..] && value.dtype() == signature.dtype;
             ensure!(
                 fits,
@@ -64,11 +77,15 @@ pub fn simple_bind(
                 signature.dtype,
                 show(&signature.shape)
             );
-            let gradient = || lent.and_then(|lent| lent.gradient.clone()).map_or_else(zeros, Ok);
+            let gradient = || {
+                lent.and_then(|lent| lent.gradient.clone())
+                    .map_or_else(|| zeros(gradient_storage), Ok)
+            };
             BoundInput { value, gradient: wants_gradient.then(gradient).transpose()?, request }
         } else {
-            let value = sharing.buffer(name.clone(), signature, context)?;
-            let gradient = || sharing.buffer(format!("grad of {name}"), signature, context);
+            let value = sharing.buffer(name.clone(), storage, signature, context)?;
+            let gradient =
+                || sharing.buffer(format!("grad of {name}"), gradient_storage, signature, context);
             BoundInput { value, gradient: wants_gradient.then(gradient).transpose()?, request }
         });
     }

@@ -16,6 +16,7 @@ pub mod pool;
 pub mod reduce;
 pub mod shared_memory;
 pub mod softmax;
+pub mod sparse;
 #[cfg(test)]
 pub mod tests;
 
@@ -26,6 +27,7 @@ pub use crate::cpu::simd::{Isa, isa};
 pub use conv::Window;
 pub use epilogue::{ChannelNorm, Epilogue};
 pub use matmul::Weights;
+pub use sparse::Stored;
 
 use crate::base::context::DeviceKind;
 use crate::base::shape::{byte_count, show};

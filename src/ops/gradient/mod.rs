@@ -16,7 +16,7 @@ pub use term::Term;
 use super::{OpInstance, registry};
 use crate::base::error::catch_panic;
 use crate::base::params::Pairs;
-use crate::base::{DType, Error, PartialShape, Result, Signature, error};
+use crate::base::{DType, Error, PartialShape, Result, Signature, Storage, error};
 use smallvec::SmallVec;
 use std::cell::RefCell;
 use std::ops::Range;
@@ -81,10 +81,10 @@ pub struct Backward {
 }
 
 impl OpInstance {
-    /// `outputs` include the hidden ones.
+    /// `outputs` include the hidden ones. `storage` is that of the inputs, or empty in a plan.
     pub fn differentiate(
         &self,
-        inputs: Vec<Signature>,
+        (inputs, storage): (Vec<Signature>, &[Storage]),
         outputs: &[Signature],
         wanted: &[bool],
         training: bool,
@@ -105,7 +105,10 @@ impl OpInstance {
             wanted: wanted.into(),
             training,
         };
-        let outcome = catch_panic(|| self.apply_gradient_rule(&backward));
+        let outcome = catch_panic(|| {
+            self.apply_gradient_rule(&backward)?;
+            if storage.is_empty() { Ok(()) } else { self.use_sparse_gradients(storage, &backward) }
+        });
         backward.failure.into_inner().map_or(outcome, Err)?;
         Ok(backward.fragment.into_inner())
     }
@@ -140,6 +143,12 @@ impl Backward {
         let Signature { shape, dtype } = self.input(input).signature();
         let slot = gradient.sum_to(&shape).cast(dtype).slot();
         self.fragment.borrow_mut().gradients[input] = Some(slot);
+    }
+
+    /// Multiplies the gradient that has been set for an input.
+    pub fn scale(&self, input: usize, factor: Term) {
+        let slot = self.fragment.borrow().gradients[input];
+        slot.into_iter().for_each(|slot| self.set(input, Term::new(self, slot) * factor));
     }
 
     pub fn full(&self, signature: Signature, value: f64) -> Term<'_> {

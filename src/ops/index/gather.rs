@@ -10,7 +10,7 @@ choices! {
 }
 
 params! {
-    struct TakeParams {
+    pub struct TakeParams {
         /// The axis that the indices refer to.
         axis: i32 = "0",
         /// What an index outside the axis does: take the nearest end, fail, or wrap around.
@@ -30,7 +30,7 @@ params! {
 }
 
 params! {
-    struct EmbeddingParams {
+    pub struct EmbeddingParams {
         /// The number of rows in the table.
         input_dim: i32,
         /// The length of a row.
@@ -118,6 +118,10 @@ fn embedding_shapes(
 
 /// The condition has the shape of the others, or one element for each of their rows.
 fn where_shapes(_: &(), inputs: &mut [PartialShape], outputs: &mut [PartialShape]) -> Result<()> {
+    // Like the original, it says nothing while the condition has an unknown extent.
+    if inputs[0].rank().is_some() && !inputs[0].is_known() {
+        return Ok(());
+    }
     infer::unify(&mut inputs[1..], outputs)?;
     match (inputs[0].dims().as_deref(), outputs[0].dims().as_deref()) {
         (None, _) | (Some([_]), None) => Ok(()),

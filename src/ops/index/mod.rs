@@ -8,6 +8,7 @@ mod scatter;
 mod selection;
 
 pub use diag::diagonal;
+pub use gather::{EmbeddingParams, TakeParams};
 pub use runs::gather_runs;
 pub use selection::{Selection, TakeMode};
 

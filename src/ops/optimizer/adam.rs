@@ -6,7 +6,7 @@ use super::pass::Formula;
 use crate::ops::prelude::*;
 
 params! {
-    struct AdamParams {
+    pub struct AdamParams {
         /// The learning rate.
         lr: f32,
         /// The decay of the mean of the gradient.

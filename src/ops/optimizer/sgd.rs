@@ -6,7 +6,7 @@ use super::pass::{Formula, Pass};
 use crate::ops::prelude::*;
 
 params! {
-    struct SgdParams {
+    pub struct SgdParams {
         /// The learning rate.
         lr: f32,
         /// The weight decay: this multiple of the weight is added to the gradient.
@@ -21,7 +21,7 @@ params! {
 }
 
 params! {
-    struct MomentumParams {
+    pub struct MomentumParams {
         /// The learning rate.
         lr: f32,
         /// The share of the momentum that is kept at each step.

@@ -8,7 +8,7 @@ use crate::base::param_types::dtype_set;
 use crate::tensor::reduce::Fold;
 
 params! {
-    struct ReduceParams {
+    pub struct ReduceParams {
         /// The axes to reduce. None or an empty list means all of them.
         axis: Option<Tuple> = "None",
         /// Keep the reduced axes, with extent 1.
@@ -21,7 +21,7 @@ params! {
 const NORM_DTYPES: u16 = FLOAT_DTYPES | dtype_set(&[DType::I8, DType::I32, DType::I64]);
 
 params! {
-    struct NormParams {
+    pub struct NormParams {
         /// 1 for the sum of magnitudes, or 2 for the Euclidean norm.
         ord: i32 = "2",
         /// The axes to reduce. None or an empty list means all of them.

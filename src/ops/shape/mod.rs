@@ -8,6 +8,8 @@ pub mod reshape;
 mod slice;
 pub mod split;
 
+pub use slice::SliceParams;
+
 use super::prelude::*;
 
 /// The output has the dtype of the first input. The others only lend their shapes or indices.

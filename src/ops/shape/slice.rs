@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 type Bounds = Vec<Option<i64>>;
 
 params! {
-    struct SliceParams {
+    pub struct SliceParams {
         /// The first position on each of the leading axes.
         begin: Bounds,
         /// The position at which to stop on each of those axes.
@@ -57,6 +57,17 @@ struct Region<'a> {
 }
 
 impl SliceParams {
+    pub fn has_unit_steps(&self) -> bool {
+        self.step.iter().all(|step| step.unwrap_or(1) == 1)
+    }
+
+    /// The positions on one axis, if the steps are 1.
+    pub fn range(&self, axis: usize, extent: usize) -> std::ops::Range<i64> {
+        let listed =
+            (axis < self.begin.len()).then(|| self.region().positions(axis, extent as i64));
+        listed.map_or(0..extent as i64, |(first, count)| first..first + count)
+    }
+
     fn region(&self) -> Region<'_> {
         Region { begin: &self.begin, end: &self.end, step: &self.step }
     }

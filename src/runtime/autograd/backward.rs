@@ -62,9 +62,9 @@ pub fn backward(outputs: &[Tracked], heads: &[Option<Tracked>], options: Options
         match (variable.request, sum) {
             (GradRequest::Add, None) => {}
             (GradRequest::Add, Some(sum)) => imperative::add_to(attached, &sum.array)?,
-            (_, Some(sum)) if sum.array.tensor().is_same_view(attached.tensor()) => {}
+            (_, Some(sum)) if sum.array.is_same(attached) => {}
             (_, Some(sum)) => imperative::copy(&sum.array, attached)?,
-            (_, None) => imperative::fill(attached, 0.0)?,
+            (_, None) => imperative::clear(attached)?,
         }
         variable.fresh.store(true, Relaxed);
     }
@@ -227,11 +227,9 @@ impl Pass {
     fn destination(&self, origin: &Option<Origin>) -> Option<&Array> {
         let Some(Origin::Variable(variable)) = origin else { return None };
         let target = self.targets.get(&key(variable))?;
-        target
-            .variable
-            .gradient
-            .as_ref()
-            .filter(|_| target.uses == 1 && variable.request == GradRequest::Write)
+        target.variable.gradient.as_ref().filter(|array| {
+            target.uses == 1 && variable.request == GradRequest::Write && !array.is_sparse()
+        })
     }
 
     fn accumulate(&mut self, origin: &Option<Origin>, part: Tracked) -> Result<()> {

@@ -24,8 +24,9 @@ pub fn record_operator(
 ) -> Vec<Tracked> {
     record(inputs, outputs, source, |wanted, outputs| {
         let signatures = inputs.iter().map(|input| input.array.signature()).collect();
+        let storage: Vec<_> = inputs.iter().map(|input| input.array.storage()).collect();
         let fragment = op.differentiate(
-            signatures,
+            (signatures, &storage),
             &outputs.iter().map(Array::signature).collect::<Vec<_>>(),
             wanted,
             training,

@@ -2,12 +2,12 @@
 //! those of its inputs, so a history lives exactly as long as something can still reach it.
 
 use crate::base::sync::Mutex;
-use crate::base::{Context, Result, Signature, bail};
+use crate::base::{Context, Result, Signature, Storage, bail};
 use crate::graph::Symbol;
 use crate::graph::attributes::Attributes;
 use crate::ops::OpDef;
 use crate::runtime::Array;
-use crate::runtime::imperative::Env;
+use crate::runtime::imperative::{self, Env};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -107,8 +107,11 @@ pub struct Pull<'a> {
 }
 
 impl Pull<'_> {
+    /// All the heads, as dense arrays.
     pub fn head_arrays(&self) -> Result<Vec<Array>> {
-        (0..self.heads.len()).map(|output| Ok(self.head_or_zeros(output)?.array)).collect()
+        let dense =
+            |output| imperative::stored_as(Storage::Dense, self.head_or_zeros(output)?.array);
+        (0..self.heads.len()).map(dense).collect()
     }
 
     /// The answer of a pullback that has made every input's gradient.

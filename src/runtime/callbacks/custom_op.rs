@@ -3,11 +3,11 @@
 use super::property::{Operator, Property, Tag};
 use crate::base::params::{Pairs, ParamRow, ParamType, Params};
 use crate::base::{Result, ensure};
-use crate::ops::{Op, OpDef};
-use crate::profiler::Span;
+use crate::ops::{Op, OpDef, OpInstance};
+use crate::profiler::within_custom_operator;
 use crate::runtime::Array;
 use crate::runtime::autograd::{Pull, Pullback, Tracked, record};
-use crate::runtime::imperative::{Application, Driver};
+use crate::runtime::imperative::{self, Application, Driver};
 use std::sync::Arc;
 
 impl Params for Property {
@@ -35,21 +35,17 @@ impl Params for Property {
 
 struct CustomPullback {
     operator: Arc<Operator>,
-    name: String,
+    op: OpInstance,
     arguments: Vec<Array>,
     states: Vec<Array>,
     outputs: Vec<Array>,
-}
-
-fn span(name: &str, suffix: &str, profiled: bool) -> Option<Span> {
-    profiled.then(|| Span::custom_operator(format!("{name}{suffix}::pure_python")))
 }
 
 fn forward(call: &Application) -> Result<Vec<Tracked>> {
     let property = call.op.params::<Property>().expect("these are the parameters of Custom");
     // The callback writes new arrays, so that it never sees an output that is also an input.
     let outputs = Application { targets: &[], ..*call }.outputs()?;
-    outputs.iter().try_for_each(|output| output.tensor().fill(0.0))?;
+    outputs.iter().try_for_each(|output| output.stored().clear())?;
     let mut arguments: Vec<_> = call.inputs.iter().map(|input| input.array.clone()).collect();
     let kept = call.state.and_then(|state| state.lock().clone()?.downcast().ok());
     let operator = kept
@@ -58,18 +54,18 @@ fn forward(call: &Application) -> Result<Vec<Tracked>> {
         *state.lock() = Some(operator.clone());
     }
     let states = arguments.split_off(property.arguments.len());
-    let _span = span(&property.op_type, "", call.env.profiled);
     let arrays = [(Tag::Input, &arguments[..]), (Tag::Output, &outputs), (Tag::State, &states)];
-    operator
-        .forward(&arrays, outputs.len(), call.env.training)
-        .map_err(|error| error.within(&property.op_type))?;
+    within_custom_operator(property.op_type.clone(), call.env.profiled, || {
+        operator.forward(&arrays, outputs.len(), call.env.training)
+    })
+    .map_err(|error| error.within(&property.op_type))?;
     if !call.env.recording {
         return Ok(outputs.into_iter().map(Tracked::from).collect());
     }
     Ok(record(call.inputs, outputs, (call.source)(), |_, outputs| {
         Box::new(CustomPullback {
             operator,
-            name: property.op_type.clone(),
+            op: call.op.clone(),
             arguments,
             states,
             outputs: outputs.to_vec(),
@@ -79,13 +75,19 @@ fn forward(call: &Application) -> Result<Vec<Tracked>> {
 
 impl Pullback for CustomPullback {
     fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
-        ensure!(
-            !request.env.recording,
-            "the Custom operator {} has no higher-order gradient",
-            self.name
-        );
-        let heads = request.head_arrays()?;
-        let gradients = super::zeros_like(&self.arguments)?;
+        let property = self.op.params::<Property>().expect("these are the parameters of Custom");
+        let name = &property.op_type;
+        ensure!(!request.env.recording, "the Custom operator {name} has no higher-order gradient");
+        // Each head is stored like its output.
+        let head = |(i, output): (usize, &Array)| {
+            imperative::stored_as(output.storage(), request.head_or_zeros(i)?.array)
+        };
+        let heads = self.outputs.iter().enumerate().map(head).collect::<Result<Vec<_>>>()?;
+        let storage = property.gradient_storage(&self.arguments, &self.outputs, &self.states)?;
+        let zeros =
+            |(x, storage): (&Array, _)| Array::zeros_of(storage, &x.signature(), x.context());
+        let gradients =
+            self.arguments.iter().zip(storage).map(zeros).collect::<Result<Vec<_>>>()?;
         let arrays = [
             (Tag::OutputGradient, &heads[..]),
             (Tag::Input, &self.arguments),
@@ -93,15 +95,14 @@ impl Pullback for CustomPullback {
             (Tag::InputGradient, &gradients),
             (Tag::State, &self.states),
         ];
-        let _span = span(&self.name, "_backward", request.env.profiled);
-        let outcome = self.operator.backward(
-            &arrays,
-            &request.wanted[..gradients.len()],
-            request.env.training,
-        );
-        outcome.map_err(|error| {
-            error.within(format_args!("Error in operator Custom: {}", self.name))
-        })?;
+        within_custom_operator(format!("_backward_{name}"), request.env.profiled, || {
+            self.operator.backward(
+                &arrays,
+                &request.wanted[..gradients.len()],
+                request.env.training,
+            )
+        })
+        .map_err(|error| error.within(format_args!("Error in operator Custom: {name}")))?;
         Ok(request.keep_wanted(gradients))
     }
 }
@@ -117,6 +118,7 @@ pub fn ops() -> Vec<OpDef> {
             .mutates_if(|p, input| input >= p.arguments.len())
             .shapes(|p, inputs, outputs| p.infer_shapes(inputs, outputs))
             .types(|p, inputs, outputs| p.infer_types(inputs, outputs))
+            .storage(|p, inputs| p.output_storage(inputs))
             .driven_by(forward as Driver),
     ]
 }

@@ -3,11 +3,11 @@
 
 use super::{handle_for, with_modes};
 use crate::base::params::{Pairs, ParamRow, ParamType, Params};
-use crate::base::{DType, PartialShape, Result, bail, ensure, error, fork_gate};
+use crate::base::{DType, PartialShape, Result, Storage, bail, ensure, error, fork_gate};
 use crate::ops::{Op, OpDef, infer};
 use crate::runtime::Array;
 use crate::runtime::autograd::{Pull, Pullback, Tracked, record};
-use crate::runtime::imperative::{Application, Driver};
+use crate::runtime::imperative::{self, Application, Driver};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{null, with_exposed_provenance, with_exposed_provenance_mut};
 
@@ -193,7 +193,8 @@ fn forward<const IS_RAW: bool>(call: &Application) -> Result<Vec<Tracked>> {
     let table = call.op.params::<Legacy<IS_RAW>>().expect("these are its own parameters").table;
     let outputs = Application { targets: &[], ..*call }.outputs()?;
     outputs.iter().try_for_each(|output| output.tensor().fill(0.0))?;
-    let inputs: Vec<_> = call.inputs.iter().map(|input| input.array.clone()).collect();
+    let dense = |input: &Tracked| imperative::stored_as(Storage::Dense, input.array.clone());
+    let inputs = call.inputs.iter().map(dense).collect::<Result<Vec<_>>>()?;
     table.run(Entry::Forward, &[&inputs, &outputs], call.env.training)?;
     if !call.env.recording {
         return Ok(outputs.into_iter().map(Tracked::from).collect());

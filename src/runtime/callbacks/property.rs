@@ -5,7 +5,7 @@ use super::{Callbacks, RawList, handle_for, with_modes};
 use crate::base::shape::UNKNOWN;
 use crate::base::sync::Mutex;
 use crate::base::{
-    Context, DType, PartialShape, Result, ensure, error, fork_gate, settings, thread_state,
+    Context, DType, PartialShape, Result, Storage, ensure, error, fork_gate, settings, thread_state,
 };
 use crate::ops::infer;
 use crate::runtime::Array;
@@ -23,6 +23,7 @@ pub type Creator = unsafe extern "C" fn(
 type List = unsafe extern "C" fn(*mut *const *const c_char, *mut c_void) -> c_int;
 type InferShape = unsafe extern "C" fn(c_int, *mut c_int, *mut *const c_int, *mut c_void) -> c_int;
 type InferType = unsafe extern "C" fn(c_int, *mut c_int, *mut c_void) -> c_int;
+type InferTagged = unsafe extern "C" fn(c_int, *mut c_int, *mut c_int, *mut c_void) -> c_int;
 type Create = unsafe extern "C" fn(
     *const c_char,
     c_int,
@@ -49,6 +50,8 @@ const LIST_STATES: usize = 3;
 const INFER_SHAPE: usize = 4;
 const CREATE_OPERATOR: usize = 6;
 const INFER_TYPE: usize = 7;
+const INFER_STORAGE: usize = 8;
+const INFER_GRADIENT_STORAGE: usize = 9;
 const FORWARD: usize = 1;
 const BACKWARD: usize = 2;
 
@@ -216,6 +219,59 @@ impl Property {
         slots.into_iter().zip(codes).try_for_each(|(slot, code)| {
             DType::from_optional_code(code)?.map_or(Ok(()), |dtype| infer::set_type(slot, dtype))
         })
+    }
+
+    pub fn output_storage(&self, inputs: &[Storage]) -> Result<Vec<Storage>> {
+        let outputs = self.arguments.len()..self.arguments.len() + self.outputs.len();
+        let mut codes: Vec<_> = inputs.iter().map(|input| input.code()).collect();
+        codes.splice(outputs.start..outputs.start, outputs.clone().map(|_| -1));
+        if self.callbacks.has(INFER_STORAGE) {
+            // SAFETY: that is the entry's type, and the list has the length that it is told.
+            unsafe {
+                self.callbacks.call(
+                    INFER_STORAGE,
+                    "infer_storage_type",
+                    |infer: InferType, context| {
+                        infer(codes.len() as c_int, codes.as_mut_ptr(), context)
+                    },
+                )
+            }?;
+        }
+        codes[outputs].iter().map(|&code| Storage::from_code(code)).collect()
+    }
+
+    /// For each argument. The callback is only asked if something is sparse.
+    pub fn gradient_storage(
+        &self,
+        arguments: &[Array],
+        outputs: &[Array],
+        states: &[Array],
+    ) -> Result<Vec<Storage>> {
+        let groups = [
+            (Tag::OutputGradient, outputs),
+            (Tag::Input, arguments),
+            (Tag::Output, outputs),
+            (Tag::InputGradient, arguments),
+            (Tag::State, states),
+        ];
+        let tagged = groups.iter().flat_map(|&(tag, arrays)| {
+            let code = move |x: &Array| {
+                if matches!(tag, Tag::InputGradient) { -1 } else { x.storage().code() }
+            };
+            arrays.iter().map(move |array| (tag as c_int, code(array)))
+        });
+        let (mut tags, mut codes): (Vec<_>, Vec<_>) = tagged.unzip();
+        if self.callbacks.has(INFER_GRADIENT_STORAGE) && codes.iter().any(|&code| code > 0) {
+            let what = "infer_storage_type_backward";
+            // SAFETY: that is the entry's type, and the lists have the length that it is told.
+            unsafe {
+                self.callbacks.call(INFER_GRADIENT_STORAGE, what, |infer: InferTagged, context| {
+                    infer(codes.len() as c_int, codes.as_mut_ptr(), tags.as_mut_ptr(), context)
+                })
+            }?;
+        }
+        let gradients = codes.into_iter().skip(2 * outputs.len() + arguments.len());
+        gradients.take(arguments.len()).map(Storage::from_code).collect()
     }
 
     pub fn create_operator(&self, context: Context, inputs: &[Array]) -> Result<Operator> {
