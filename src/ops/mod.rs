@@ -23,6 +23,7 @@ mod optimizer;
 mod ordering;
 mod pooling;
 mod random;
+mod recurrent;
 mod reduce;
 mod shape;
 mod softmax;
@@ -47,6 +48,7 @@ const FAMILIES: &[fn() -> Vec<OpDef>] = &[
     ordering::ops,
     pooling::ops,
     random::ops,
+    recurrent::ops,
     reduce::ops,
     shape::ops,
     softmax::ops,

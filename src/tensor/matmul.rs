@@ -84,7 +84,7 @@ impl Tensor {
             gemm::multiply_f64(self.view(), a.view(), b.view());
             return Ok(());
         }
-        self.write_through_plain(DType::F32, |out| {
+        let multiply = |out: &Self| {
             let a = a.with_f32_rows()?;
             if columns <= THIN || rows <= THIN && b_transposed.has_contiguous_rows() {
                 gemm::multiply_rows(out.view(), a.view(), b_transposed.with_f32_rows()?.view());
@@ -97,7 +97,12 @@ impl Tensor {
                 );
             }
             Ok(())
-        })
+        };
+        if self.dtype == DType::F32 && self.has_contiguous_rows() {
+            multiply(self)
+        } else {
+            self.write_through_plain(DType::F32, multiply)
+        }
     }
 
     /// `[M, K]` times the transpose of the weights `[N, K]`.

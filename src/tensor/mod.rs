@@ -13,6 +13,7 @@ mod matmul;
 pub mod normalize;
 pub mod normalize_gradient;
 pub mod pool;
+pub mod recurrent;
 pub mod reduce;
 pub mod shared_memory;
 pub mod softmax;

@@ -1,6 +1,8 @@
 //! Layers that have no family of their own.
 
+mod attention;
 mod contrib;
+mod ctc;
 pub mod dropout;
 mod losses;
 pub mod sequence;
@@ -8,5 +10,8 @@ pub mod sequence;
 use super::OpDef;
 
 pub fn ops() -> Vec<OpDef> {
-    [contrib::ops(), dropout::ops(), losses::ops(), sequence::ops()].into_iter().flatten().collect()
+    [attention::ops(), contrib::ops(), ctc::ops(), dropout::ops(), losses::ops(), sequence::ops()]
+        .into_iter()
+        .flatten()
+        .collect()
 }

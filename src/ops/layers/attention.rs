@@ -1,0 +1,169 @@
+//! The two products of multi-head attention, on projections of shape `steps x batch x features` in
+//! which each head has its queries, keys and values side by side. All operands are strided views.
+
+use crate::ops::prelude::*;
+
+params! {
+    struct AttentionParams {
+        /// The number of attention heads.
+        heads: i32,
+    }
+}
+
+/// Part `index` of the `count` that each head has in an input.
+#[derive(Clone, Copy)]
+struct Part {
+    input: usize,
+    index: usize,
+    count: usize,
+}
+
+/// The whole of an array that is not interleaved.
+const WHOLE: Part = Part { input: 0, index: 0, count: 1 };
+
+impl Part {
+    /// The part as `(batch * heads) x steps x width`. It is a view of any plain array.
+    fn of(self, p: &AttentionParams, arrays: &[Tensor]) -> Result<Tensor> {
+        let (shape, heads) = (arrays[self.input].shape(), p.heads as usize);
+        let split = [shape[0], shape[1] * heads, self.count, shape[2] / heads / self.count];
+        Ok(arrays[self.input].reshape(&split)?.select(2, self.index).move_axis(1, 0))
+    }
+
+    /// The steps, the batch size, and the features of this part over all heads.
+    fn dims(self, p: &AttentionParams, inputs: &[PartialShape]) -> Result<[i64; 3]> {
+        ensure!(p.heads > 0, "heads must be positive, not {}", p.heads);
+        let dims = infer::with_rank(&inputs[self.input], 3, "a projection")?;
+        let parts = i64::from(p.heads) * self.count as i64;
+        ensure!(
+            dims[2] == UNKNOWN || dims[2] % parts == 0,
+            "{} features cannot be divided into {parts} parts",
+            dims[2]
+        );
+        Ok([
+            dims[0],
+            dims[1],
+            if dims[2] == UNKNOWN { UNKNOWN } else { dims[2] / self.count as i64 },
+        ])
+    }
+}
+
+fn transposed(matrices: &Tensor) -> Tensor {
+    matrices.permute(&[0, 2, 1])
+}
+
+/// Queries or keys, divided by the square root of their width.
+fn scaled(part: &Tensor) -> Result<Tensor> {
+    let result = part.scratch(part.shape(), part.dtype().compute_type())?;
+    result.zip(Binary::Mul, part, &result.constant((part.shape()[2] as f64).sqrt().recip())?)?;
+    Ok(result)
+}
+
+fn declare(
+    name: &'static str,
+    about: &'static str,
+    inputs: &[&'static str],
+) -> Op<AttentionParams> {
+    Op::new(name, about).inputs(inputs).types(infer::same_float_type)
+}
+
+/// `compute` is given the inputs and then the head, and writes the gradient of each input.
+fn set_gradients(
+    b: &Backward,
+    compute: impl Fn(&Call) -> Result<()> + Send + Sync + 'static,
+) -> Result<()> {
+    let mut inputs: Vec<_> = (0..b.input_count()).map(|input| b.input(input)).collect();
+    let outputs = inputs.iter().map(|input| input.signature()).collect();
+    inputs.push(b.head(0));
+    let gradients =
+        b.run_many(Kernel::new("_backward_interleaved_matmul", compute), &inputs, outputs);
+    gradients.into_iter().enumerate().for_each(|(input, gradient)| b.set(input, gradient));
+    Ok(())
+}
+
+fn scores(op: Op<AttentionParams>, queries: Part, keys: Part) -> OpDef {
+    op.shapes(move |p, inputs, outputs| {
+        let (own, other) = (queries.dims(p, inputs)?, keys.dims(p, inputs)?);
+        PartialShape::new(&own[1..])
+            .merge(&other[1..])
+            .map_err(|error| error.within("the queries do not fit the keys"))?;
+        outputs[0].merge(&[product(&[own[1], p.heads.into()]), own[0], other[0]])
+    })
+    .gradient(move |p, b| {
+        let p = p.clone();
+        set_gradients(b, move |call| {
+            let head = &call.inputs[call.outputs.len()];
+            let values = Part { index: keys.index + 1, ..keys };
+            values.of(&p, call.outputs)?.fill(0.0)?;
+            queries.of(&p, call.outputs)?.matmul(head, &scaled(&keys.of(&p, call.inputs)?)?)?;
+            keys.of(&p, call.outputs)?
+                .matmul(&transposed(head), &scaled(&queries.of(&p, call.inputs)?)?)
+        })
+    })
+    .compute(move |p, call| {
+        call.outputs[0]
+            .matmul(&scaled(&queries.of(p, call.inputs)?)?, &transposed(&keys.of(p, call.inputs)?))
+    })
+}
+
+/// The values are the last of `count` parts in input 0, and the attention is input 1.
+fn weighted_values(op: Op<AttentionParams>, count: usize) -> OpDef {
+    let values = Part { input: 0, index: count - 1, count };
+    op.shapes(move |p, inputs, outputs| {
+        let [steps, batch, features] = values.dims(p, inputs)?;
+        let attends_to_itself = count == 3;
+        let attention = [
+            product(&[batch, p.heads.into()]),
+            if attends_to_itself { steps } else { UNKNOWN },
+            steps,
+        ];
+        inputs[1].merge(&attention).map_err(|error| error.within("attention"))?;
+        outputs[0].merge(&[infer::with_rank(&inputs[1], 3, "attention")?[1], batch, features])
+    })
+    .gradient(move |p, b| {
+        let p = p.clone();
+        set_gradients(b, move |call| {
+            let head = WHOLE.of(&p, &call.inputs[2..])?;
+            call.outputs[0].fill(0.0)?;
+            values.of(&p, call.outputs)?.matmul(&transposed(&call.inputs[1]), &head)?;
+            call.outputs[1].matmul(&head, &transposed(&values.of(&p, call.inputs)?))
+        })
+    })
+    .compute(move |p, call| {
+        WHOLE.of(p, call.outputs)?.matmul(&call.inputs[1], &values.of(p, call.inputs)?)
+    })
+}
+
+pub fn ops() -> Vec<OpDef> {
+    const SCORES: &str = "The products of each head's queries and keys, divided by the square root \
+                          of their width, as (batch * heads, queries, keys).";
+    const VALUES: &str =
+        "Each head's values, weighted by its attention, as (queries, batch, features).";
+    vec![
+        scores(
+            declare("_contrib_interleaved_matmul_selfatt_qk", SCORES, &["queries_keys_values"]),
+            Part { input: 0, index: 0, count: 3 },
+            Part { input: 0, index: 1, count: 3 },
+        ),
+        scores(
+            declare("_contrib_interleaved_matmul_encdec_qk", SCORES, &["queries", "keys_values"]),
+            WHOLE,
+            Part { input: 1, index: 0, count: 2 },
+        ),
+        weighted_values(
+            declare(
+                "_contrib_interleaved_matmul_selfatt_valatt",
+                VALUES,
+                &["queries_keys_values", "attention"],
+            ),
+            3,
+        ),
+        weighted_values(
+            declare(
+                "_contrib_interleaved_matmul_encdec_valatt",
+                VALUES,
+                &["keys_values", "attention"],
+            ),
+            2,
+        ),
+    ]
+}
