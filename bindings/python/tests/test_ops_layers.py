@@ -79,7 +79,7 @@ def test_regression_outputs(name, dtype):
         check(
             name,
             [values(*data, dtype=dtype), values(*label, dtype=dtype)],
-            grad_scale=2,
+            grad_scale=3,
             gradients=[0],
         )
     check_refused(name, [values(4, 3, dtype=dtype), values(3, 4, dtype=dtype)])
@@ -145,7 +145,8 @@ def test_sequences(name, params, rest, dtype, length_dtype):
     lengths = np.array([1, 5, 3.5]).astype(length_dtype)
     gradients = [0] if dtype in FLOATS else ()
     check(name, [x, lengths], use_sequence_length=True, gradients=gradients, **params)
-    check(name, [x], gradients=gradients, **params)
+    # Without lengths, the backward pass of the original's SequenceLast crashes.
+    check(name, [x], gradients=() if name == "SequenceLast" else gradients, **params)
 
 
 @pytest.mark.parametrize(

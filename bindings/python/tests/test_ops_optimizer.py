@@ -4,7 +4,7 @@ import mxnet as mx
 import numpy as np
 import operator_check
 import pytest
-from operator_check import _in_a_plan, _wrapper, call, check_refused, refusal, run, values
+from operator_check import _plan_outputs, _wrapper, call, check_refused, refusal, run, values
 from oracle import agree, assert_same, outcome
 
 SCALED = {"rescale_grad": 0.7, "clip_gradient": 0.9}
@@ -37,7 +37,7 @@ SINGLE = [
 def check(name, inputs, tolerance=None, **params):
     """The original cannot make symbols of most updates, so ours are compared with our own calls."""
     outputs = operator_check.check(name, inputs, tolerance, symbolic=False, **params)
-    assert_same(outcome(_in_a_plan, name, inputs, params, False), outputs, tolerance, "plan")
+    assert_same(outcome(_plan_outputs, name, inputs, params, False), outputs, tolerance, "plan")
     return outputs
 
 
@@ -104,7 +104,7 @@ def test_several_weights(name, states, dtype, preloaded):
     # The original runs these only in place.
     after = outcome(in_place, name, inputs, params, weights, steps=1)
     assert_same(run(name, inputs, **params), [after[i] for i in weights], 0)
-    assert_same(outcome(_in_a_plan, name, inputs, params, False), [after[i] for i in weights], 0)
+    assert_same(outcome(_plan_outputs, name, inputs, params, False), [after[i] for i in weights], 0)
     agree(in_place, name, inputs, params, weights, tolerance=tolerance_of(dtype))
 
 

@@ -33,7 +33,13 @@ def test_windows(kind, shape, kernel, stride, pad):
     x = values(*shape, low=0.1 if kind.get("p_value") == 3 else -2)
     for convention in ["valid", "full"]:
         params = {"kernel": kernel, "stride": stride, "pad": pad, **kind}
-        check("Pooling", [x], pooling_convention=convention, **BACKWARD, **params)
+        params["pooling_convention"] = convention
+        # In float32 the original's gradient divides a cut-off window by the whole kernel.
+        if convention == "full" and kind == {"pool_type": "avg"}:
+            check("Pooling", [x], **params)
+            check("Pooling", [x.astype("float64")], **BACKWARD, **params)
+        else:
+            check("Pooling", [x], **BACKWARD, **params)
 
 
 @pytest.mark.parametrize("layout", ["NCW", "NWC", "NCHW", "NHWC", "NCDHW", "NDHWC"])

@@ -3,8 +3,8 @@
 import mxnet as mx
 import numpy as np
 import pytest
-from operator_check import check, check_refused, refusal, run, values
-from oracle import agree, assert_same
+from operator_check import check, check_refused, gradients_of, refusal, run, values
+from oracle import agree, assert_same, outcome
 
 FORMS = ["softmax", "log_softmax", "softmin"]
 
@@ -73,9 +73,9 @@ def test_activation():
     ("data", "label", "params"),
     [
         ((4, 10), (4,), {"grad_scale": 2, "normalization": "valid", "smooth_alpha": 0.1}),
-        ((4, 10), (4, 10), {"use_ignore": True, "ignore_label": 3, "out_grad": True}),
+        ((4, 10), (4, 10), {"use_ignore": True, "ignore_label": 3}),
         ((4, 10), (4,), {"use_ignore": True, "ignore_label": 1, "normalization": "valid"}),
-        ((4, 10), (4,), {"normalization": "batch", "out_grad": True}),
+        ((4, 10), (4,), {"normalization": "batch"}),
         ((2, 3, 4), (2, 4), {"multi_output": True, "normalization": "batch"}),
         ((2, 3, 4), (2, 4), {"multi_output": True, "normalization": "valid", "use_ignore": True}),
         ((2, 3, 4), (2, 3), {}),
@@ -89,6 +89,15 @@ def test_activation():
 def test_output(data, label, params):
     check("SoftmaxOutput", [values(*data), values(*label, low=-1).round()], gradients=[0], **params)
     agree(inferred_label, data, params)
+
+
+@pytest.mark.parametrize("label", [(4,), (4, 10)])
+def test_out_grad_multiplies_by_the_head(label):
+    """The original multiplies by the output instead."""
+    case = ("SoftmaxOutput", [values(4, 10), np.ones(label, "float32")])
+    [plain] = outcome(gradients_of, *case, {}, [0])
+    [scaled] = outcome(gradients_of, *case, {"out_grad": True}, [0])
+    assert_same(scaled, plain * values(4, 10, seed=7))
 
 
 def inferred_label(shape, params):

@@ -83,6 +83,8 @@ def test_every_written_operator_has_a_row():
 @each(lambda row: not row.sized_by_data)
 def test_inference_agrees_with_the_result(row):
     outputs = outputs_of(row, row.inputs)
+    if not outputs:
+        pytest.skip("it has no output, so no graph can hold it")
     symbol = symbol_of(row, variables_for(row))
     named = {f"in{i}": value for i, value in enumerate(row.inputs)}
     shapes = symbol.infer_shape(**{name: value.shape for name, value in named.items()})[1]
