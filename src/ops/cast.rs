@@ -85,6 +85,11 @@ pub fn ops() -> Vec<OpDef> {
                     Ok(())
                 }),
         ),
+        identity(
+            Op::new("_CrossDeviceCopy", "A copy at the border between the devices of a graph.")
+                .advertise("data", None)
+                .gradient(pass_heads),
+        ),
         Op::<()>::new("_copyto", "Copies into an array of any dtype and context.")
             .aliases(&["_npi_copyto"])
             .advertise("data", Some("NDArray"))

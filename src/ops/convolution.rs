@@ -78,7 +78,7 @@ struct Geometry {
 }
 
 /// One value per spatial axis. The upper limit keeps all arithmetic on positions from overflowing.
-fn per_axis(name: &str, values: &[i64], axes: usize, least: i64) -> Result<Shape> {
+pub fn per_axis(name: &str, values: &[i64], axes: usize, least: i64) -> Result<Shape> {
     if values.is_empty() {
         return Ok(Shape::from_elem(least as usize, axes));
     }
@@ -183,40 +183,16 @@ impl Geometry {
         Ok(if channels == UNKNOWN { UNKNOWN } else { channels / groups })
     }
 
-    /// Each operator is the other's gradient with respect to the data.
     fn gradient(&self, b: &Backward, is_transposed: bool) -> Result<()> {
-        let last = self.kernel.len() + 1;
-        let channel_axis = if self.channels_last { last } else { 1 };
+        let channel_axis = if self.channels_last { self.kernel.len() + 1 } else { 1 };
         let [head, data, weights] =
             [b.head(0), b.input(0), b.input(1)].map(|term| term.move_axis(channel_axis, 1));
-        let transpose = if is_transposed { Tensor::convolve } else { Tensor::deconvolve };
-        let window = self.window.clone();
-        let of_data = Kernel::new("_backward_Convolution_data", move |call| {
-            transpose(
-                &call.outputs[0],
-                &call.inputs[0],
-                &call.inputs[1],
-                &window,
-                Epilogue::default(),
-            )
-        });
-        let of_data = b.run(
-            of_data.output_order(OutputOrder::ChannelsLast),
-            &[head, weights],
-            data.signature(),
-        );
-        b.set(0, of_data.move_axis(1, channel_axis));
-
-        let window = self.window.clone();
-        let of_weights = Kernel::new("_backward_Convolution_weight", move |call| {
-            call.outputs[0].convolution_weight_gradient(&call.inputs[0], &call.inputs[1], &window)
-        });
-        let operands = if is_transposed { [head, data] } else { [data, head] };
-        b.set(1, b.run(of_weights, &operands, weights.signature()).move_axis(1, channel_axis));
+        let gradients = operand_gradients(head, [data, weights], &self.window, is_transposed);
+        (0..)
+            .zip(gradients)
+            .for_each(|(input, term)| b.set(input, term.move_axis(1, channel_axis)));
         if b.wants(2) {
-            let mut along_channels = Shape::from_elem(1, last);
-            along_channels[0] = self.filters as usize;
-            b.set(2, head.sum_to(&along_channels).reshape(&along_channels[..1]));
+            b.set(2, bias_gradient(head));
         }
         Ok(())
     }
@@ -241,6 +217,38 @@ impl Geometry {
             epilogue,
         )
     }
+}
+
+/// Those of the data and the weights, all with their channels second. A convolution and its
+/// transpose are each other's gradient with respect to the data.
+pub fn operand_gradients<'a>(
+    head: Term<'a>,
+    [data, weights]: [Term<'a>; 2],
+    window: &Window,
+    is_transposed: bool,
+) -> [Term<'a>; 2] {
+    let transpose = if is_transposed { Tensor::convolve } else { Tensor::deconvolve };
+    let (b, own) = (head.backward(), window.clone());
+    let of_data = Kernel::new("_backward_Convolution_data", move |call| {
+        transpose(&call.outputs[0], &call.inputs[0], &call.inputs[1], &own, Epilogue::default())
+    });
+    let of_data = of_data.output_order(OutputOrder::ChannelsLast);
+    let own = window.clone();
+    let of_weights = Kernel::new("_backward_Convolution_weight", move |call| {
+        call.outputs[0].convolution_weight_gradient(&call.inputs[0], &call.inputs[1], &own)
+    });
+    let operands = if is_transposed { [head, data] } else { [data, head] };
+    [
+        b.run(of_data, &[head, weights], data.signature()),
+        b.run(of_weights, &operands, weights.signature()),
+    ]
+}
+
+/// From a head that has its channels second.
+pub fn bias_gradient(head: Term) -> Term {
+    let mut along_channels = Shape::from_elem(1, head.shape().len() - 1);
+    along_channels[0] = head.shape()[1];
+    head.sum_to(&along_channels).reshape(&along_channels[..1])
 }
 
 impl ConvolutionParams {

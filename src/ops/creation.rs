@@ -228,6 +228,9 @@ pub fn ops() -> Vec<OpDef> {
                 code => infer::set_type(&mut outputs[0], DType::from_code(code)?),
             })
             .compute(|_, call| call.outputs[0].fill(0.0)),
+        Op::<()>::new("_NoGradient", "Zeros that stand for the gradient of a constant.")
+            .inputs(&[])
+            .compute(|_, call| call.outputs[0].fill(0.0)),
         Op::<SetValueParams>::new("_set_value", "Fills the array given as out with one value.")
             .inputs(&[])
             .advertise("src", Some("real_t"))

@@ -29,6 +29,13 @@ params! {
     }
 }
 
+params! {
+    struct KhatriRaoParams {
+        /// The number of matrices.
+        num_args: i32,
+    }
+}
+
 fn dense_shapes(
     p: &DenseParams,
     inputs: &mut [PartialShape],
@@ -203,6 +210,31 @@ fn batch_dot(p: &DotParams, call: &Call) -> Result<()> {
     matrices(&call.outputs[0], false)?.matmul(&a, &b)
 }
 
+fn khatri_rao_shapes(
+    _: &KhatriRaoParams,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    let mut rows = Dims::new();
+    for input in &*inputs {
+        let dims = infer::with_rank(input, 2, "each input")?;
+        outputs[0].merge(&[UNKNOWN, dims[1]])?;
+        rows.push(dims[0]);
+    }
+    outputs[0].merge(&[product(&rows), UNKNOWN])
+}
+
+fn khatri_rao(_: &KhatriRaoParams, call: &Call) -> Result<()> {
+    let (out, mut so_far) = (&call.outputs[0], call.inputs[0].clone());
+    for factor in &call.inputs[1..] {
+        let (rows, columns) = ([so_far.shape()[0], factor.shape()[0]], out.shape()[1]);
+        let pairs = out.scratch(&[rows[0], rows[1], columns], out.dtype().compute_type())?;
+        pairs.zip(Binary::Mul, &so_far.insert_axis(1), factor)?;
+        so_far = pairs.reshape(&[rows[0] * rows[1], columns])?;
+    }
+    out.assign(&so_far)
+}
+
 pub fn ops() -> Vec<OpDef> {
     vec![
         Op::<DenseParams>::new("FullyConnected", "data times the transpose of weight, plus bias.")
@@ -234,5 +266,15 @@ pub fn ops() -> Vec<OpDef> {
         .types(infer::same_float_type)
         .gradient(batch_dot_gradient)
         .compute(batch_dot),
+        Op::<KhatriRaoParams>::new(
+            "khatri_rao",
+            "The Kronecker product of matrices, column by column.",
+        )
+        .inputs(&["args[]"])
+        .numbered_inputs("arg", |p| p.num_args as usize)
+        .counts_its_inputs()
+        .advertise("num_args", None)
+        .shapes(khatri_rao_shapes)
+        .compute(khatri_rao),
     ]
 }

@@ -15,6 +15,7 @@ mod convolution;
 mod creation;
 mod detection;
 mod elementwise;
+mod hawkes;
 mod index;
 mod layers;
 mod matmul;
@@ -27,6 +28,7 @@ mod reduce;
 mod shape;
 mod softmax;
 mod spatial;
+mod transforms;
 
 pub use declare::{Call, Op, OpDef, OutputOrder, Role};
 pub use instance::OpInstance;
@@ -39,6 +41,7 @@ const FAMILIES: &[fn() -> Vec<OpDef>] = &[
     creation::ops,
     detection::ops,
     elementwise::ops,
+    hawkes::ops,
     index::ops,
     layers::ops,
     matmul::ops,
@@ -51,6 +54,7 @@ const FAMILIES: &[fn() -> Vec<OpDef>] = &[
     shape::ops,
     softmax::ops,
     spatial::ops,
+    transforms::ops,
 ];
 
 /// What a family's file needs.

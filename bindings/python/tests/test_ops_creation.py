@@ -80,6 +80,12 @@ def test_set_value():
     agree(set_value)
 
 
+def test_no_gradient_is_zeros():
+    out = mx.nd.ones((2, 3))
+    mx.nd._internal._NoGradient(out=out)
+    assert not out.asnumpy().any()
+
+
 def test_refusals():
     check_refused("_arange", [], start=0, stop=3, step=0)
     check_refused("_arange", [], start=3, stop=3)

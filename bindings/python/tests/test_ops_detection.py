@@ -10,6 +10,7 @@ WIDE_FLOATS = ["float32", "float64"]
 WILD = [np.nan, np.inf, -np.inf, 3e38, -3e38, 1e10, -1e10]
 NMS = "_contrib_box_nms"
 DETECTION = "_contrib_MultiBoxDetection"
+DEFORMABLE, ROTATED = "_contrib_DeformablePSROIPooling", "_contrib_RROIAlign"
 POOLINGS = {
     "ROIPooling": {"pooled_size": (2, 2)},
     "_contrib_ROIAlign": {"pooled_size": (2, 2)},
@@ -46,7 +47,67 @@ def regions(dtype):
     ],
 )
 def test_region_pooling(name, params, scale, dtype):
-    check(name, [values(2, 18, 10, 9, dtype=dtype), regions(dtype)], spatial_scale=scale, **params)
+    inputs = [values(2, 18, 10, 9, dtype=dtype), regions(dtype)]
+    check(name, inputs, gradients=True, spatial_scale=scale, **params)
+
+
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        ("_contrib_ROIAlign", {"pooled_size": (2, 2)}),
+        ("_contrib_PSROIPooling", {"pooled_size": 3, "output_dim": 14}),
+    ],
+)
+def test_gradients_of_many_channels(name, params):
+    inputs = [values(2, 150, 6, 5), regions("float32")]
+    check(name, inputs, gradients=[0], spatial_scale=0.15, **params)
+
+
+@pytest.mark.parametrize("dtype", WIDE_FLOATS)
+@pytest.mark.parametrize(
+    ("offsets", "params"),
+    [
+        (None, {"pooled_size": 3, "group_size": 3, "output_dim": 2, "sample_per_part": 2}),
+        ((2, 3, 3), {"pooled_size": 3, "group_size": 1, "output_dim": 18}),
+        ((4, 2, 2), {"pooled_size": 5, "group_size": 2, "output_dim": 4, "part_size": 2}),
+        ((6, 2, 2), {"pooled_size": 2, "group_size": 2, "output_dim": 3, "sample_per_part": 4}),
+    ],
+    ids=str,
+)
+def test_deformable_pooling(offsets, params, dtype):
+    inputs = [values(2, 18, 10, 9, dtype=dtype), regions(dtype)]
+    inputs += [values(30, *offsets, dtype=dtype)] if offsets else []
+    params = params | {"spatial_scale": 0.23, "trans_std": 0.1, "no_trans": not offsets}
+    check(DEFORMABLE, inputs, gradients=[0, 2] if offsets else [0], **params)
+
+
+def test_deformable_pooling_edges():
+    x, rois = np.ones((1, 4, 5, 5), "float32"), np.array([[0, 1, 1, 3, 3]], "float32")
+    params = {"spatial_scale": 1, "pooled_size": 2, "group_size": 1, "output_dim": 4}
+    for wild in WILD:
+        offsets = np.full((1, 2, 2, 2), wild, "float32")
+        assert not run(DEFORMABLE, [x, rois, offsets], trans_std=1, **params)[0].any()
+    for shape in [(1, 3, 2, 2), (1, 6, 2, 2), (2, 2, 2, 2), (1, 2, 1, 2)]:
+        assert "trans" in refusal(DEFORMABLE, [x, rois, values(*shape)], **params)
+    assert "names image" in refusal(DEFORMABLE, [x, rois + 1], no_trans=True, **params)
+
+
+@pytest.mark.parametrize("dtype", WIDE_FLOATS)
+@pytest.mark.parametrize("sampling_ratio", [-1, 2])
+def test_rotated_regions(sampling_ratio, dtype):
+    rois = np.column_stack([regions(dtype), values(30, low=-400, high=400)]).astype(dtype)
+    rois[:3, 1:5] = [[20, 20, 900, 700], [-200, 30, 600, 90], [15, 15, 0, 0]]
+    params = {"pooled_size": (3, 2), "spatial_scale": 0.25, "sampling_ratio": sampling_ratio}
+    check(ROTATED, [values(2, 3, 10, 9, dtype=dtype), rois], **params)
+
+
+def test_wild_rotated_regions_stay_inside_the_data():
+    rois = np.tile(np.float32([0, 2, 2, 3, 3, 40]), (5, len(WILD), 1))
+    for column in range(5):
+        rois[column, :, 1 + column] = WILD
+    inputs = [np.ones((1, 2, 5, 5), "float32"), rois.reshape(-1, 6)]
+    [y] = run(ROTATED, inputs, pooled_size=(2, 2), spatial_scale=1)
+    assert ((y >= 0) & (y < 1.001)).all()
 
 
 @pytest.mark.parametrize("name", POOLINGS)
@@ -211,7 +272,9 @@ def records(*shape, dtype="float32"):
     ],
 )
 def test_nms(params, shape, dtype):
-    check(NMS, [records(*shape, dtype=dtype)], **params)
+    # The original's gradient overlooks a change of format. The sweep checks ours.
+    keeps_format = params.get("in_format") == params.get("out_format")
+    check(NMS, [records(*shape, dtype=dtype)], gradients=keeps_format, **params)
 
 
 def nms_with_sources(x):

@@ -87,6 +87,22 @@ def test_gradients_of_writes_and_choices():
         check("diag", [x], gradients=True, k=k, axis1=-1, axis2=0)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("mask_dtype", ["float32", "int8", "bool"])
+def test_boolean_mask(dtype, mask_dtype):
+    mask, gradients = array([1, 0, 0.5, -2, 0], mask_dtype), [0] * (dtype == "float32")
+    for x in [data(5, dtype=dtype), data(5, 2, 3, dtype=dtype)]:
+        check("_contrib_boolean_mask", [x, mask], 0, symbolic=False, gradients=gradients)
+
+
+def test_boolean_mask_edges():
+    name, x, nothing = "_contrib_boolean_mask", data(3, 4), array([0, 0, 0])
+    agree(call_in_numpy_mode, name, [x, nothing], {})
+    np.testing.assert_array_equal(run(name, [x, array([0, 1, 0, 1])], axis=-1)[0], x[:, 1::2])
+    check_refused(name, [x, array([1, 0])])
+    check_refused(name, [x, x])
+
+
 def embedding_inference(dtype):
     symbol = mx.sym.Embedding(mx.sym.var("x"), input_dim=7, output_dim=5, dtype=dtype)
     return symbol.infer_shape(x=(2, 3)), symbol.infer_type(x="int32")

@@ -16,8 +16,8 @@ RESIZE = "_contrib_BilinearResize2D"
 @pytest.mark.parametrize("params", [{}, {"offset": (1, 3)}, {"center_crop": True}])
 def test_crop(params):
     x = values(2, 3, 7, 8)
-    check("Crop", [x], h_w=(4, 5), num_args=1, **params)
-    check("Crop", [x, values(1, 2, 6, 3)], num_args=2, **params)
+    check("Crop", [x], gradients=True, h_w=(4, 5), num_args=1, **params)
+    check("Crop", [x, values(1, 2, 6, 3)], gradients=True, num_args=2, **params)
 
 
 def test_crop_refusals():
@@ -33,13 +33,21 @@ def test_crop_refusals():
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("scale", [1, 2, 3])
 def test_upsampling_nearest(scale, dtype):
-    check("UpSampling", [values(2, 5, 3, 4, dtype=dtype)], scale=scale, sample_type="nearest")
+    check(
+        "UpSampling",
+        [values(2, 5, 3, 4, dtype=dtype)],
+        gradients=True,
+        scale=scale,
+        sample_type="nearest",
+    )
 
 
 @pytest.mark.parametrize(("mode", "channels"), [("concat", [3, 1, 2]), ("sum", [3, 3, 3])])
 def test_upsampling_joins_inputs(mode, channels):
     inputs = [values(2, c, 2 * k, 3 * k) for c, k in zip(channels, [2, 1, 4], strict=True)]
-    check("UpSampling", inputs, scale=2, sample_type="nearest", multi_input_mode=mode)
+    check(
+        "UpSampling", inputs, gradients=True, scale=2, sample_type="nearest", multi_input_mode=mode
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -49,7 +57,14 @@ def test_upsampling_bilinear(scale, channels, dtype):
     kernel = 2 * scale - scale % 2
     shapes = [(2, channels, 3, 5), (channels, 1, kernel, kernel)]
     inputs = [values(*shape, dtype=dtype) for shape in shapes]
-    check("UpSampling", inputs, scale=scale, sample_type="bilinear", num_filter=channels)
+    check(
+        "UpSampling",
+        inputs,
+        gradients=True,
+        scale=scale,
+        sample_type="bilinear",
+        num_filter=channels,
+    )
 
 
 def implicit_weight():
@@ -90,13 +105,17 @@ def test_upsampling_refusals():
     ],
 )
 def test_resize(params, align_corners):
-    check(RESIZE, [values(2, 3, 5, 6)], align_corners=align_corners, **params)
+    check(RESIZE, [values(2, 3, 5, 6)], gradients=True, align_corners=align_corners, **params)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("shape", [(2, 19, 6, 5), (1, 1, 1, 1)])
 def test_resize_like(shape, dtype):
-    check(RESIZE, [values(*shape, dtype=dtype), values(1, 2, 9, 4, dtype=dtype)], mode="like")
+    check(
+        RESIZE,
+        [values(*shape, dtype=dtype), values(1, 2, 9, 4, dtype=dtype)],
+        mode="like",
+    )
 
 
 def test_resize_edges():
@@ -114,12 +133,17 @@ def matrices(batch):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("shape", [(2, 5, 6, 7), (2, 1, 1, 3)])
+@pytest.mark.parametrize("shape", [(2, 5, 6, 7), (2, 1, 1, 3), (2, 160, 3, 3)])
 def test_bilinear_sampler(shape, dtype):
     grid = values(2, 2, 4, 9, dtype=dtype, low=-1.5, high=1.5)
     grid[0, :, 0, :2] = [[-1, 1], [1, -1]]
     tolerance = 1e-2 if dtype == "float16" else None  # the original rounds after each step
-    check("BilinearSampler", [values(*shape, dtype=dtype), grid], tolerance)
+    check(
+        "BilinearSampler",
+        [values(*shape, dtype=dtype), grid],
+        tolerance,
+        gradients=dtype != "float16",
+    )
 
 
 @pytest.mark.parametrize("wild", [np.nan, np.inf, -np.inf, 1e30, -1e30])
@@ -142,7 +166,7 @@ def test_bilinear_sampler_gives_zero_at_wild_points(wild):
     ],
 )
 def test_grids_and_the_transformer(name, inputs, params):
-    [narrow] = check(name, inputs, **params)
+    [narrow] = check(name, inputs, gradients=True, **params)
     agree(hidden_outputs, name, inputs, params)
     # The original has no float64 grids.
     [wide] = run(name, [x.astype("float64") for x in inputs], **params)

@@ -23,6 +23,9 @@ TESTED_ELSEWHERE = {
     "_foreach": "test_control_flow.py",
     "_while_loop": "test_control_flow.py",
     "_cond": "test_control_flow.py",
+    # These have no shape of their own, and only fill the array that they are given.
+    "_set_value": "test_ops_creation.py",
+    "_NoGradient": "test_ops_creation.py",
 }
 
 

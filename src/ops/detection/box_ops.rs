@@ -3,6 +3,7 @@
 use super::geometry::{
     Format, area, box_at, decode, encode, intersection, overlap, to_centered, to_corners,
 };
+use super::gradient_from_sources;
 use super::suppression::{Suppressor, best_first, limit_of};
 use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
@@ -136,6 +137,22 @@ fn nms<T: Real>(p: &NmsParams, call: &Call) -> Result<()> {
     })
 }
 
+fn nms_gradient(p: &NmsParams, b: &Backward) -> Result<()> {
+    let (mut head, shape) = (b.head(0), b.head(0).shape());
+    let (axis, start) = (shape.len() - 1, p.coord_start as usize);
+    if p.in_format != p.out_format {
+        let columns = |start, count| head.slice(axis, start, count, 1);
+        let (first, second) = (columns(start, 2), columns(start + 2, 2));
+        let [first, second] = match p.out_format {
+            Format::Center => [first * 0.5 - second, first * 0.5 + second],
+            Format::Corner => [first + second, (second - first) * 0.5],
+        };
+        let parts = [columns(0, start), first, second, columns(start + 4, shape[axis] - start - 4)];
+        head = b.op("Concat", &parts, &[("dim", "-1")])?;
+    }
+    gradient_from_sources(b, head, b.output(1), shape[axis])
+}
+
 fn iou_shapes(
     _: &IouParams,
     inputs: &mut [PartialShape],
@@ -252,7 +269,12 @@ pub fn ops() -> Vec<OpDef> {
         .aliases(&["_contrib_box_non_maximum_suppression"])
         .outputs(&["output0", "output1"], |_| 1)
         .shapes(nms_shapes)
-        .types(infer::same_float_type)
+        .types(|p, inputs, outputs| {
+            infer::same_float_type(p, inputs, &mut outputs[..1])?;
+            // Half precision cannot number the rows.
+            inputs[0].map_or(Ok(()), |dtype| infer::set_type(&mut outputs[1], dtype.compute_type()))
+        })
+        .gradient(nms_gradient)
         .cost(|inputs, _| inputs[0].len().saturating_mul(20))
         .compute(|p, call| for_real!(call.inputs[0].dtype(), nms(p, call))),
         Op::<IouParams>::new(
@@ -260,7 +282,7 @@ pub fn ops() -> Vec<OpDef> {
             "The intersection over union of each box of lhs with each box of rhs.",
         )
         .inputs(&["lhs", "rhs"])
-        .shapes(iou_shapes)
+        .shapes(iou_shapes).zero_gradient()
         .types(infer::same_float_type)
         .compute(|p, call| for_real!(call.inputs[0].dtype(), iou(p, call))),
         Op::<DecodeParams>::new(
@@ -268,7 +290,7 @@ pub fn ops() -> Vec<OpDef> {
             "Applies predicted offsets to anchors, and gives the corners of the boxes.",
         )
         .inputs(&["data", "anchors"])
-        .shapes(decode_shapes)
+        .shapes(decode_shapes).zero_gradient()
         .types(infer::same_float_type)
         .compute(|p, call| for_real!(call.inputs[0].dtype(), decode_boxes(p, call))),
         Op::<()>::new(
@@ -277,7 +299,7 @@ pub fn ops() -> Vec<OpDef> {
         )
         .inputs(&["samples", "matches", "anchors", "refs", "means", "stds"])
         .numbered_outputs(|_| 2)
-        .shapes(encode_shapes)
+        .shapes(encode_shapes).zero_gradient()
         .types(infer::same_float_type)
         .compute(|_, call| for_real!(call.inputs[0].dtype(), encode_boxes(call))),
     ]

@@ -170,7 +170,7 @@ pub fn ops() -> Vec<OpDef> {
     vec![
         Op::<PriorParams>::new("_contrib_MultiBoxPrior", "Anchors for each cell of a feature map.")
             .aliases(&["_npx_multibox_prior"])
-            .shapes(prior_shapes)
+            .shapes(prior_shapes).zero_gradient()
             .types(infer::same_float_type)
             .compute(priors),
         Op::<DetectionParams>::new(
@@ -179,7 +179,7 @@ pub fn ops() -> Vec<OpDef> {
         )
         .aliases(&["_npx_multibox_detection"])
         .inputs(&["cls_prob", "loc_pred", "anchor"])
-        .shapes(detection_shapes)
+        .shapes(detection_shapes).zero_gradient()
         .types(infer::same_float_type)
         .cost(|_, outputs| outputs[0].len().saturating_mul(20))
         .compute(|p, call| for_real!(call.inputs[0].dtype(), detect(p, call))),

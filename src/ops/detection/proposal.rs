@@ -174,6 +174,7 @@ fn proposal_op(name: &'static str, about: &'static str, batch: i64) -> OpDef {
             shapes(p, inputs, outputs)
         })
         .types(infer::same_float_type)
+        .zero_gradient()
         .cost(|inputs, _| inputs[0].len().saturating_mul(50))
         .compute(|p, call| for_real!(call.inputs[0].dtype(), propose(p, call)))
 }

@@ -42,6 +42,13 @@ params! {
     }
 }
 
+params! {
+    struct MaskParams {
+        /// The axis that the mask refers to.
+        axis: i32 = "0",
+    }
+}
+
 /// `selection(params, rank)` is how input `1 - array` selects from input `array`, of that rank.
 fn selecting<P: Params>(
     op: Op<P>,
@@ -114,6 +121,24 @@ fn embedding_shapes(
     let width = i64::from(p.output_dim);
     inputs[1].merge(&[p.input_dim.into(), width])?;
     inputs[0].dims().map_or(Ok(()), |dims| outputs[0].merge(&[&dims[..], &[width]].concat()))
+}
+
+fn mask_shapes(
+    p: &MaskParams,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    let Some(mut dims) = inputs[0].dims() else { return Ok(()) };
+    let axis = resolve_axis(p.axis, dims.len())?;
+    inputs[1].merge(&[std::mem::replace(&mut dims[axis], UNKNOWN)])?;
+    outputs[0].merge(&dims)
+}
+
+fn masked_sizes(p: &MaskParams, inputs: &[Tensor]) -> Result<Vec<Shape>> {
+    let (mut shape, axis) =
+        (Shape::from(inputs[0].shape()), resolve_axis(p.axis, inputs[0].rank())?);
+    shape[axis] = Selection::Mask(axis).runs(&shape, &inputs[1])?.0.len();
+    Ok(vec![shape])
 }
 
 /// The condition has the shape of the others, or one element for each of their rows.
@@ -200,6 +225,16 @@ pub fn ops() -> Vec<OpDef> {
             .types(type_of_first),
             0,
             |_, _| Ok(Selection::Coordinates),
+        ),
+        selecting(
+            Op::new("_contrib_boolean_mask", "The slices of one axis at which index is not zero.")
+                .aliases(&["_npi_boolean_mask"])
+                .inputs(&["data", "index"])
+                .shapes(mask_shapes)
+                .types(type_of_first)
+                .sized_by_data(masked_sizes),
+            0,
+            |p, rank| Ok(Selection::Mask(resolve_axis(p.axis, rank)?)),
         ),
         Op::new("where", "x where the condition is not zero, and y elsewhere.")
             .aliases(&["_sparse_where"])

@@ -19,6 +19,8 @@ pub enum Selection {
     WithinLines(usize, TakeMode),
     /// Their first axis holds coordinates on the leading axes, as in `gather_nd`.
     Coordinates,
+    /// There is one for each slice across this axis, which is selected if it is not zero.
+    Mask(usize),
 }
 
 /// The position that each index stands for on an axis of this extent.
@@ -78,6 +80,11 @@ impl Selection {
             }
             Self::WithinLines(axis, mode) => Ok((within_lines(shape, indices, axis, mode)?, 1)),
             Self::Coordinates => at_coordinates(shape, indices),
+            Self::Mask(axis) => {
+                let mask = indices.to_dtype(DType::Bool)?.read::<u8>()?;
+                let selected = mask.iter().enumerate().filter(|(_, is_set)| **is_set != 0);
+                Ok((selected.map(|(at, _)| at).collect(), shape[axis + 1..].iter().product()))
+            }
         }
     }
 
@@ -87,7 +94,8 @@ impl Selection {
         gather_runs(out, array, run_len, &runs)
     }
 
-    fn add_up(self, out: &Tensor, values: &Tensor, indices: &Tensor) -> Result<()> {
+    /// The transpose of `gather`, for `values` that are not empty.
+    pub fn add_up(self, out: &Tensor, values: &Tensor, indices: &Tensor) -> Result<()> {
         let (runs, run_len) = self.runs(out.shape(), indices)?;
         add_runs(out, values, run_len, &runs)
     }

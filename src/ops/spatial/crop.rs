@@ -1,6 +1,7 @@
 //! Crop.
 
 use super::{extents, pair};
+use crate::base::Layout;
 use crate::ops::prelude::*;
 
 params! {
@@ -31,12 +32,21 @@ fn shapes(p: &CropParams, inputs: &mut [PartialShape], outputs: &mut [PartialSha
     outputs[0].merge(&[batch, channels, kept[0], kept[1]])
 }
 
-fn window(p: &CropParams, data: &Tensor, shape: &[usize], _: usize) -> Result<Tensor> {
-    let start = |axis: usize| match p.center_crop {
-        true => (data.shape()[axis] - shape[axis]) / 2,
-        false => p.offset[axis - 2] as usize,
-    };
-    Ok(data.narrow(2, start(2), shape[2]).narrow(3, start(3), shape[3]))
+/// The window of `shape`.
+fn window(p: &CropParams, data: &Layout, shape: &[usize]) -> Layout {
+    (2..4).fold(data.clone(), |layout, axis| {
+        let start = match p.center_crop {
+            true => (data.shape[axis] - shape[axis]) / 2,
+            false => p.offset[axis - 2] as usize,
+        };
+        layout.slice(axis, start, shape[axis], 1)
+    })
+}
+
+fn gradient(p: &CropParams, b: &Backward) -> Result<()> {
+    let (p, shape) = (p.clone(), b.head(0).shape());
+    b.set(0, b.head(0).placed_in(&b.input(0).shape(), move |data| window(&p, data, &shape)));
+    Ok(())
 }
 
 pub fn ops() -> Vec<OpDef> {
@@ -47,6 +57,7 @@ pub fn ops() -> Vec<OpDef> {
             .numbered_inputs("arg", |p| p.num_args as usize)
             .counts_its_inputs()
             .shapes(shapes)
-            .view(window),
+            .gradient(gradient)
+            .view(|p, data, shape, _| Ok(data.with_layout(window(p, data.layout(), shape)))),
     ]
 }

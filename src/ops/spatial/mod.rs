@@ -1,8 +1,12 @@
-//! Operators that crop, resize or warp images of shape `N C H W`.
+//! Operators that crop, resize, warp or compare images of shape `N C H W`.
 
+mod columns;
+mod correlation;
 mod crop;
+mod deformable;
 pub(super) mod real;
 mod resize;
+pub(super) mod sampling;
 mod upsampling;
 mod warp;
 
@@ -28,5 +32,16 @@ pub(super) fn pair(values: &[i64], least: i64, name: &str) -> Result<[i64; 2]> {
 }
 
 pub fn ops() -> Vec<OpDef> {
-    [crop::ops(), resize::ops(), upsampling::ops(), warp::ops()].into_iter().flatten().collect()
+    [
+        columns::ops,
+        correlation::ops,
+        crop::ops,
+        deformable::ops,
+        resize::ops,
+        upsampling::ops,
+        warp::ops,
+    ]
+    .iter()
+    .flat_map(|ops| ops())
+    .collect()
 }

@@ -140,14 +140,78 @@ fn interpolate<T: Real>(out: &Tensor, data: &Tensor, align_corners: bool) -> Res
     })
 }
 
-fn resize(p: &ResizeParams, call: &Call) -> Result<()> {
+/// The transpose of `interpolate`. Each row of `out` collects its own terms, in a fixed order.
+fn collect<T: Real>(out: &Tensor, head: &Tensor, align_corners: bool) -> Result<()> {
+    let ([_, height, width, depth], [_, head_height, head_width, _]) =
+        (shape_of(out), shape_of(head));
+    let taps = |from, to| (0..to).map(move |index| Taps::<T>::new(index, from, to, align_corners));
+    let (rows, columns): (Vec<_>, Vec<_>) =
+        (taps(height, head_height).collect(), taps(width, head_width).collect());
+    let (heads, row_len) = (&*head.read::<T>()?, head_width * depth);
+    let add = |sums: &mut [T], weight: T, values: &[T]| {
+        sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum = *sum + weight * value);
+    };
+    out.write::<T>(|out| {
+        parallel_chunks(
+            out,
+            width * depth,
+            row_len * (2 * head_height / height + 4),
+            |index, out| {
+                let (first_row, y, mut blended) =
+                    (index / height * head_height, index % height, vec![T::ZERO; row_len]);
+                let reaching = rows.partition_point(|row| row.at[1] < y)
+                    ..rows.partition_point(|row| row.at[0] <= y);
+                for row in reaching {
+                    for side in (0..2).filter(|&side| rows[row].at[side] == y) {
+                        add(
+                            &mut blended,
+                            rows[row].weights[side],
+                            &heads[(first_row + row) * row_len..],
+                        );
+                    }
+                }
+                out.fill(T::ZERO);
+                for (column, pixel) in columns.iter().zip(blended.chunks_exact(depth)) {
+                    (0..2).for_each(|side| {
+                        add(&mut out[column.at[side] * depth..], column.weights[side], pixel)
+                    });
+                }
+            },
+        );
+        Ok(())
+    })
+}
+
+/// Interpolates the first input, or if `is_transposed` collects it.
+fn resize(call: &Call, align_corners: bool, is_transposed: bool) -> Result<()> {
     let (data, out) = (&call.inputs[0], &call.outputs[0]);
     if data.shape() == out.shape() {
         return out.assign(data);
     }
     let channels_last = !out.is_plain();
     let (data, out) = (as_planes(data, channels_last)?, as_planes(out, channels_last)?);
-    for_real!(data.dtype(), interpolate(&out, &data, p.align_corners))
+    match is_transposed {
+        true => for_real!(data.dtype(), collect(&out, &data, align_corners)),
+        false => for_real!(data.dtype(), interpolate(&out, &data, align_corners)),
+    }
+}
+
+fn gradient(p: &ResizeParams, b: &Backward) -> Result<()> {
+    if !b.head(0).shape().contains(&0) {
+        let align_corners = p.align_corners;
+        let kernel = Kernel::new("_backward_BilinearResize2D", move |call| {
+            resize(call, align_corners, true)
+        });
+        b.set(
+            0,
+            b.run(
+                kernel.output_order(OutputOrder::LikeInputs),
+                &[b.head(0)],
+                b.input(0).signature(),
+            ),
+        );
+    }
+    Ok(())
 }
 
 pub fn ops() -> Vec<OpDef> {
@@ -161,6 +225,7 @@ pub fn ops() -> Vec<OpDef> {
         .output_order(OutputOrder::LikeInputs)
         .shapes(shapes)
         .types(infer::same_float_type)
-        .compute(resize),
+        .gradient(gradient)
+        .compute(|p, call| resize(call, p.align_corners, false)),
     ]
 }

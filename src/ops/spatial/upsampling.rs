@@ -1,6 +1,7 @@
 //! Enlarging by a whole factor.
 
 use super::{extents, shape_of};
+use crate::ops::convolution::operand_gradients;
 use crate::ops::prelude::*;
 use crate::tensor::{Weights, Window};
 
@@ -102,13 +103,43 @@ fn nearest(p: &UpSamplingParams, call: &Call) -> Result<()> {
     Ok(())
 }
 
-/// A transposed convolution of each channel with its own kernel.
-fn bilinear(p: &UpSamplingParams, call: &Call) -> Result<()> {
-    let (data, scale) = (&call.inputs[0], p.scale as usize);
+fn nearest_gradient(p: &UpSamplingParams, b: &Backward) {
+    let (head, mut first_channel) = (b.head(0), 0);
+    let [out_height, out_width] = [2, 3].map(|axis| head.shape()[axis]);
+    for input in (0..b.input_count()).filter(|_| out_height * out_width > 0) {
+        let shape = b.input(input).shape();
+        let [batch, channels, height, width] = std::array::from_fn(|axis| shape[axis]);
+        let blocks = [batch, channels, height, out_height / height, width, out_width / width];
+        let blocks = head.slice(1, first_channel, channels, 1).reshape(&blocks);
+        b.set(input, blocks.sum_to(&[batch, channels, height, 1, width, 1]).reshape(&shape));
+        if p.multi_input_mode == Joining::Concat {
+            first_channel += channels;
+        }
+    }
+}
+
+/// That of a transposed convolution of each channel with its own kernel.
+fn bilinear_window(p: &UpSamplingParams, channels: usize, weights: Weights) -> Window {
+    let scale = p.scale as usize;
     let [stride, dilation, padding] = [scale, 1, scale / 2].map(|n| Shape::from_elem(n, 2));
-    let weights = Weights::when(call.training);
-    let window = Window { stride, dilation, padding, groups: data.shape()[1], weights };
+    Window { stride, dilation, padding, groups: channels, weights }
+}
+
+fn bilinear(p: &UpSamplingParams, call: &Call) -> Result<()> {
+    let data = &call.inputs[0];
+    let window = bilinear_window(p, data.shape()[1], Weights::when(call.training));
     call.outputs[0].deconvolve(data, &call.inputs[1], &window, Default::default())
+}
+
+fn gradient(p: &UpSamplingParams, b: &Backward) -> Result<()> {
+    if p.sample_type == Sampling::Nearest {
+        nearest_gradient(p, b);
+    } else {
+        let window = bilinear_window(p, b.input(0).shape()[1], Weights::Changing);
+        let gradients = operand_gradients(b.head(0), [b.input(0), b.input(1)], &window, true);
+        (0..).zip(gradients).for_each(|(input, gradient)| b.set(input, gradient));
+    }
+    Ok(())
 }
 
 pub fn ops() -> Vec<OpDef> {
@@ -127,6 +158,7 @@ pub fn ops() -> Vec<OpDef> {
                 Sampling::Nearest => infer::same_type(p, inputs, outputs),
                 Sampling::Bilinear => infer::same_float_type(p, inputs, outputs),
             })
+            .gradient(gradient)
             .compute(|p, call| match p.sample_type {
                 Sampling::Nearest => nearest(p, call),
                 Sampling::Bilinear => bilinear(p, call),

@@ -2,6 +2,7 @@
 //! 1 at the centres of the outermost pixels.
 
 use super::real::{Real, for_real};
+use super::sampling::{Channels, Image, Neighbours, Stencil, add_up_images};
 use super::{extents, pair, shape_of};
 use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
@@ -90,43 +91,118 @@ fn transformer_shapes(
     outputs[2].merge(&[batch, 2, points])
 }
 
-/// The two pixels around a grid coordinate with their weights, where they are inside the image.
-#[inline(always)]
-fn neighbours<T: Real>(coordinate: T, extent: usize) -> [Option<(usize, T)>; 2] {
-    let position = (coordinate + T::ONE) * (T::from_count(extent) - T::ONE) * T::HALF;
-    if !(position > T::from(-1.0) && position < T::from_count(extent)) {
-        return [None, None];
-    }
-    let low = if position < T::ZERO { -1 } else { position.to_i64() };
-    let share = position - T::from_i64(low);
-    let inside = |at: i64, weight| ((at as usize) < extent).then_some((at as usize, weight));
-    [inside(low, T::ONE - share), inside(low + 1, share)]
+/// The points of a grid, over images of some shape.
+struct Points<'a, T> {
+    coordinates: &'a [T],
+    per_image: usize,
+    /// The height and width of the images.
+    size: [usize; 2],
 }
 
-fn sample<T: Real>(out: &Tensor, data: &Tensor, grid: &Tensor) -> Result<()> {
-    let ([_, channels, height, width], [_, _, rows, columns]) = (shape_of(data), shape_of(grid));
-    // With the channels innermost, the neighbours of a point are found once for all of them.
-    let (pixels, points) = (data.move_axis(1, 3).read::<T>()?, grid.read::<T>()?);
-    let (pixels, points) = (&*pixels, &*points);
+impl<'a, T: Real> Points<'a, T> {
+    fn new(coordinates: &'a [T], grid: &Tensor, images: &Tensor) -> Self {
+        let ([_, _, rows, columns], [_, _, height, width]) = (shape_of(grid), shape_of(images));
+        Self { coordinates, per_image: rows * columns, size: [height, width] }
+    }
+
+    /// The number of pixels that one unit of a coordinate spans, down or across.
+    fn scale(&self, axis: usize) -> T {
+        (T::from_count(self.size[axis]) - T::ONE) * T::HALF
+    }
+
+    /// The rows and the columns around a point.
+    #[inline(always)]
+    fn neighbours(&self, image: usize, point: usize) -> [Neighbours<T>; 2] {
+        let along = |axis: usize| {
+            let coordinate = self.coordinates[(image * 2 + 1 - axis) * self.per_image + point];
+            Neighbours::among_zeros((coordinate + T::ONE) * self.scale(axis), self.size[axis])
+        };
+        [along(0), along(1)]
+    }
+}
+
+/// Calls `visit(image, points, number, stencil, out)` for each point of the grid, with its
+/// channels of `out`.
+fn for_each_point<T: Real>(
+    out: &Tensor,
+    [data, grid]: [&Tensor; 2],
+    visit: impl Fn(&Image<T>, &Points<T>, usize, Stencil<T>, &mut [T]) + Sync,
+) -> Result<()> {
+    let (shape, [_, depth, rows, columns]) = (shape_of(data), shape_of(out));
+    let (pixels, coordinates) = (&*data.move_axis(1, 3).read::<T>()?, &*grid.read::<T>()?);
+    let points = Points::new(coordinates, grid, data);
     out.move_axis(1, 3).write::<T>(|out| {
-        parallel_chunks(out, columns * channels, columns * (channels * 4 + 20), |index, out| {
-            let (image, row) = (index / rows, index % rows);
-            let [xs, ys] =
-                [0, 1].map(|axis| &points[((image * 2 + axis) * rows + row) * columns..]);
-            out.fill(T::ZERO);
-            for (out, (&x, &y)) in out.chunks_exact_mut(channels).zip(xs.iter().zip(ys)) {
-                let across = neighbours(x, width);
-                for &(y, y_weight) in neighbours(y, height).iter().flatten() {
-                    for &(x, x_weight) in across.iter().flatten() {
-                        let pixel = &pixels[((image * height + y) * width + x) * channels..];
-                        let weight = y_weight * x_weight;
-                        out.iter_mut().zip(pixel).for_each(|(sum, &v)| *sum = *sum + weight * v);
-                    }
-                }
+        parallel_chunks(out, columns * depth, columns * (shape[1] * 4 + 20), |row, out| {
+            let (image, first) = (Image::new(pixels, shape, row / rows), row % rows * columns);
+            for (column, out) in out.chunks_exact_mut(depth).enumerate() {
+                let [down, across] = points.neighbours(row / rows, first + column);
+                visit(&image, &points, row * columns + column, [&down, &across], out);
             }
         });
         Ok(())
     })
+}
+
+fn sample<T: Real>(out: &Tensor, data: &Tensor, grid: &Tensor) -> Result<()> {
+    for_each_point(out, [data, grid], |image, _, _, stencil, out| {
+        out.fill(T::ZERO);
+        image.accumulate(out, stencil, Channels::ALL);
+    })
+}
+
+fn data_gradient<T: Real>(out: &Tensor, head: &Tensor, grid: &Tensor) -> Result<()> {
+    let (heads, coordinates) = (&*head.move_axis(1, 3).read::<T>()?, &*grid.read::<T>()?);
+    let points = Points::new(coordinates, grid, out);
+    add_up_images::<T>(out, heads.len().saturating_mul(8), |sums| {
+        let heads = heads.chunks_exact(head.shape()[1]).skip(sums.image * points.per_image);
+        for (point, head) in (0..points.per_image).zip(heads) {
+            let [down, across] = points.neighbours(sums.image, point);
+            sums.spread(head, [&down, &across], Channels::ALL);
+        }
+    })
+}
+
+fn grid_gradient<T: Real>(out: &Tensor, head: &Tensor, data: &Tensor, grid: &Tensor) -> Result<()> {
+    let (heads, depth) = (&*head.move_axis(1, 3).read::<T>()?, head.shape()[1]);
+    for_each_point(out, [data, grid], |image, points, number, stencil, out| {
+        let [_, down, across] =
+            image.slopes(&heads[number * depth..][..depth], stencil, Channels::ALL);
+        out.copy_from_slice(&[across * points.scale(1), down * points.scale(0)]);
+    })
+}
+
+/// Sets the gradient of the data, which is the first input, and returns that of the grid.
+fn sampler_gradient<'a>(b: &'a Backward, grid: Term<'a>) -> Term<'a> {
+    let (head, data) = (b.head(0), b.input(0));
+    let of_data =
+        Kernel::new("_backward_BilinearSampler_data", |Call { inputs, outputs, .. }| {
+            for_real!(inputs[0].dtype(), data_gradient(&outputs[0], &inputs[0], &inputs[1]))
+        });
+    b.set(0, b.run(of_data.output_order(OutputOrder::LikeInputs), &[head, grid], data.signature()));
+    let of_grid =
+        Kernel::new("_backward_BilinearSampler_grid", |Call { inputs, outputs, .. }| {
+            for_real!(
+                inputs[0].dtype(),
+                grid_gradient(&outputs[0], &inputs[0], &inputs[1], &inputs[2])
+            )
+        });
+    b.run(of_grid, &[head, data, grid], grid.signature())
+}
+
+/// That of the matrices, from that of their grid. The untransformed points are the second output.
+fn affine_gradient(head: Term) -> Term {
+    let (batch, points) = (head.shape()[0], head.backward().output(1));
+    head.reshape(&[batch * 2, points.shape()[1]]).matmul(points.transposed()).reshape(&[batch, 6])
+}
+
+fn generator_gradient(p: &GridParams, b: &Backward) -> Result<()> {
+    let (head, shape) = (b.head(0), b.head(0).shape());
+    let in_pixels = |plane| head.slice(1, plane, 1, 1) * (2.0 / (shape[3 - plane] as f64 - 1.0));
+    match p.transform_type {
+        Transform::Affine => b.set(0, affine_gradient(head)),
+        Transform::Warp => b.set(0, b.op("Concat", &[in_pixels(0), in_pixels(1)], &[])?),
+    }
+    Ok(())
 }
 
 /// The grid coordinate of a pixel. A lone pixel lies in the middle.
@@ -200,6 +276,10 @@ pub fn ops() -> Vec<OpDef> {
         .output_order(OutputOrder::LikeInputs)
         .shapes(sampler_shapes)
         .types(infer::same_float_type)
+        .gradient(|_, b| {
+            b.set(1, sampler_gradient(b, b.input(1)));
+            Ok(())
+        })
         .compute(|_, call| {
             let (data, grid) = (&call.inputs[0], &call.inputs[1]);
             if let Some(points) = call.outputs.get(1) {
@@ -211,6 +291,7 @@ pub fn ops() -> Vec<OpDef> {
             .outputs(&["output", "grid_dst"], |_| 1)
             .shapes(grid_shapes)
             .types(infer::same_float_type)
+            .gradient(generator_gradient)
             .compute(|p, call| {
                 let make = match p.transform_type {
                     Transform::Affine => affine_grid,
@@ -227,6 +308,12 @@ pub fn ops() -> Vec<OpDef> {
         .output_order(OutputOrder::LikeInputs)
         .shapes(transformer_shapes)
         .types(infer::same_float_type)
+        .gradient(|_, b| {
+            let mut shape = b.head(0).shape();
+            shape[1] = 2;
+            b.set(1, affine_gradient(sampler_gradient(b, b.output(2).reshape(&shape))));
+            Ok(())
+        })
         .compute(transformer),
     ]
 }
