@@ -31,7 +31,7 @@ mod spatial;
 mod transforms;
 
 pub use declare::{Call, Op, OpDef, OutputOrder, Role};
-pub use instance::OpInstance;
+pub use instance::{MAX_ARITY, OpInstance};
 
 /// Every family's declarations.
 const FAMILIES: &[fn() -> Vec<OpDef>] = &[
