@@ -33,22 +33,31 @@ def test_correlation_refusals():
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("params", [{}, {"stride": (2, 3), "pad": (1, 2), "dilate": (1, 2)}])
+def test_columns(params, dtype):
+    params = params | {"kernel": (3, 2), "gradients": True}
+    [columns] = check("im2col", [values(2, 3, 6, 7, dtype=dtype)], **params)
+    check("col2im", [values(*columns.shape, dtype=dtype)], output_size=(6, 7), **params)
+
+
 @pytest.mark.parametrize(
     ("size", "params"),
     [
         ((7,), {"kernel": (3,)}),
         ((2,), {"kernel": (3,), "pad": (5,), "dilate": (4,), "stride": (2,)}),
-        ((6, 7), {"kernel": (3, 2), "stride": (2, 3), "pad": (1, 2), "dilate": (1, 2)}),
         ((4, 5, 3), {"kernel": (2, 3, 1), "stride": (1, 2, 1), "pad": (1, 0, 1)}),
     ],
     ids=str,
 )
-def test_columns(size, params, dtype):
-    # The original has this gradient only in two dimensions. The sweep checks the others.
-    x = values(2, 3, *size, dtype=dtype)
-    [columns] = check("im2col", [x], gradients=len(size) == 2, **params)
-    columns = values(*columns.shape, dtype=dtype)
-    check("col2im", [columns], gradients=True, output_size=size, **params)
+def test_columns_of_lines_and_volumes(size, params):
+    """The original fails on these. im2col is a convolution, and col2im its transpose."""
+    x, rows = values(2, 3, *size), 3 * int(np.prod(params["kernel"]))
+    filters = np.eye(rows, dtype="float32").reshape(rows, 3, *params["kernel"])
+    [want] = run("Convolution", [x, filters], num_filter=rows, no_bias=True, **params)
+    assert_same(run("im2col", [x], **params), [want.reshape(2, rows, -1)])
+    other = values(*want.shape).reshape(2, rows, -1)
+    [image] = run("col2im", [other], output_size=size, **params)
+    np.testing.assert_allclose(np.vdot(image, x), np.vdot(other, want), rtol=1e-4)
 
 
 def test_column_refusals():

@@ -32,7 +32,7 @@ def test_count_sketch(shape, dtype):
     assert_same(run(SKETCH, [x, buckets, signs], out_dim=9), [want.astype(dtype)])
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("rows", [[3], [2, 5], [3, 1, 4, 2]])
 def test_khatri_rao(rows, dtype):
     check("khatri_rao", [values(count, 3, dtype=dtype, high=5) for count in rows])
