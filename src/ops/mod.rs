@@ -16,6 +16,7 @@ mod convolution;
 mod creation;
 mod detection;
 mod elementwise;
+mod hawkes;
 mod index;
 mod layers;
 mod matmul;
@@ -29,6 +30,7 @@ mod reduce;
 mod shape;
 mod softmax;
 mod spatial;
+mod transforms;
 
 pub use declare::{Call, Op, OpDef, OutputOrder, Role};
 pub use instance::{MAX_ARITY, OpInstance};
@@ -41,6 +43,7 @@ const FAMILIES: &[fn() -> Vec<OpDef>] = &[
     creation::ops,
     detection::ops,
     elementwise::ops,
+    hawkes::ops,
     index::ops,
     layers::ops,
     matmul::ops,
@@ -55,6 +58,7 @@ const FAMILIES: &[fn() -> Vec<OpDef>] = &[
     softmax::ops,
     sparse::ops,
     spatial::ops,
+    transforms::ops,
 ];
 
 /// What a family's file needs.
