@@ -26,6 +26,8 @@ objects! {
     crate::kvstore::KvStore: b"remx.kvs", "a kvstore";
     super::symbol::SymbolCell: b"remx.sym", "a symbol";
     super::nnvm_graph::GraphCell: b"remx.grf", "a graph";
+    super::packed::PackedFunction: b"remx.fun", "a packed function";
+    super::packed::PackedObject: b"remx.obj", "an object of a packed function";
     super::predict::FloatArrays: b"remx.lst", "an NDList";
     super::profiler::ProfileObject: b"remx.prf", "a profiler object";
 }

@@ -5,7 +5,6 @@ mod data;
 mod extensions;
 mod graph;
 mod kvstore;
-mod packed;
 mod rtc;
 
 use super::prelude::*;
