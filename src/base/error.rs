@@ -13,6 +13,8 @@ pub enum ErrorKind {
     /// `MXNetError`. The others are not its subclasses, so use them only where the original does.
     General,
     Index,
+    Type,
+    Value,
     NotImplemented,
     /// A caught panic: a bug in this library.
     Internal,
@@ -23,6 +25,8 @@ impl ErrorKind {
         match self {
             Self::General => "MXNetError",
             Self::Index => "IndexError",
+            Self::Type => "TypeError",
+            Self::Value => "ValueError",
             Self::NotImplemented => "NotImplementedError",
             Self::Internal => "InternalError",
         }

@@ -12,6 +12,8 @@ pub enum Unary {
     Arcsinh,
     Arctan,
     Arctanh,
+    /// Of an integer.
+    BitwiseNot,
     Cbrt,
     Ceil,
     /// Into `[min, max]`. NaN stays NaN.
@@ -32,6 +34,8 @@ pub enum Unary {
     Gelu,
     /// `alpha * x + beta`, clipped into `[0, 1]`.
     HardSigmoid(f32, f32),
+    IsFinite,
+    IsInfinite,
     /// `x` if positive, else `slope * x`.
     LeakyRelu(f32),
     Log,
@@ -48,6 +52,8 @@ pub enum Unary {
     Rint,
     /// To the nearest integer, halves away from zero.
     Round,
+    /// To the nearest integer, halves to the even one.
+    RoundEven,
     Rsqrt,
     Selu,
     Sigmoid,
@@ -81,6 +87,17 @@ pub enum Binary {
     /// NaN if either is.
     Minimum,
     Hypot,
+    /// The angle of the point `(b, a)`.
+    Arctan2,
+    /// The magnitude of `a` with the sign of `b`.
+    Copysign,
+    /// `a` times 2 to the power of `b`.
+    Ldexp,
+    /// The least common multiple. Like the bitwise functions, it is meant for integers.
+    Lcm,
+    BitwiseAnd,
+    BitwiseOr,
+    BitwiseXor,
     Equal,
     NotEqual,
     Greater,

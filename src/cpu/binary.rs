@@ -16,7 +16,8 @@ fn common_compute_type(a: DType, b: DType) -> DType {
 
 /// All three have one shape. `out` may be `a` or `b` itself.
 pub fn zip(function: Binary, out: View, a: View, b: View) {
-    let cost = if matches!(function, Binary::Mod | Binary::Power | Binary::Hypot) { 16 } else { 1 };
+    use Binary::*;
+    let cost = if matches!(function, Arctan2 | Hypot | Lcm | Ldexp | Mod | Power) { 16 } else { 1 };
     match common_compute_type(a.dtype(), b.dtype()) {
         DType::F32 => {
             elementwise::run(out, &[a, b], cost, &|x, out| zip_f32(function, x[0], x[1], out))
@@ -72,6 +73,13 @@ fn zip_slices<T: Arithmetic>(function: Binary, a: &[T], b: &[T], out: &mut [T]) 
         Binary::Maximum => each!(|a, b| if a > b || a != a { a } else { b }),
         Binary::Minimum => each!(|a, b| if a < b || a != a { a } else { b }),
         Binary::Hypot => each!(|a, b| T::from_f64(a.to_f64().hypot(b.to_f64()))),
+        Binary::Arctan2 => each!(|a, b| T::from_f64(a.to_f64().atan2(b.to_f64()))),
+        Binary::Copysign => each!(|a, b| a.with_sign_of(b)),
+        Binary::Ldexp => each!(|a, b| a.doubled(b)),
+        Binary::Lcm => each!(|a, b| T::from_i64(least_common_multiple(a.to_i64(), b.to_i64()))),
+        Binary::BitwiseAnd => each!(|a, b| T::from_i64(a.to_i64() & b.to_i64())),
+        Binary::BitwiseOr => each!(|a, b| T::from_i64(a.to_i64() | b.to_i64())),
+        Binary::BitwiseXor => each!(|a, b| T::from_i64(a.to_i64() ^ b.to_i64())),
         Binary::Equal => each!(|a, b| truth(a == b)),
         Binary::NotEqual => each!(|a, b| truth(a != b)),
         Binary::Greater => each!(|a, b| truth(a > b)),
@@ -95,6 +103,8 @@ pub trait Arithmetic: Element {
     /// With the sign of `self`.
     fn remainder(self, other: Self) -> Self;
     fn power(self, other: Self) -> Self;
+    fn with_sign_of(self, other: Self) -> Self;
+    fn doubled(self, times: Self) -> Self;
 }
 
 macro_rules! arithmetic {
@@ -109,7 +119,8 @@ macro_rules! arithmetic {
     };
     ($($float:ty),*) => {$(
         arithmetic!($float, |a, b| plus: a + b, minus: a - b, times: a * b, over: a / b,
-            remainder: a % b, power: if b == 2.0 { a * a } else { a.powf(b) });
+            remainder: a % b, power: if b == 2.0 { a * a } else { a.powf(b) },
+            with_sign_of: a.copysign(b), doubled: doubled_float(a.into(), b.into()) as _);
     )*};
 }
 
@@ -121,7 +132,28 @@ arithmetic!(i64, |a, b|
     over: if b == 0 { 0 } else { a.wrapping_div(b) },
     remainder: if b == 0 { 0 } else { a.wrapping_rem(b) },
     power: integer_power(a, b),
+    with_sign_of: if (a < 0) == (b < 0) { a } else { a.wrapping_neg() },
+    doubled: match b {
+        0..64 => a << b,
+        -63..0 => (i128::from(a) / (1 << -b)) as i64,
+        _ => 0,
+    },
 );
+
+/// The whole part of the exponent is applied exactly, so it alone cannot overflow.
+fn doubled_float(value: f64, times: f64) -> f64 {
+    let whole = if times.is_finite() { times.trunc() } else { 0.0 };
+    libm::scalbn(value, whole as i32) * (times - whole).exp2()
+}
+
+fn least_common_multiple(a: i64, b: i64) -> i64 {
+    let (a, b) = (a.unsigned_abs(), b.unsigned_abs());
+    let (mut divisor, mut rest) = (a, b);
+    while rest != 0 {
+        (divisor, rest) = (rest, divisor % rest);
+    }
+    a.checked_div(divisor).map_or(0, |factor| factor.wrapping_mul(b) as i64)
+}
 
 /// A negative exponent gives the true value truncated toward zero, and 0 for a zero base.
 fn integer_power(mut base: i64, exponent: i64) -> i64 {

@@ -36,7 +36,8 @@ fn exact_on_integers(function: Unary) -> Option<fn(Unary, i64) -> i64> {
     use Unary::*;
     Some(match function {
         Abs => |_, x| x.wrapping_abs(),
-        Ceil | Floor | Rint | Round | Trunc => |_, x| x,
+        BitwiseNot => |_, x| !x,
+        Ceil | Floor | Rint | Round | RoundEven | Trunc => |_, x| x,
         Clip(..) => |function, x| match function {
             Clip(_, max) if x as f64 > max.into() => max as i64,
             Clip(min, _) if (x as f64) < min.into() => min as i64,
@@ -119,8 +120,10 @@ vectorized! {
             Floor => run.by_element(f32::floor),
             Gelu => vectors!(|x| vector_math::gelu(x)),
             HardSigmoid(alpha, beta) => vectors!(|x| zero.max(one.min(x.mul_add(V::splat(alpha), V::splat(beta))))),
+            IsFinite => run.by_element(|x| x.is_finite().into()),
             LeakyRelu(slope) => vectors!(|x| zero.if_less(x, x, x * V::splat(slope))),
             Log => run.by_element(f32::ln),
+            LogicalNot => run.by_element(|x| (x == 0.0).into()),
             Negative => run.by_element(|x| -x),
             Reciprocal => vectors!(|x| one / x),
             Relu => vectors!(|x| zero.max(x)),
@@ -130,6 +133,7 @@ vectorized! {
                 V::splat(SELU_SCALE as f32) * x.if_less(zero, negative, x)
             }),
             Sigmoid => vectors!(|x| vector_math::sigmoid(x)),
+            Sign => run.by_element(|x| f32::from(x > 0.0) - f32::from(x < 0.0)),
             Softsign => vectors!(|x| x / (one + x.abs())),
             Sqrt => run.by_element(f32::sqrt),
             Square => vectors!(|x| x * x),
@@ -151,6 +155,7 @@ fn on_f64(function: Unary) -> fn(Unary, f64) -> f64 {
         Arcsinh => |_, x| libm::asinh(x),
         Arctan => |_, x| x.atan(),
         Arctanh => |_, x| libm::atanh(x),
+        BitwiseNot => |_, x| -1.0 - x,
         Cbrt => |_, x| x.cbrt(),
         Ceil => |_, x| x.ceil(),
         Cos => |_, x| x.cos(),
@@ -165,6 +170,8 @@ fn on_f64(function: Unary) -> fn(Unary, f64) -> f64 {
         Gamma => |_, x| libm::tgamma(x),
         Gammaln => |_, x| libm::lgamma(x),
         Gelu => |_, x| 0.5 * x * libm::erfc(-x * std::f64::consts::FRAC_1_SQRT_2),
+        IsFinite => |_, x| x.is_finite().into(),
+        IsInfinite => |_, x| x.is_infinite().into(),
         Log => |_, x| x.ln(),
         Log10 => |_, x| x.log10(),
         Log1p => |_, x| x.ln_1p(),
@@ -177,6 +184,7 @@ fn on_f64(function: Unary) -> fn(Unary, f64) -> f64 {
         Relu => |_, x| if x < 0.0 { 0.0 } else { x },
         Rint => |_, x| if x - x.floor() <= 0.5 { x.floor() } else { x.ceil() },
         Round => |_, x| x.round(),
+        RoundEven => |_, x| x.round_ties_even(),
         Rsqrt => |_, x| 1.0 / x.sqrt(),
         Selu => |_, x| SELU_SCALE * if x > 0.0 { x } else { SELU_ALPHA * x.exp_m1() },
         Sigmoid => |_, x| 1.0 / (1.0 + (-x).exp()),
@@ -255,7 +263,8 @@ mod tests {
             [Abs, Ceil, Floor, Log, Negative, Reciprocal, Relu, Rsqrt, Softsign, Sqrt, Square];
         let curved = [Elu(0.5), Erf, Exp, Gelu, Selu, Sigmoid, Tanh];
         let tuned = [Clip(-1.0, 6.0), HardSigmoid(0.2, 0.5), LeakyRelu(0.1)];
-        for function in simple.into_iter().chain(curved).chain(tuned) {
+        let testing = [IsFinite, LogicalNot, Sign];
+        for function in simple.into_iter().chain(testing).chain(curved).chain(tuned) {
             let mut results = x.clone();
             map_in_place(function, &mut results);
             for (&x, got) in x.iter().zip(results) {

@@ -6,7 +6,7 @@ use crate::base::thread_state::is_numpy_shape;
 use crate::engine::parallel_chunks;
 
 params! {
-    struct ConstantParams {
+    pub struct ConstantParams {
         /// The shape of the result.
         shape: Tuple = "[]",
         /// The context of the result, such as cpu(0). Only imperative calls use it.
@@ -48,7 +48,7 @@ params! {
 }
 
 params! {
-    struct RangeParams {
+    pub struct RangeParams {
         /// The first value. Without stop, it is the stop, and the range starts at 0.
         start: f64,
         /// The value before which the range ends.
@@ -155,7 +155,7 @@ pub fn tabulate<T: Element>(out: &Tensor, value: impl Fn(usize) -> T + Sync) -> 
 }
 
 /// The start and the step take the output's type first, so integers have whole steps.
-fn fill_range(out: &Tensor, start: f64, step: f64, repeat: i32) -> Result<()> {
+pub fn fill_range(out: &Tensor, start: f64, step: f64, repeat: i32) -> Result<()> {
     let steps = |i: usize| if repeat == 1 { i as i64 } else { i as i64 / i64::from(repeat) };
     match out.dtype().compute_type() {
         DType::F32 => tabulate(out, |i| start as f32 + steps(i) as f32 * step as f32),
@@ -166,7 +166,7 @@ fn fill_range(out: &Tensor, start: f64, step: f64, repeat: i32) -> Result<()> {
 
 impl RangeParams {
     /// The start, and the stop unless the graph decides it.
-    fn bounds(&self) -> (f64, Option<f64>) {
+    pub fn bounds(&self) -> (f64, Option<f64>) {
         match self.stop {
             None if !self.infer_range => (0.0, Some(self.start)),
             stop => (self.start, stop),

@@ -2,11 +2,11 @@
 
 use super::prelude::*;
 
-type Names = &'static [&'static str];
+pub type Names = &'static [&'static str];
 
 /// The name and aliases, the function, and its description.
 #[rustfmt::skip]
-const UNARY: &[(Names, Unary, &str)] = &[
+pub const UNARY: &[(Names, Unary, &str)] = &[
     (&["abs", "_sparse_abs"], Unary::Abs, "The absolute value of each element."),
     (&["arccos", "_sparse_arccos"], Unary::Arccos, "The inverse cosine of each element."),
     (&["arccosh", "_sparse_arccosh"], Unary::Arccosh, "The inverse hyperbolic cosine of each element."),
@@ -114,7 +114,7 @@ const BINARY: &[(Binary, &str, [Names; 4])] = &[
 ];
 
 params! {
-    struct ScalarParams {
+    pub struct ScalarParams {
         /// The other operand.
         scalar: f64 = "1",
         /// Cast the scalar to an integer array's type. If off, such an array becomes float64.
@@ -129,31 +129,46 @@ params! {
     }
 }
 
-fn named<P: crate::base::params::Params>(names: Names, about: &'static str) -> Op<P> {
+pub fn named<P: crate::base::params::Params>(names: Names, about: &'static str) -> Op<P> {
     Op::new(names[0], about).aliases(&names[1..]).elementwise()
 }
 
-fn of_two_arrays(op: Op, function: Binary) -> OpDef {
-    op.inputs(&["lhs", "rhs"])
-        .role(move |_| if function == Binary::Add { Role::Add } else { Role::None })
+pub fn of_two_arrays(op: Op, function: Binary) -> OpDef {
+    op.role(move |_| if function == Binary::Add { Role::Add } else { Role::None })
         .gradient(move |_, b| b.set_for_binary(function))
         .compute(move |_, call| call.outputs[0].zip(function, &call.inputs[0], &call.inputs[1]))
 }
 
-fn with_scalar(op: Op<ScalarParams>, function: Binary, scalar_first: bool) -> OpDef {
-    use Binary::*;
-    let is_arithmetic =
-        matches!(function, Add | Sub | Mul | Div | Mod | Power | Maximum | Minimum | Hypot);
-    let operand_type = |p: &ScalarParams, array: DType| match array {
-        _ if !array.is_float() && !p.is_int => DType::F64,
-        DType::Bool => DType::I64,
-        _ => array,
-    };
-    op.types(move |p, inputs, outputs| match inputs[0] {
-        Some(array) if is_arithmetic => infer::set_type(&mut outputs[0], operand_type(p, array)),
-        _ => infer::unify_types(inputs, outputs),
-    })
-    .gradient(move |p, b| {
+impl ScalarParams {
+    /// The dtype in which the scalar meets an array, and that of an arithmetic result.
+    pub fn promoted(&self, array: DType) -> DType {
+        match array {
+            _ if !array.is_float() && !self.is_int => DType::F64,
+            DType::Bool => DType::I64,
+            _ => array,
+        }
+    }
+}
+
+pub fn promoted_by_scalar(
+    p: &ScalarParams,
+    inputs: &mut [Option<DType>],
+    outputs: &mut [Option<DType>],
+) -> Result<()> {
+    match inputs[0] {
+        Some(array) => infer::set_type(&mut outputs[0], p.promoted(array)),
+        None => infer::unify_types(inputs, outputs),
+    }
+}
+
+/// `scalar_type` gives the dtype that the scalar takes, from that of the array.
+pub fn with_scalar(
+    op: Op<ScalarParams>,
+    function: Binary,
+    scalar_first: bool,
+    scalar_type: fn(&ScalarParams, DType) -> DType,
+) -> OpDef {
+    op.gradient(move |p, b| {
         b.set_for_operands(
             function,
             if scalar_first { [Err(p.scalar), Ok(0)] } else { [Ok(0), Err(p.scalar)] },
@@ -161,7 +176,7 @@ fn with_scalar(op: Op<ScalarParams>, function: Binary, scalar_first: bool) -> Op
     })
     .compute(move |p, call| {
         let array = &call.inputs[0];
-        let scalar = array.constant_as(p.scalar.into(), operand_type(p, array.dtype()))?;
+        let scalar = array.constant_as(p.scalar.into(), scalar_type(p, array.dtype()))?;
         let (a, b) = if scalar_first { (&scalar, array) } else { (array, &scalar) };
         call.outputs[0].zip(function, a, b)
     })
@@ -179,8 +194,9 @@ fn sum_of_arrays(_: &SumParams, call: &Call) -> Result<()> {
 }
 
 pub fn ops() -> Vec<OpDef> {
+    let binary = |names, about| named(names, about).inputs(&["lhs", "rhs"]);
     let mut ops = vec![
-        of_two_arrays(named(&["_grad_add"], "The elementwise sum of two gradients."), Binary::Add),
+        of_two_arrays(binary(&["_grad_add"], "The elementwise sum of two gradients."), Binary::Add),
         Op::<SumParams>::new("add_n", "The elementwise sum of any number of arrays.")
             .aliases(&["ElementWiseSum", "_sparse_ElementWiseSum", "_sparse_add_n"])
             .inputs(&["args[]"])
@@ -212,11 +228,17 @@ pub fn ops() -> Vec<OpDef> {
         ops.push(super::activation::of_one_array(named(names, about), move |()| function));
     }
     for &(function, about, [same_shape, broadcast, scalar_last, scalar_first]) in BINARY {
-        ops.push(of_two_arrays(named(same_shape, about), function));
-        ops.push(of_two_arrays(named(broadcast, about).shapes(infer::broadcast), function));
-        ops.push(with_scalar(named(scalar_last, about), function, false));
-        if !scalar_first.is_empty() {
-            ops.push(with_scalar(named(scalar_first, about), function, true));
+        use Binary::*;
+        let is_arithmetic =
+            matches!(function, Add | Sub | Mul | Div | Mod | Power | Maximum | Minimum | Hypot);
+        ops.push(of_two_arrays(binary(same_shape, about), function));
+        ops.push(of_two_arrays(binary(broadcast, about).shapes(infer::broadcast), function));
+        for (names, is_first) in [(scalar_last, false), (scalar_first, true)] {
+            if !names.is_empty() {
+                let op = named(names, about);
+                let op = if is_arithmetic { op.types(promoted_by_scalar) } else { op };
+                ops.push(with_scalar(op, function, is_first, ScalarParams::promoted));
+            }
         }
     }
     ops

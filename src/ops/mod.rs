@@ -19,6 +19,7 @@ mod index;
 mod layers;
 mod matmul;
 mod normalization;
+mod numpy;
 mod optimizer;
 mod ordering;
 mod pooling;
@@ -43,6 +44,7 @@ const FAMILIES: &[fn() -> Vec<OpDef>] = &[
     layers::ops,
     matmul::ops,
     normalization::ops,
+    numpy::ops,
     optimizer::ops,
     ordering::ops,
     pooling::ops,

@@ -77,6 +77,8 @@ mod tests {
         for name in declared().flat_map(|op| op.aliases.into_iter().chain([op.name])) {
             assert!(seen.insert(name), "{name} is declared twice: run `make generated`");
         }
+        // The frontend calls these two, though the original lacks them.
+        assert!(seen.remove("_npi_deg2rad") && seen.remove("_npi_rad2deg"));
         assert_eq!(seen.len(), 892);
     }
 

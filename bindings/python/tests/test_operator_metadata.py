@@ -34,6 +34,9 @@ def registry():
 
 OURS = outcome(registry)
 
+# The frontend calls these, though the original lacks them.
+ADDED = {"_npi_deg2rad", "_npi_rad2deg"}
+
 
 @pytest.fixture(scope="module")
 def theirs():
@@ -41,12 +44,13 @@ def theirs():
 
 
 def test_every_forward_name_is_listed(theirs):
-    assert OURS.keys() <= theirs.keys()
+    assert OURS.keys() - theirs.keys() == ADDED
     assert [name for name in theirs if name not in OURS and "backward" not in name] == []
 
 
 def test_names_arguments_and_types_are_the_originals(theirs):
-    for name, ours in OURS.items():
+    for name in OURS.keys() - ADDED:
+        ours = OURS[name]
         keys = ["name", "count_key", "arguments"] + ["types"] * ours["written"]
         assert {key: ours[key] for key in keys} == {key: theirs[name][key] for key in keys}
 

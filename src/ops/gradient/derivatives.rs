@@ -20,7 +20,8 @@ pub fn of_unary<'a>(
         g.where_positive(x) + (g * slope).where_positive(compare(x, Binary::LesserEqual, 0.0))
     };
     Ok(Some(match function {
-        Ceil | Floor | LogicalNot | Rint | Round | Sign | Trunc => return Ok(None),
+        Ceil | Floor | Rint | Round | RoundEven | Sign | Trunc => return Ok(None),
+        BitwiseNot | IsFinite | IsInfinite | LogicalNot => return Ok(None),
         Abs => g * x.map(Sign),
         Arccos => -g * (1.0 - x * x).map(Rsqrt),
         Arccosh => g * (x * x - 1.0).map(Rsqrt),
@@ -79,6 +80,7 @@ pub fn of_binary<'a>(
 ) -> Option<Term<'a>> {
     use Binary::*;
     Some(match (function, of_first) {
+        (Mod, _) if !g.dtype().is_float() => return None,
         (Add, _) | (Sub | Mod, true) => g,
         (Sub, false) => -g,
         (Mul, _) => g * if of_first { b } else { a },
@@ -91,6 +93,11 @@ pub fn of_binary<'a>(
         (Maximum, _) => g.where_positive(a.zip(if of_first { GreaterEqual } else { Lesser }, b)),
         (Minimum, _) => g.where_positive(a.zip(if of_first { LesserEqual } else { Greater }, b)),
         (Hypot, _) => g * if of_first { a } else { b } / y,
+        (Arctan2, _) => g * if of_first { b } else { -a } / (a * a + b * b),
+        (Copysign, true) => g * g.constant(1.0).zip(Copysign, a) * g.constant(1.0).zip(Copysign, b),
+        (Ldexp, true) => g.zip(Ldexp, b),
+        (Ldexp, false) => g * y * LN_2,
+        (Copysign, false) | (Lcm | BitwiseAnd | BitwiseOr | BitwiseXor, _) => return None,
         (Prelu, true) => {
             g.where_positive(a) + (g * b).where_positive(a.zip(LesserEqual, a.constant(0.0)))
         }

@@ -248,8 +248,9 @@ impl Backward {
         operands: [Result<usize, f64>; 2],
     ) -> Result<()> {
         let (head, out) = (self.head(0), self.output(0));
-        let terms = operands.map(|operand| {
-            operand.map_or_else(|value| head.constant(value), |input| self.input(input))
+        let terms = operands.map(|operand| match operand {
+            Ok(input) => self.input(input).cast(head.dtype()),
+            Err(value) => head.constant(value),
         });
         for (side, operand) in operands.into_iter().enumerate() {
             if let Some(input) = operand.ok().filter(|&input| self.wants(input))

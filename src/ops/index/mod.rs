@@ -8,7 +8,7 @@ mod scatter;
 mod selection;
 
 pub use diag::diagonal;
-pub use runs::gather_runs;
+pub use runs::{add_runs, gather_runs, scatter_runs};
 pub use selection::{Selection, TakeMode};
 
 use super::prelude::*;

@@ -57,7 +57,7 @@ pub fn permutation_gradient(b: &Backward, axes: &[usize]) -> Result<()> {
     Ok(())
 }
 
-fn permuting<P: Params>(op: Op<P>, axes: fn(&P, usize) -> Result<Shape>) -> OpDef {
+pub fn permuting<P: Params>(op: Op<P>, axes: fn(&P, usize) -> Result<Shape>) -> OpDef {
     op.shapes(move |p, inputs, outputs| {
         let Some(rank) = inputs[0].rank().or(outputs[0].rank()) else { return Ok(()) };
         let axes = axes(p, rank)?;

@@ -4,7 +4,7 @@ use super::{equal_part, link_by_new_axis, sum, with_extent};
 use crate::ops::prelude::*;
 
 params! {
-    struct ConcatParams {
+    pub struct ConcatParams {
         /// The number of arrays.
         num_args: i32,
         /// The axis along which they are joined.

@@ -31,7 +31,7 @@ fn type_of_first_by_default<P>(
 }
 
 /// Resolves axes that may count from the end, and refuses one that is named twice.
-fn distinct_axes(axes: &[i64], rank: usize) -> Result<Shape> {
+pub fn distinct_axes(axes: &[i64], rank: usize) -> Result<Shape> {
     let mut resolved = Shape::new();
     for &axis in axes {
         let axis = resolve_axis(axis, rank)?;

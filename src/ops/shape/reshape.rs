@@ -64,7 +64,7 @@ impl ReshapeParams {
 }
 
 /// Checks that both shapes hold as many elements, which settles an input's only unknown extent.
-fn keep_count(input: &mut PartialShape, output: &PartialShape) -> Result<()> {
+pub fn keep_count(input: &mut PartialShape, output: &PartialShape) -> Result<()> {
     let (Some(mut dims), Some(target)) = (input.dims(), output.known_dims()) else {
         return Ok(());
     };
@@ -141,7 +141,7 @@ pub fn reshape_gradient<P>(_: &P, b: &Backward) -> Result<()> {
     Ok(())
 }
 
-fn reshaping<P: Params>(op: Op<P>) -> OpDef {
+pub fn reshaping<P: Params>(op: Op<P>) -> OpDef {
     op.gradient(reshape_gradient).view(|_, input, shape, _| input.reshape(shape))
 }
 

@@ -17,7 +17,7 @@ params! {
 }
 
 params! {
-    struct SplitParams {
+    pub struct SplitParams {
         /// The position at which each part starts.
         indices: Tuple,
         /// The axis to cut.
@@ -30,11 +30,11 @@ params! {
 }
 
 impl SplitParams {
-    fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         if self.sections > 0 { self.sections as usize } else { self.indices.len() }
     }
 
-    fn part(&self, index: usize, extent: i64) -> Result<Range<i64>> {
+    pub fn part(&self, index: usize, extent: i64) -> Result<Range<i64>> {
         if self.sections > 0 {
             let sections = i64::from(self.sections);
             let start = |i: i64| i * (extent / sections) + i.min(extent % sections);
@@ -83,7 +83,7 @@ fn equal_split_shapes(
     link_parts(outputs, &mut inputs[0], p.axis).map(drop)
 }
 
-fn split_shapes(
+pub fn split_shapes(
     p: &SplitParams,
     inputs: &mut [PartialShape],
     outputs: &mut [PartialShape],
