@@ -21,6 +21,7 @@ mod index;
 mod layers;
 mod matmul;
 mod normalization;
+mod numpy;
 mod optimizer;
 mod ordering;
 mod pooling;
@@ -48,6 +49,7 @@ const FAMILIES: &[fn() -> Vec<OpDef>] = &[
     layers::ops,
     matmul::ops,
     normalization::ops,
+    numpy::ops,
     optimizer::ops,
     ordering::ops,
     pooling::ops,

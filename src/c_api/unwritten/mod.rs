@@ -4,7 +4,6 @@ mod data;
 mod extensions;
 mod graph;
 mod kvstore;
-mod packed;
 mod rtc;
 
 use super::prelude::*;

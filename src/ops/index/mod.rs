@@ -9,7 +9,7 @@ mod selection;
 
 pub use diag::diagonal;
 pub use gather::{EmbeddingParams, TakeParams};
-pub use runs::gather_runs;
+pub use runs::{add_runs, gather_runs, scatter_runs};
 pub use selection::{Selection, TakeMode};
 
 use super::prelude::*;
