@@ -396,6 +396,11 @@ impl<P: Params> Op<P> {
         self.with(|def| def.storage = Some(Box::new(move |p, inputs| infer(typed(p), inputs))))
     }
 
+    /// How an operator that exists only for sparse arrays runs.
+    pub fn routine(self, routine: Routine) -> Self {
+        self.with(|def| def.routine = Some(routine))
+    }
+
     /// The work beyond touching each element once, from the inputs and outputs.
     pub fn cost(self, cost: fn(&[Tensor], &[Tensor]) -> usize) -> Self {
         self.with(|def| def.cost = Some(cost))

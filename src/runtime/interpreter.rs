@@ -2,10 +2,10 @@
 //! callbacks, subgraphs, sparse arrays, shapes that depend on data, and a monitor. The tape gives the gradients.
 
 use super::Array;
-use super::autograd::{Source, Tracked};
+use super::autograd::{Pull, Pullback, Source, Tracked, record};
 use super::imperative::{self, Application, Env, NodeState};
 use crate::base::{DType, PartialShape, Result, ensure};
-use crate::graph::{Graph, IndexedNode};
+use crate::graph::{Graph, IndexedNode, Node};
 use std::sync::Arc;
 
 /// A value that a monitor is shown.
@@ -30,6 +30,27 @@ pub struct Extras<'a> {
     pub monitor: Option<&'a Monitor>,
     /// One for each node, or none.
     pub states: &'a [NodeState],
+    /// Show the monitor the gradient of each node's inputs too, during the backward pass.
+    pub shows_gradients: bool,
+}
+
+/// Passes the gradients of a node's inputs on, and shows them.
+struct GradientTap {
+    monitor: Monitor,
+    node: Arc<Node>,
+}
+
+impl Pullback for GradientTap {
+    fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
+        let op = self.node.op.as_ref().expect("only operators are run");
+        for (i, name) in op.input_names().iter().enumerate().filter(|(i, _)| !op.mutates(*i)) {
+            let (name, array) =
+                (self.node.qualify(&format!("backward_{name}")), &request.head_or_zeros(i)?.array);
+            (self.monitor.callback)(Sighting { name, op_name: op.name, is_variable: false, array });
+        }
+        let heads = request.heads.iter().zip(request.wanted);
+        Ok(heads.map(|(head, &wanted)| head.clone().filter(|_| wanted)).collect())
+    }
 }
 
 /// A graph in the middle of its run.
@@ -89,7 +110,7 @@ impl Interpreter {
             && let Some(position) = self.remaining.pop()
         {
             let indexed = &graph.nodes[position];
-            self.step(indexed, extras.monitor, extras.states.get(position))
+            self.step(indexed, extras, extras.states.get(position))
                 .map_err(|error| indexed.node.blame(error))?;
         }
         Ok(())
@@ -113,7 +134,7 @@ impl Interpreter {
     fn step(
         &mut self,
         indexed: &IndexedNode,
-        monitor: Option<&Monitor>,
+        Extras { monitor, shows_gradients, .. }: Extras,
         state: Option<&NodeState>,
     ) -> Result<()> {
         let node = &indexed.node;
@@ -128,7 +149,7 @@ impl Interpreter {
                 });
             }
         };
-        let inputs: Vec<_> =
+        let mut inputs: Vec<_> =
             indexed.inputs.iter().map(|&value| self.value(value).clone()).collect();
         if monitor.is_some_and(|monitor| monitor.sees_inputs) {
             for ((entry, name), input) in node.inputs.iter().zip(op.input_names()).zip(&inputs) {
@@ -137,6 +158,11 @@ impl Interpreter {
                 }
                 show(&|| node.qualify(&name), false, input);
             }
+        }
+        if let Some(monitor) = monitor.filter(|_| shows_gradients && self.env.recording) {
+            let arrays = inputs.iter().map(|input| input.array.clone());
+            let tap = GradientTap { monitor: monitor.clone(), node: node.clone() };
+            inputs = record(&inputs, arrays, Source::Opaque, |_, _| Box::new(tap));
         }
         let uses_hidden = indexed
             .outputs

@@ -114,6 +114,11 @@ def test_an_unregistered_name_is_refused():
         mx.nd.Custom(mx.nd.ones(1), op_type="nowhere")
 
 
+def test_the_name_of_a_function_cannot_be_called():
+    with pytest.raises(mx.MXNetError, match="only the name"):
+        mx.nd._internal._CustomFunction()
+
+
 class Halving(mx.autograd.Function):
     def forward(self, x, y):
         return x + y, x * 2

@@ -69,6 +69,28 @@ def test_partitioning_a_random_graph_makes_no_cycle_and_changes_no_value(seed):
     assert_same(outcome(results, parts, True), outcome(results, whole, True))
 
 
+@pytest.mark.parametrize("name", ["_CachedOp", "_CachedOpThreadSafe"])
+def test_a_subgraph_may_be_given_as_json(name):
+    text = (mx.sym.var("a") - mx.sym.var("b")).tojson()
+    result = getattr(mx.nd._internal, name)(mx.nd.ones(1), mx.nd.array([3]), subgraph=text)
+    assert result.asscalar() == -2
+
+
+def repeated_nodes():
+    x = mx.sym.var("data")
+    return mx.sym.Group([(x + 1).sin() * (x + 1).sin(), sum(mx.sym.MakeLoss(x * x) for _ in "ab")])
+
+
+def results_with_repeats():
+    return results(repeated_nodes(), True)
+
+
+def test_repeated_nodes_run_once_and_count_twice():
+    agree(results_with_repeats)
+    optimized = repeated_nodes().simple_bind(mx.cpu(), data=SHAPE).get_optimized_symbol()
+    assert operators_of(optimized).count("sin") == 1
+
+
 def fused_by_the_original():
     return residual_network().get_backend_symbol("MKLDNN").tojson()
 

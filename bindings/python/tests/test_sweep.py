@@ -17,15 +17,15 @@ from test_operator_metadata import OURS
 FAMILIES = pkgutil.iter_modules([str(Path(__file__).with_name("sweep_rows"))])
 ROWS = [row for f in FAMILIES for row in importlib.import_module(f"sweep_rows.{f.name}").ROWS]
 
-# Their calls need a callback or a subgraph, so the named file does for them what the sweep does.
+# Their calls need a callback, a subgraph or a sparse array, so the named file tests them.
 TESTED_ELSEWHERE = {
-    "Custom": "test_custom.py",
-    "_foreach": "test_control_flow.py",
-    "_while_loop": "test_control_flow.py",
-    "_cond": "test_control_flow.py",
-    # These have no shape of their own, and only fill the array that they are given.
-    "_set_value": "test_ops_creation.py",
-    "_NoGradient": "test_ops_creation.py",
+    "test_custom.py": "Custom _CustomFunction _NDArray _Native",
+    "test_control_flow.py": "_cond _foreach _while_loop",
+    "test_graph_passes.py": "_CachedOp _CachedOpThreadSafe _sg_mkldnn_conv"
+    " _sg_mkldnn_fully_connected",
+    "test_sparse.py": "_sparse_retain _contrib_getnnz _contrib_edge_id _contrib_dgl_adjacency"
+    " _contrib_dgl_subgraph _contrib_dgl_graph_compact _contrib_dgl_csr_neighbor_uniform_sample"
+    " _contrib_dgl_csr_neighbor_non_uniform_sample",
 }
 
 
@@ -79,7 +79,7 @@ def variables_for(row):
 
 def test_every_written_operator_has_a_row():
     written = {ours["name"] for ours in OURS.values() if ours["written"]}
-    covered = {OURS[row.name]["name"] for row in ROWS} | TESTED_ELSEWHERE.keys()
+    covered = {OURS[row.name]["name"] for row in ROWS} | set(" ".join(TESTED_ELSEWHERE.values()).split())
     assert sorted(written - covered) == []
 
 

@@ -1,6 +1,8 @@
 //! The operators that exist for sparse arrays. All but the count also take dense ones.
 
 use crate::base::Storage;
+use crate::base::params::Params;
+use std::sync::Arc;
 use crate::ops::prelude::*;
 use crate::ops::shape::type_of_first;
 use crate::ops::{elementwise, index, reduce};
@@ -47,6 +49,17 @@ fn square_sum() -> OpDef {
     def
 }
 
+fn sparse_embedding() -> OpDef {
+    let about = "Embedding, with a row-sparse gradient.";
+    let mut def = renamed(index::ops, "Embedding", "_contrib_SparseEmbedding", about);
+    // The gradient is always summed in a fixed order, so `deterministic` has nothing to switch.
+    def.parse = |pairs| {
+        let own: Vec<_> = pairs.iter().copied().filter(|(key, _)| *key != "deterministic").collect();
+        Ok(Arc::new(index::EmbeddingParams::parse(&own)?))
+    };
+    def
+}
+
 fn count_shapes(
     p: &CountParams,
     inputs: &mut [PartialShape],
@@ -81,12 +94,7 @@ pub fn ops() -> Vec<OpDef> {
             .types(|_, _, outputs| infer::set_type(&mut outputs[0], DType::I64))
             .compute(|_, _| bail!("data must be a csr array")),
         square_sum(),
-        renamed(
-            index::ops,
-            "Embedding",
-            "_contrib_SparseEmbedding",
-            "Embedding, with a row-sparse gradient.",
-        ),
+        sparse_embedding(),
         renamed(
             elementwise::ops,
             "elemwise_div",

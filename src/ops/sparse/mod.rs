@@ -7,17 +7,21 @@
 mod declarations;
 mod elementwise;
 mod gradient;
+mod graphs;
 mod product;
 mod route;
 mod selection;
 
-pub use declarations::ops;
 pub use route::Routine;
 
 use super::random_stream::RandomStream;
-use super::{Call, OpInstance};
+use super::{Call, OpDef, OpInstance};
 use crate::base::Result;
 use crate::tensor::{Stored, Tensor};
+
+pub fn ops() -> Vec<OpDef> {
+    declarations::ops().into_iter().chain(graphs::ops()).collect()
+}
 
 /// One run of an operator that has a sparse input or output. The outputs may be of any storage type.
 pub struct SparseCall<'a> {

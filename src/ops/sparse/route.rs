@@ -18,7 +18,8 @@ pub type Routine = fn(&SparseCall) -> Result<()>;
 const OF_EACH_ELEMENT: &str = "abs arcsin arcsinh arctan arctanh cbrt ceil clip degrees expm1 fix \
     floor log1p negative radians relu rint round sign sin sinh sqrt square tan tanh trunc \
     _contrib_gradientmultiplier _contrib_quadratic _contrib_round_ste _contrib_sign_ste \
-    _div_scalar _minus_scalar _mul_scalar _plus_scalar";
+    _div_scalar _minus_scalar _mul_scalar _plus_scalar _equal_scalar _not_equal_scalar \
+    _greater_scalar _greater_equal_scalar _lesser_scalar _lesser_equal_scalar";
 
 impl OpInstance {
     /// Whether dense inputs can give a sparse result.
@@ -29,7 +30,7 @@ impl OpInstance {
                 self.params().and_then(|p: &DotParams| p.forward_stype).unwrap_or(Dense) != Dense
             }
             "_sparse_retain" | gradient::OF_EMBEDDING => true,
-            _ => false,
+            _ => self.def.routine.is_some(),
         }
     }
 
