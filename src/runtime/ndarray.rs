@@ -82,7 +82,10 @@ impl NDArray {
         if let Some((begin, end)) = rows {
             let pairs =
                 [("axis", "0".into()), ("begin", begin.to_string()), ("end", end.to_string())];
-            view = recorded_view(view.array.slice(begin, end)?, view, "slice_axis", &pairs)?;
+            // Of the two operators, only `slice` allows an empty range.
+            let (name, pairs) =
+                if begin == end { ("slice", &pairs[1..]) } else { ("slice_axis", &pairs[..]) };
+            view = recorded_view(view.array.slice(begin, end)?, view, name, pairs)?;
         }
         let reshaped = reshape(&view.array)?;
         if rows.is_none() || reshaped.shape() != view.array.shape() {
@@ -114,7 +117,7 @@ impl NDArray {
     }
 
     pub fn gradient(&self) -> Option<Array> {
-        self.variable()?.gradient.clone()
+        self.variable().filter(|variable| !variable.released.load(Relaxed))?.gradient.clone()
     }
 
     pub fn is_gradient_fresh(&self) -> bool {

@@ -126,6 +126,11 @@ impl Pass {
                         .or_insert(Target { variable, uses: 0, sum: None })
                         .uses += 1;
                 }
+                Origin::Variable(variable)
+                    if variable.request == GradRequest::Null && !options.retain_graph =>
+                {
+                    variable.released.store(true, Relaxed)
+                }
                 Origin::Output(record, _) if !pass.visits.contains_key(&record.sequence) => {
                     let body = record.body.lock().clone();
                     let body = body.ok_or_else(|| {

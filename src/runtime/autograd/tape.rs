@@ -46,6 +46,8 @@ pub struct Variable {
     pub request: GradRequest,
     /// The gradient has been written, and the frontend has not used it yet.
     pub fresh: AtomicBool,
+    /// It asks for no gradient, and a pass that freed its graph has ended the attachment.
+    pub released: AtomicBool,
 }
 
 #[derive(Clone)]
@@ -56,7 +58,8 @@ pub enum Origin {
 
 impl Origin {
     pub fn variable(gradient: Option<Array>, request: GradRequest) -> Self {
-        Self::Variable(Arc::new(Variable { gradient, request, fresh: AtomicBool::new(false) }))
+        let (fresh, released) = Default::default();
+        Self::Variable(Arc::new(Variable { gradient, request, fresh, released }))
     }
 
     /// An array whose history a backward pass has freed is a constant again.
