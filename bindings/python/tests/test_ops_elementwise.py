@@ -2,6 +2,7 @@
 
 import functools
 
+import mxnet as mx
 import numpy as np
 import operator_check
 import pytest
@@ -111,6 +112,15 @@ def test_integer_division_by_zero_gives_zero():
     a, b = np.array([7, -(2**31), 9], "int32"), np.array([0, -1, 2], "int32")
     assert run("elemwise_div", [a, b])[0].tolist() == [0, -(2**31), 4]
     assert run("_mod", [a, b])[0].tolist() == [0, 0, 1]
+
+
+def test_second_derivatives_where_the_original_has_the_wrong_sign_or_none():
+    x = mx.nd.array([-2, 0.5])
+    x.attach_grad()
+    for function, want in [(mx.nd.arcsinh, -x / (x * x + 1) ** 1.5), (mx.nd.degrees, 0 * x)]:
+        with mx.autograd.record():
+            [slope] = mx.autograd.grad(function(x), [x], create_graph=True)
+        assert_same(mx.autograd.grad(slope, [x])[0].asnumpy(), want.asnumpy())
 
 
 def test_bad_calls():

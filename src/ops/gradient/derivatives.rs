@@ -33,7 +33,8 @@ pub fn of_unary<'a>(
         Clip(..) => g.where_positive(x.zip(Binary::Equal, y)),
         Cos => -g * x.map(Sin),
         Cosh => g * x.map(Sinh),
-        Degrees | Negative | Radians => g.map(function),
+        // As in the original, these still mention `x`, so that their second derivative exists.
+        Degrees | Radians => g * x.backward().op("ones_like", &[x], &[])?.map(function),
         Digamma => bail!("the gamma functions have no higher-order gradient"),
         Elu(alpha) => leaking(y + f64::from(alpha)),
         Erf => g * FRAC_2_SQRT_PI * (-(x * x)).map(Exp),
@@ -52,6 +53,7 @@ pub fn of_unary<'a>(
         Log10 => g / (x * LN_10),
         Log1p => g / (x + 1.0),
         Log2 => g / (x * LN_2),
+        Negative => -g,
         Rcbrt => g * y / (x * -3.0),
         Reciprocal => -g * y * y,
         Relu => g.where_positive(y),

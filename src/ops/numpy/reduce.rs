@@ -152,12 +152,14 @@ fn extreme(op: Op<ExtremeParams>, fold: Fold, combine: Binary) -> OpDef {
 fn mean(p: &TotalParams, call: &Call) -> Result<()> {
     let x = &call.inputs[0];
     let Reduced { kept, count, .. } = Reduced::new(x.shape(), p.axis.as_deref())?;
-    let (out, sums) = (call.outputs[0].reshape(&kept)?, x.scratch(&kept, DType::F64)?);
-    if x.dtype().is_float() || !out.dtype().is_float() {
+    let out = call.outputs[0].reshape(&kept)?;
+    if x.dtype().is_float() {
         return out.mean(x);
     }
+    // As in NumPy, an integer dtype is also that of the sum, which may wrap.
+    let sums = x.scratch(&kept, if out.dtype().is_float() { DType::F64 } else { out.dtype() })?;
     sums.reduce(Fold::Sum, x)?;
-    out.zip(Binary::Div, &sums, &sums.constant(count as f64)?)
+    out.zip(Binary::Div, &sums, &x.constant_as((count as i64).into(), sums.dtype().compute_type())?)
 }
 
 fn truth(op: Op<TruthParams>, fold: Fold) -> OpDef {
@@ -220,7 +222,7 @@ pub fn ops() -> Vec<OpDef> {
             })
             .gradient(|p, b| {
                 let kept = Reduced::new(&b.input(0).shape(), p.axis.as_deref())?.kept;
-                b.set(0, of_mean(b.head(0).reshape(&kept), b.input(0)));
+                b.set(0, of_mean(b.head(0).reshape(&kept).cast(b.input(0).dtype()), b.input(0)));
                 Ok(())
             })
             .compute(mean),
