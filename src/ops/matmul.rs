@@ -1,6 +1,7 @@
 //! Matrix products.
 
 use super::prelude::*;
+use crate::base::Storage;
 use crate::tensor::{Epilogue, Weights};
 
 params! {
@@ -14,18 +15,21 @@ params! {
     }
 }
 
-choices! {
-    enum StorageType { Csr = "csr", Dense = "default", RowSparse = "row_sparse" }
-}
-
 params! {
-    struct DotParams {
+    pub struct DotParams {
         /// Transpose lhs first.
         transpose_a: bool = "0",
         /// Transpose rhs first.
         transpose_b: bool = "0",
         /// The storage type of the result.
-        forward_stype: Option<StorageType> = "None",
+        forward_stype: Option<Storage> = "None",
+    }
+}
+
+params! {
+    struct KhatriRaoParams {
+        /// The number of matrices.
+        num_args: i32,
     }
 }
 
@@ -134,19 +138,11 @@ fn check_depths(a: i64, b: i64, inputs: &[PartialShape]) -> Result<()> {
     Ok(())
 }
 
-fn check_dense_result(p: &DotParams) -> Result<()> {
-    match p.forward_stype {
-        None | Some(StorageType::Dense) => Ok(()),
-        _ => Err(crate::base::Error::not_implemented("a sparse forward_stype")),
-    }
-}
-
 fn dot_shapes(
     p: &DotParams,
     inputs: &mut [PartialShape],
     outputs: &mut [PartialShape],
 ) -> Result<()> {
-    check_dense_result(p)?;
     let (Some(a), Some(b)) = (inputs[0].dims(), inputs[1].dims()) else { return Ok(()) };
     ensure!(!a.is_empty() && !b.is_empty(), "scalars cannot be multiplied by dot");
     let ((a_depth, rows), (b_depth, columns)) =
@@ -175,7 +171,6 @@ fn batch_dot_shapes(
     inputs: &mut [PartialShape],
     outputs: &mut [PartialShape],
 ) -> Result<()> {
-    check_dense_result(p)?;
     let (Some(a), Some(b)) = (inputs[0].dims(), inputs[1].dims()) else { return Ok(()) };
     ensure!(
         a.len() >= 3 && a.len() == b.len(),
@@ -187,6 +182,9 @@ fn batch_dot_shapes(
     let ((a_depth, rows), (b_depth, columns)) =
         (split_off(&a[batch..], p.transpose_a), split_off(&b[batch..], !p.transpose_b));
     check_depths(a_depth, b_depth, inputs)?;
+    if a[batch..].iter().chain(&b[batch..]).any(|&extent| extent == UNKNOWN) {
+        return Ok(());
+    }
     outputs[0].merge(&[&a[..batch], rows, columns].concat())?;
     outputs[0]
         .merge(&[&b[..batch], rows, columns].concat())
@@ -201,6 +199,31 @@ fn batch_dot(p: &DotParams, call: &Call) -> Result<()> {
     let (a, b) =
         (matrices(&call.inputs[0], p.transpose_a)?, matrices(&call.inputs[1], p.transpose_b)?);
     matrices(&call.outputs[0], false)?.matmul(&a, &b)
+}
+
+fn khatri_rao_shapes(
+    _: &KhatriRaoParams,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    let mut rows = Dims::new();
+    for input in &*inputs {
+        let dims = infer::with_rank(input, 2, "each input")?;
+        outputs[0].merge(&[UNKNOWN, dims[1]])?;
+        rows.push(dims[0]);
+    }
+    outputs[0].merge(&[product(&rows), UNKNOWN])
+}
+
+fn khatri_rao(_: &KhatriRaoParams, call: &Call) -> Result<()> {
+    let (out, mut so_far) = (&call.outputs[0], call.inputs[0].clone());
+    for factor in &call.inputs[1..] {
+        let (rows, columns) = ([so_far.shape()[0], factor.shape()[0]], out.shape()[1]);
+        let pairs = out.scratch(&[rows[0], rows[1], columns], out.dtype().compute_type())?;
+        pairs.zip(Binary::Mul, &so_far.insert_axis(1), factor)?;
+        so_far = pairs.reshape(&[rows[0] * rows[1], columns])?;
+    }
+    out.assign(&so_far)
 }
 
 pub fn ops() -> Vec<OpDef> {
@@ -234,5 +257,15 @@ pub fn ops() -> Vec<OpDef> {
         .types(infer::same_float_type)
         .gradient(batch_dot_gradient)
         .compute(batch_dot),
+        Op::<KhatriRaoParams>::new(
+            "khatri_rao",
+            "The Kronecker product of matrices, column by column.",
+        )
+        .inputs(&["args[]"])
+        .numbered_inputs("arg", |p| p.num_args as usize)
+        .counts_its_inputs()
+        .advertise("num_args", None)
+        .shapes(khatri_rao_shapes)
+        .compute(khatri_rao),
     ]
 }

@@ -5,6 +5,7 @@ pub mod gradient;
 pub mod infer;
 pub mod random_stream;
 pub mod registry;
+pub mod sparse;
 
 mod declare;
 mod instance;
@@ -15,6 +16,7 @@ mod convolution;
 mod creation;
 mod detection;
 mod elementwise;
+mod hawkes;
 mod index;
 mod layers;
 mod matmul;
@@ -24,10 +26,12 @@ mod optimizer;
 mod ordering;
 mod pooling;
 mod random;
+mod recurrent;
 mod reduce;
 mod shape;
 mod softmax;
 mod spatial;
+mod transforms;
 
 pub use declare::{Call, Op, OpDef, OutputOrder, Role};
 pub use instance::{MAX_ARITY, OpInstance};
@@ -40,6 +44,7 @@ const FAMILIES: &[fn() -> Vec<OpDef>] = &[
     creation::ops,
     detection::ops,
     elementwise::ops,
+    hawkes::ops,
     index::ops,
     layers::ops,
     matmul::ops,
@@ -49,10 +54,13 @@ const FAMILIES: &[fn() -> Vec<OpDef>] = &[
     ordering::ops,
     pooling::ops,
     random::ops,
+    recurrent::ops,
     reduce::ops,
     shape::ops,
     softmax::ops,
+    sparse::ops,
     spatial::ops,
+    transforms::ops,
 ];
 
 /// What a family's file needs.

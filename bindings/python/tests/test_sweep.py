@@ -23,6 +23,9 @@ TESTED_ELSEWHERE = {
     "_foreach": "test_control_flow.py",
     "_while_loop": "test_control_flow.py",
     "_cond": "test_control_flow.py",
+    # These have no shape of their own, and only fill the array that they are given.
+    "_set_value": "test_ops_creation.py",
+    "_NoGradient": "test_ops_creation.py",
 }
 
 
@@ -83,6 +86,8 @@ def test_every_written_operator_has_a_row():
 @each(lambda row: not row.sized_by_data)
 def test_inference_agrees_with_the_result(row):
     outputs = outputs_of(row, row.inputs)
+    if not outputs:
+        pytest.skip("it has no output, so no graph can hold it")
     symbol = symbol_of(row, variables_for(row))
     named = {f"in{i}": value for i, value in enumerate(row.inputs)}
     shapes = symbol.infer_shape(**{name: value.shape for name, value in named.items()})[1]

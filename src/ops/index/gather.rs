@@ -10,7 +10,7 @@ choices! {
 }
 
 params! {
-    struct TakeParams {
+    pub struct TakeParams {
         /// The axis that the indices refer to.
         axis: i32 = "0",
         /// What an index outside the axis does: take the nearest end, fail, or wrap around.
@@ -30,7 +30,7 @@ params! {
 }
 
 params! {
-    struct EmbeddingParams {
+    pub struct EmbeddingParams {
         /// The number of rows in the table.
         input_dim: i32,
         /// The length of a row.
@@ -39,6 +39,13 @@ params! {
         dtype: DTypeIn<NUMERIC_DTYPES> = "float32",
         /// Whether the gradient of the table is row-sparse. It does not change the result.
         sparse_grad: bool = "0",
+    }
+}
+
+params! {
+    struct MaskParams {
+        /// The axis that the mask refers to.
+        axis: i32 = "0",
     }
 }
 
@@ -116,8 +123,30 @@ fn embedding_shapes(
     inputs[0].dims().map_or(Ok(()), |dims| outputs[0].merge(&[&dims[..], &[width]].concat()))
 }
 
+fn mask_shapes(
+    p: &MaskParams,
+    inputs: &mut [PartialShape],
+    outputs: &mut [PartialShape],
+) -> Result<()> {
+    let Some(mut dims) = inputs[0].dims() else { return Ok(()) };
+    let axis = resolve_axis(p.axis, dims.len())?;
+    inputs[1].merge(&[std::mem::replace(&mut dims[axis], UNKNOWN)])?;
+    outputs[0].merge(&dims)
+}
+
+fn masked_sizes(p: &MaskParams, inputs: &[Tensor]) -> Result<Vec<Shape>> {
+    let (mut shape, axis) =
+        (Shape::from(inputs[0].shape()), resolve_axis(p.axis, inputs[0].rank())?);
+    shape[axis] = Selection::Mask(axis).runs(&shape, &inputs[1])?.0.len();
+    Ok(vec![shape])
+}
+
 /// The condition has the shape of the others, or one element for each of their rows.
 fn where_shapes(_: &(), inputs: &mut [PartialShape], outputs: &mut [PartialShape]) -> Result<()> {
+    // Like the original, it says nothing while the condition has an unknown extent.
+    if inputs[0].rank().is_some() && !inputs[0].is_known() {
+        return Ok(());
+    }
     infer::unify(&mut inputs[1..], outputs)?;
     match (inputs[0].dims().as_deref(), outputs[0].dims().as_deref()) {
         (None, _) | (Some([_]), None) => Ok(()),
@@ -200,6 +229,16 @@ pub fn ops() -> Vec<OpDef> {
             .types(type_of_first),
             0,
             |_, _| Ok(Selection::Coordinates),
+        ),
+        selecting(
+            Op::new("_contrib_boolean_mask", "The slices of one axis at which index is not zero.")
+                .aliases(&["_npi_boolean_mask"])
+                .inputs(&["data", "index"])
+                .shapes(mask_shapes)
+                .types(type_of_first)
+                .sized_by_data(masked_sizes),
+            0,
+            |p, rank| Ok(Selection::Mask(resolve_axis(p.axis, rank)?)),
         ),
         Op::new("where", "x where the condition is not zero, and y elsewhere.")
             .aliases(&["_sparse_where"])

@@ -8,6 +8,7 @@ mod scatter;
 mod selection;
 
 pub use diag::diagonal;
+pub use gather::{EmbeddingParams, TakeParams};
 pub use runs::{add_runs, gather_runs, scatter_runs};
 pub use selection::{Selection, TakeMode};
 

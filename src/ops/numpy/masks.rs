@@ -1,6 +1,6 @@
 //! Operators that are steered by conditions.
 
-use super::along_axis::{add_back, check_count, resized, take};
+use super::along_axis::check_count;
 use super::{giving, once_known};
 use crate::base::dtype::BoolByte;
 use crate::base::params::Params;
@@ -22,13 +22,6 @@ params! {
         x: f64 = "0",
         /// The value elsewhere.
         y: f64 = "0",
-    }
-}
-
-params! {
-    struct SelectParams {
-        /// The axis that the mask runs along.
-        axis: i32 = "0",
     }
 }
 
@@ -91,39 +84,6 @@ fn choosing<P: Params>(op: Op<P>, sides: &'static [bool]) -> Op<P> {
             }
             Ok(())
         })
-}
-
-impl SelectParams {
-    fn sizes(&self, inputs: &[Tensor]) -> Result<Vec<Shape>> {
-        let (shape, mask) = (inputs[0].shape(), &inputs[1]);
-        let axis = resolve_axis(self.axis, shape.len())?;
-        let fits = mask.shape() == [shape[axis]];
-        ensure!(
-            fits,
-            "a mask of shape {} does not fit axis {axis} of {}",
-            show(mask.shape()),
-            show(shape)
-        );
-        Ok(vec![resized(shape, axis, count_marked(mask)?)])
-    }
-}
-
-fn select(out: &Tensor, inputs: &[Tensor], axis: usize) -> Result<()> {
-    take(out, &inputs[0], axis, &marked_positions(&inputs[1])?)
-}
-
-fn select_gradient(p: &SelectParams, b: &Backward) -> Result<()> {
-    let shape = b.input(0).shape();
-    let axis = resolve_axis(p.axis, shape.len())?;
-    let gradient = b.head(0).linear(
-        "_backward_boolean_mask",
-        &[b.input(1)],
-        &shape,
-        move |out, inputs| add_back(out, &inputs[0], axis, &marked_positions(&inputs[1])?),
-        move |out, inputs| select(out, inputs, axis),
-    );
-    b.set(0, gradient);
-    Ok(())
 }
 
 fn assigning<P: Params>(op: Op<P>, start_axis: fn(&P) -> u32) -> Op<P> {
@@ -224,16 +184,6 @@ pub fn ops() -> Vec<OpDef> {
             let out = &call.outputs[0];
             out.choose(&call.inputs[0], &out.constant(p.x)?, &out.constant(p.y)?)
         }),
-        Op::<SelectParams>::new("_contrib_boolean_mask", "The slices for which index is not zero.")
-            .aliases(&["_npi_boolean_mask"])
-            .inputs(&["data", "index"])
-            .shapes(|_, _, _| Ok(()))
-            .types(type_of_first)
-            .sized_by_data(SelectParams::sizes)
-            .gradient(select_gradient)
-            .compute(|p, Call { inputs, outputs, .. }| {
-                select(&outputs[0], inputs, resolve_axis(p.axis, inputs[0].rank())?)
-            }),
         assigning(
             Op::<AssignScalarParams>::new(
                 "_npi_boolean_mask_assign_scalar",

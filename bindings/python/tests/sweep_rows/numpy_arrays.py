@@ -51,7 +51,6 @@ MASKS = [
     row("_npi_where", [MASK, X, MATRIX]),
     *rows("_npi_where_lscalar _npi_where_rscalar", [MASK, X], scalar=2),
     row("_npi_where_scalar2", [np.round(X)], x=1, y=2, gradient=ZERO),
-    row("_npi_boolean_mask", [MATRIX, PLACES], sized_by_data=True),
     row("_npi_boolean_mask_assign_scalar", [X, MASK], value=2, gradient=ZERO),
     row("_npi_boolean_mask_assign_tensor", [X, MASK[:, :, 0], VECTOR], gradient=ZERO),
     row("_npx_nonzero", [np.round(X)], gradient=ZERO, sized_by_data=True),
