@@ -1,4 +1,4 @@
-//! Choosing positions along one axis, which masks, borders, insertions and deletions all come to.
+//! Choosing positions along one axis, which borders, insertions and deletions all come to.
 
 use crate::ops::index::{add_runs, gather_runs};
 use crate::ops::prelude::*;
