@@ -66,6 +66,16 @@ pub struct Argument {
     pub help: &'static str,
 }
 
+impl Argument {
+    pub fn of<P: Params>() -> impl Iterator<Item = Self> {
+        P::TABLE.iter().map(|row| Self {
+            name: row.name,
+            type_info: row.type_info(),
+            help: row.help.trim(),
+        })
+    }
+}
+
 type Rule<T> = Box<dyn Fn(&AnyParams) -> T + Send + Sync>;
 type InferRule<T> = Box<dyn Fn(&AnyParams, &mut [T], &mut [T]) -> Result<()> + Send + Sync>;
 type Compute = Box<dyn Fn(&AnyParams, &Call) -> Result<()> + Send + Sync>;
@@ -199,11 +209,7 @@ fn rule<P: Params, T>(rule: impl Fn(&P) -> T + Send + Sync + 'static) -> Rule<T>
 impl<P: Params> Op<P> {
     pub fn new(name: &'static str, about: &'static str) -> Self {
         let mut def = OpDef::new(name, about, |pairs| Ok(Arc::new(P::parse(pairs)?)));
-        def.arguments.extend(P::TABLE.iter().map(|row| Argument {
-            name: row.name,
-            type_info: row.type_info(),
-            help: row.help.trim(),
-        }));
+        def.arguments.extend(Argument::of::<P>());
         def.set_inputs(&["data"]);
         Self(def, PhantomData)
     }

@@ -72,7 +72,13 @@ impl CachedOp {
         let run =
             if env.recording && self.is_inlined { Callable::interpret } else { Callable::call };
         into_targets(
-            run(&self.callable, inputs, &[], env, Extras { monitor: hook.as_ref(), ..Extras::default() })?,
+            run(
+                &self.callable,
+                inputs,
+                &[],
+                env,
+                Extras { monitor: hook.as_ref(), ..Extras::default() },
+            )?,
             targets,
         )
     }

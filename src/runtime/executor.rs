@@ -199,7 +199,8 @@ impl Executor {
 
     fn run(&self, training: bool, recording: bool) -> Result<Vec<Tracked>> {
         let monitor = self.monitor.lock().clone();
-        let extras = Extras { monitor: monitor.as_ref(), states: &self.states, shows_gradients: true };
+        let extras =
+            Extras { monitor: monitor.as_ref(), states: &self.states, shows_gradients: true };
         let env = self.env(training, recording);
         let outputs = self.callable.call(&self.tracked, &self.outputs, env, extras)?;
         if self.outputs.is_empty() {

@@ -103,6 +103,19 @@ def test_a_graph_that_the_original_has_fused_runs():
         mx.sym.load_json(text.replace('"with_bn"', '"quantized"'))
 
 
+def attention(fused):
+    x = mx.sym.var("data").reshape((6, 3, 12))
+    scores = mx.sym.contrib.interleaved_matmul_selfatt_qk(x, heads=2).softmax()
+    symbol = mx.sym.contrib.interleaved_matmul_selfatt_valatt(x, scores, heads=2)
+    return (symbol.get_backend_symbol("MKLDNN") if fused else symbol).tojson()
+
+
+def test_attention_that_the_original_has_fused_runs():
+    text = original(attention, True)
+    assert "_sg_mkldnn_selfatt_qk" in text and "_sg_mkldnn_selfatt_valatt" in text
+    assert_same(outcome(results_of_json, text), original(results_of_json, attention(False)))
+
+
 def test_back_end_names():
     symbol = residual_network()
     for name in ("MKLDNN", "MKLDNN_QUANTIZE"):

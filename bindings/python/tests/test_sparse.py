@@ -25,7 +25,10 @@ def described(result):
 
 
 def evaluate(expression, *stypes):
-    names = {name: holed(stype, 6, 5, seed=i) for i, (name, stype) in enumerate(zip("abc", stypes, strict=False))}
+    names = {
+        name: holed(stype, 6, 5, seed=i)
+        for i, (name, stype) in enumerate(zip("abc", stypes, strict=False))
+    }
     nd = mx.nd
     return described(eval(expression, {"nd": nd, "inner": nd._internal, "holed": holed}, names))
 
@@ -55,7 +58,14 @@ CASES = [
     *[
         (f"nd.elemwise_{name}(a, b)", *pair)
         for name in ("add", "sub", "mul")
-        for pair in [(ROWS, ROWS), (CSR, CSR), (DENSE, ROWS), (CSR, DENSE), (DENSE, CSR), (ROWS, CSR)]
+        for pair in [
+            (ROWS, ROWS),
+            (CSR, CSR),
+            (DENSE, ROWS),
+            (CSR, DENSE),
+            (DENSE, CSR),
+            (ROWS, CSR),
+        ]
     ],
     ("nd.add_n(a, b, c)", ROWS, ROWS, ROWS),
     ("nd.broadcast_mul(a, b[2:3])", CSR, DENSE),
@@ -83,7 +93,10 @@ def test_values_and_storage_types_match(case):
 
 
 def optimized(name, stype, options):
-    optimizer, weight = mx.optimizer.create(name, **options), mx.nd.array(values(7, 3)).tostype(stype)
+    optimizer, weight = (
+        mx.optimizer.create(name, **options),
+        mx.nd.array(values(7, 3)).tostype(stype),
+    )
     state = optimizer.create_state(0, weight)
     for step in range(3):
         optimizer.update(0, weight, holed(ROWS, 7, 3, seed=step), state)
@@ -136,8 +149,14 @@ def test_a_store_sums_and_pulls_rows():
 
 
 def examples():
-    full = [holed(stype, 6, 5, dtype=dtype) for stype in (ROWS, CSR) for dtype in ("float32", "int64")]
-    return [*full, holed(ROWS, 4, 2, 3), *[mx.nd.sparse.zeros(stype, (3, 2)) for stype in (ROWS, CSR)]]
+    full = [
+        holed(stype, 6, 5, dtype=dtype) for stype in (ROWS, CSR) for dtype in ("float32", "int64")
+    ]
+    return [
+        *full,
+        holed(ROWS, 4, 2, 3),
+        *[mx.nd.sparse.zeros(stype, (3, 2)) for stype in (ROWS, CSR)],
+    ]
 
 
 def saved(path):
@@ -153,7 +172,9 @@ def test_each_library_loads_the_other_s_files(tmp_path):
     for save, load in [(original, outcome), (outcome, original)]:
         assert save(saved, path) is None
         assert_same(load(loaded, path), want)
-    assert_same(outcome(lambda: [described(pickle.loads(pickle.dumps(x))) for x in examples()]), want)
+    assert_same(
+        outcome(lambda: [described(pickle.loads(pickle.dumps(x))) for x in examples()]), want
+    )
 
 
 def test_a_damaged_file_is_refused_or_harmless(tmp_path):
@@ -170,10 +191,12 @@ def test_a_damaged_file_is_refused_or_harmless(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "indices, offsets", [([0, 3], [0, 1, 2]), ([0, -1], [0, 1, 2]), ([0, 1], [0, 9, 2]), ([0], [0, 1, 2])]
+    "indices, offsets",
+    [([0, 3], [0, 1, 2]), ([0, -1], [0, 1, 2]), ([0, 1], [0, 9, 2]), ([0], [0, 1, 2])],
 )
 @pytest.mark.parametrize(
-    "use", ["a.check_format()", "a.asnumpy()", "a[1:2]", "a + a", "mx.nd.dot(a, mx.nd.ones((3, 2)))"]
+    "use",
+    ["a.check_format()", "a.asnumpy()", "a[1:2]", "a + a", "mx.nd.dot(a, mx.nd.ones((3, 2)))"],
 )
 def test_bad_indices_are_an_error_wherever_they_are_used(indices, offsets, use):
     a = mx.nd.sparse.csr_matrix(([1, 2], indices, offsets), shape=(2, 3))
@@ -229,7 +252,9 @@ def test_a_sample_holds_real_edges_and_follows_its_weights():
     )
     assert vertices.asnumpy().tolist() == [1, 3, 5, 0, 3]
     assert hops.asnumpy().tolist() == [1, 0, 1, 0]
-    compacted = mx.nd.contrib.dgl_graph_compact(sample, vertices, graph_sizes=3, return_mapping=True)
+    compacted = mx.nd.contrib.dgl_graph_compact(
+        sample, vertices, graph_sizes=3, return_mapping=True
+    )
     assert compacted[1].asnumpy().tolist() == [[0, 0, 0], [20, 0, 24], [0, 0, 0]]
     uniform = mx.nd.contrib.dgl_csr_neighbor_uniform_sample
     seen = {int(v) for _ in range(60) for v in uniform(graph, seeds)[1].indices.asnumpy()}

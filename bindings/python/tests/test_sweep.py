@@ -22,7 +22,7 @@ TESTED_ELSEWHERE = {
     "test_custom.py": "Custom _CustomFunction _NDArray _Native",
     "test_control_flow.py": "_cond _foreach _while_loop",
     "test_graph_passes.py": "_CachedOp _CachedOpThreadSafe _sg_mkldnn_conv"
-    " _sg_mkldnn_fully_connected",
+    " _sg_mkldnn_fully_connected _sg_mkldnn_selfatt_qk _sg_mkldnn_selfatt_valatt",
     "test_sparse.py": "_sparse_retain _contrib_getnnz _contrib_edge_id _contrib_dgl_adjacency"
     " _contrib_dgl_subgraph _contrib_dgl_graph_compact _contrib_dgl_csr_neighbor_uniform_sample"
     " _contrib_dgl_csr_neighbor_non_uniform_sample",
@@ -79,7 +79,9 @@ def variables_for(row):
 
 def test_every_written_operator_has_a_row():
     written = {ours["name"] for ours in OURS.values() if ours["written"]}
-    covered = {OURS[row.name]["name"] for row in ROWS} | set(" ".join(TESTED_ELSEWHERE.values()).split())
+    covered = {OURS[row.name]["name"] for row in ROWS} | set(
+        " ".join(TESTED_ELSEWHERE.values()).split()
+    )
     assert sorted(written - covered) == []
 
 

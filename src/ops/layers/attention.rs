@@ -1,12 +1,31 @@
 //! The two products of multi-head attention, on projections of shape `steps x batch x features` in
 //! which each head has its queries, keys and values side by side. All operands are strided views.
 
+use crate::base::Error;
+use crate::base::params::Params;
+use crate::ops::declare::Argument;
 use crate::ops::prelude::*;
+use std::sync::Arc;
 
 params! {
     struct AttentionParams {
         /// The number of attention heads.
         heads: i32,
+    }
+}
+
+params! {
+    struct FusedParams {
+        /// The number of attention heads.
+        heads: i32,
+        /// The inputs are quantized, which is not implemented.
+        quantized: bool = "0",
+        /// For quantized inputs.
+        enable_float_output: bool = "0",
+        /// For quantized inputs.
+        min_calib_range: Option<f32> = "None",
+        /// For quantized inputs.
+        max_calib_range: Option<f32> = "None",
     }
 }
 
@@ -133,29 +152,37 @@ fn weighted_values(op: Op<AttentionParams>, count: usize) -> OpDef {
     })
 }
 
+/// Gives a product the parameters that it has after the original's MKLDNN passes.
+fn as_fused(mut def: OpDef) -> OpDef {
+    def.arguments.pop();
+    def.arguments.extend(Argument::of::<FusedParams>());
+    def.parse = |pairs| match FusedParams::parse(pairs)? {
+        FusedParams { quantized: true, .. } => Err(Error::not_implemented("quantized attention")),
+        FusedParams { heads, .. } => Ok(Arc::new(AttentionParams { heads })),
+    };
+    def
+}
+
 pub fn ops() -> Vec<OpDef> {
     const SCORES: &str = "The products of each head's queries and keys, divided by the square root \
                           of their width, as (batch * heads, queries, keys).";
     const VALUES: &str =
         "Each head's values, weighted by its attention, as (queries, batch, features).";
+    let own_scores = |name| {
+        let [queries, keys] = [0, 1].map(|index| Part { input: 0, index, count: 3 });
+        scores(declare(name, SCORES, &["queries_keys_values"]), queries, keys)
+    };
+    let own_values =
+        |name| weighted_values(declare(name, VALUES, &["queries_keys_values", "attention"]), 3);
     vec![
-        scores(
-            declare("_contrib_interleaved_matmul_selfatt_qk", SCORES, &["queries_keys_values"]),
-            Part { input: 0, index: 0, count: 3 },
-            Part { input: 0, index: 1, count: 3 },
-        ),
+        own_scores("_contrib_interleaved_matmul_selfatt_qk"),
+        own_values("_contrib_interleaved_matmul_selfatt_valatt"),
+        as_fused(own_scores("_sg_mkldnn_selfatt_qk")),
+        as_fused(own_values("_sg_mkldnn_selfatt_valatt")),
         scores(
             declare("_contrib_interleaved_matmul_encdec_qk", SCORES, &["queries", "keys_values"]),
             WHOLE,
             Part { input: 1, index: 0, count: 2 },
-        ),
-        weighted_values(
-            declare(
-                "_contrib_interleaved_matmul_selfatt_valatt",
-                VALUES,
-                &["queries_keys_values", "attention"],
-            ),
-            3,
         ),
         weighted_values(
             declare(

@@ -2,10 +2,10 @@
 
 use crate::base::Storage;
 use crate::base::params::Params;
-use std::sync::Arc;
 use crate::ops::prelude::*;
 use crate::ops::shape::type_of_first;
 use crate::ops::{elementwise, index, reduce};
+use std::sync::Arc;
 
 params! {
     pub struct CastStorageParams {
@@ -54,7 +54,8 @@ fn sparse_embedding() -> OpDef {
     let mut def = renamed(index::ops, "Embedding", "_contrib_SparseEmbedding", about);
     // The gradient is always summed in a fixed order, so `deterministic` has nothing to switch.
     def.parse = |pairs| {
-        let own: Vec<_> = pairs.iter().copied().filter(|(key, _)| *key != "deterministic").collect();
+        let own: Vec<_> =
+            pairs.iter().copied().filter(|(key, _)| *key != "deterministic").collect();
         Ok(Arc::new(index::EmbeddingParams::parse(&own)?))
     };
     def

@@ -123,7 +123,13 @@ fn compact(call: &SparseCall) -> Result<()> {
         let (vertices, size) = (numbers(list)?, call.outputs[i].shape()[0]);
         let fits = vertices.len() > size && vertices.last() == Some(&(size as i64));
         ensure!(fits, "the list of vertices of graph {i} must end in its size, {size}");
-        store_renumbered(call, (i, samples.len()), &graph(sample)?, 0..size as i64, &vertices[..size])?;
+        store_renumbered(
+            call,
+            (i, samples.len()),
+            &graph(sample)?,
+            0..size as i64,
+            &vertices[..size],
+        )?;
     }
     Ok(())
 }
@@ -146,7 +152,8 @@ fn sample(
         if hop >= p.num_hops {
             break;
         }
-        let mut drawn: Vec<_> = edges_of(graph, vertex)?.into_iter().map(|x| (draw(x.0), x)).collect();
+        let mut drawn: Vec<_> =
+            edges_of(graph, vertex)?.into_iter().map(|x| (draw(x.0), x)).collect();
         drawn.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut edges: Vec<_> = drawn.iter().take(p.num_neighbor as usize).map(|x| x.1).collect();
         edges.sort_unstable();
@@ -170,11 +177,12 @@ fn sample_neighbours<const WEIGHTED: bool>(call: &SparseCall) -> Result<()> {
     let weight = |vertex: i64| weights.as_ref().map_or(1.0, |all| all[vertex as usize]);
     let seed_lists = &call.inputs[1 + usize::from(WEIGHTED)..];
     for (i, seeds) in seed_lists.iter().enumerate() {
-        let mut generator = call.random.generator(i as u64);
+        let mut generator = call.random.block(i);
         let draw = |vertex| Distribution::<f64>::sample(&Exp1, &mut generator) / weight(vertex);
         let found = sample(p, &whole, &numbers(seeds)?, draw)?;
         let outputs: Vec<_> = call.outputs.iter().skip(i).step_by(seed_lists.len()).collect();
-        let padded = found.keys().copied().chain(std::iter::repeat(0)).take(p.max_num_vertices as usize);
+        let padded =
+            found.keys().copied().chain(std::iter::repeat(0)).take(p.max_num_vertices as usize);
         store(outputs[0], padded.chain([found.len() as i64]))?;
         let rows: Vec<_> = found.values().map(|(_, edges)| edges.clone()).collect();
         store_graph(outputs[1], &rows, Some(&whole))?;
@@ -194,7 +202,8 @@ fn edge_ids(call: &SparseCall) -> Result<()> {
     let pairs = numbers(&call.inputs[1])?.into_iter().zip(numbers(&call.inputs[2])?);
     let positions = pairs.map(find).collect::<Result<Vec<_>>>()?;
     let ids = whole.values.take_rows(&positions)?;
-    let missing: Vec<_> = (0..).zip(&positions).filter(|(_, at)| **at < 0).map(|(i, _)| i).collect();
+    let missing: Vec<_> =
+        (0..).zip(&positions).filter(|(_, at)| **at < 0).map(|(i, _)| i).collect();
     ids.put_rows(&missing, &ids.constant(-1.0)?.broadcast_to(&[missing.len()])?)?;
     out.assign(&Stored::Dense(ids))
 }
@@ -226,10 +235,14 @@ fn sampler<const WEIGHTED: bool>(name: &'static str, inputs: &[&'static str]) ->
         .random()
         .shapes(move |p, inputs, outputs| {
             let (size, dims) = (p.max_num_vertices, infer::with_rank(&inputs[0], 2, "the graph")?);
-            ensure!(size > 0 && p.num_neighbor >= 0, "max_num_vertices or num_neighbor is too small");
+            ensure!(
+                size > 0 && p.num_neighbor >= 0,
+                "max_num_vertices or num_neighbor is too small"
+            );
             inputs[0].merge(&[dims[1], dims[0]]).map_err(|error| error.within("the graph"))?;
             inputs[1..first_list].iter_mut().try_for_each(|weights| weights.merge(&dims[..1]))?;
-            let shapes = [vec![size.saturating_add(1)], vec![size, dims[1]], vec![size], vec![size]];
+            let shapes =
+                [vec![size.saturating_add(1)], vec![size, dims[1]], vec![size], vec![size]];
             outputs.iter_mut().enumerate().try_for_each(|(i, out)| out.merge(&shapes[i / lists(p)]))
         })
         .types(move |p, inputs, outputs| {
@@ -294,7 +307,10 @@ pub fn ops() -> Vec<OpDef> {
         .types(|_, _, outputs| infer::set_type(&mut outputs[0], DType::F32))
         .storage(|_, _| Ok(vec![Csr]));
     vec![
-        sampler::<false>("_contrib_dgl_csr_neighbor_uniform_sample", &["csr_matrix", "seed_arrays[]"]),
+        sampler::<false>(
+            "_contrib_dgl_csr_neighbor_uniform_sample",
+            &["csr_matrix", "seed_arrays[]"],
+        ),
         sampler::<true>(
             "_contrib_dgl_csr_neighbor_non_uniform_sample",
             &["csr_matrix", "probability", "seed_arrays[]"],
