@@ -81,14 +81,16 @@ fn max_pool<T: Real>(p: &PoolingParams, call: &Call) -> Result<()> {
     let [_, channels, height, width] = shape_of(&call.inputs[0]);
     pool_bins(call, positions, -1i64, |image, bin, out| {
         let [rows, columns] = windows(bin.spans);
-        for (channel, position) in out.iter_mut().enumerate() {
-            let (plane, mut max) = (bin.image * channels + channel, lowest);
-            for (y, x) in rows.clone().flat_map(|y| columns.clone().map(move |x| (y, x))) {
-                if image.pixels(y, x, 1)[channel] > max {
-                    max = image.pixels(y, x, 1)[channel];
-                    *position = ((plane * height + y) * width + x) as i64;
-                }
+        let mut maxima = vec![lowest; channels];
+        for (y, x) in rows.flat_map(|y| columns.clone().map(move |x| (y, x))) {
+            let pixel = maxima.iter_mut().zip(image.pixels(y, x, 1));
+            for (place, (max, &value)) in out.iter_mut().zip(pixel) {
+                *place = if value > *max { (y * width + x) as i64 } else { *place };
+                *max = max.at_least(value);
             }
+        }
+        for (plane, place) in (bin.image * channels..).zip(out).filter(|(_, place)| **place >= 0) {
+            *place += (plane * height * width) as i64;
         }
     })
 }
