@@ -235,6 +235,7 @@ def test_refusals():
     check_refused("one_hot", [x], depth=-1)
     check_refused("where", [array([1, 0]), x, x])
     check_refused("diag", [x], axis1=1)
+    check_refused("diag", [x], k=5)
     check_refused("_ravel_multi_index", [x], shape=(2, 2))
     check_refused("_unravel_index", [x[0]])
 

@@ -189,6 +189,7 @@ def test_partial_and_backward_inference(name, shapes, output, params):
         ("squeeze", [X], {"axis": 1}),
         ("squeeze", [(1, 2)], {"axis": (0, 0)}),
         ("depth_to_space", [X], {"block_size": 2}),
+        ("depth_to_space", [(1, 4, 0, 2)], {"block_size": 2}),
         ("space_to_depth", [X], {"block_size": 0}),
         ("space_to_depth", [(4, 4)], {"block_size": 2}),
         ("Concat", [(2, 3), (3, 3)], {}),

@@ -1,6 +1,7 @@
 //! Diagonals, as views.
 
 use crate::base::Layout;
+use crate::base::thread_state::is_numpy_shape;
 use crate::ops::prelude::*;
 
 params! {
@@ -44,6 +45,7 @@ fn diag_shapes(
     }
     let axes = p.axes(dims.len())?;
     let len = (dims[axes[0]] + k.min(0)).min(dims[axes[1]] - k.max(0)).max(0);
+    ensure!(len > 0 || is_numpy_shape(), "an array of shape {} has no diagonal {k}", inputs[0]);
     let others = (0..dims.len()).filter(|axis| !axes.contains(axis)).map(|axis| dims[axis]);
     outputs[0].merge(&others.chain([len]).collect::<Dims>())
 }

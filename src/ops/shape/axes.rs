@@ -3,6 +3,7 @@
 use super::{distinct_axes, equal_part};
 use crate::base::Layout;
 use crate::base::params::Params;
+use crate::base::thread_state::is_numpy_shape;
 use crate::ops::prelude::*;
 
 params! {
@@ -83,6 +84,8 @@ pub fn flip(layout: &Layout, axes: &[usize]) -> Layout {
 fn link_blocks(p: &BlockParams, deep: &mut PartialShape, wide: &mut PartialShape) -> Result<()> {
     let side = i64::from(p.block_size);
     ensure!(side > 0, "block_size must be positive, not {side}");
+    let is_empty = [&*deep, wide].iter().any(|shape| shape.dims().is_some_and(|d| d.contains(&0)));
+    ensure!(!is_empty || is_numpy_shape(), "the array is empty");
     if deep.rank().is_some() {
         let dims = infer::with_rank(deep, 4, "the array")?;
         let [height, width] = [dims[2], dims[3]].map(|extent| product(&[extent, side]));
