@@ -44,7 +44,7 @@ pub unsafe extern "C" fn MXCustomFunctionRecord(
             .cast::<RawList>()
             .as_ref()
             .ok_or_else(|| error!("the argument callbacks is null"))?;
-        targets.iter().try_for_each(|target| target.check_recordable())?;
+        targets.iter().try_for_each(|target| target.check_recordable(&[]))?;
         let arrays = targets.iter().map(|target| target.array().cloned()).collect::<Result<_>>()?;
         NEW_HANDLE.get_or_init(|| array_handle);
         targets

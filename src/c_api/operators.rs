@@ -160,7 +160,7 @@ pub unsafe fn call_on_arrays(
         ensure!(*num_outputs > 0, "outputs is not null, but num_outputs is {num_outputs}");
         let targets = objects::<NDArray>(*outputs, *num_outputs, "outputs")?;
         if thread_state::is_recording() {
-            let outcome = targets.iter().try_for_each(|target| target.check_recordable());
+            let outcome = targets.iter().try_for_each(|target| target.check_recordable(&inputs));
             outcome.map_err(|error| error.within(format_args!("Error in operator {callee}")))?;
         }
         let results = run(&inputs, &targets.iter().map(|target| target.get()).collect::<Vec<_>>())?;

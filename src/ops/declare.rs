@@ -83,6 +83,7 @@ type ViewRule = Arc<dyn Fn(&AnyParams, &Tensor, &[usize], usize) -> Result<Tenso
 type GradientRule = Box<dyn Fn(&AnyParams, &Backward) -> Result<()> + Send + Sync>;
 type SizeRule = Box<dyn Fn(&AnyParams, &[Tensor]) -> Result<Vec<Shape>> + Send + Sync>;
 type StorageRule = Box<dyn Fn(&AnyParams, &[Storage]) -> Result<Vec<Storage>> + Send + Sync>;
+type CostRule = fn(&[Tensor], &[Tensor]) -> usize;
 type InputRule<T> = Box<dyn Fn(&AnyParams, usize) -> T + Send + Sync>;
 
 pub(super) enum Inputs {
@@ -112,6 +113,8 @@ pub struct OpDef {
     pub subgraph_count: usize,
     /// A parameter is an address in this process, so no file may name this operator.
     pub holds_an_address: bool,
+    /// Otherwise its one input is `data`, which a monitor calls `input0`.
+    pub names_its_inputs: bool,
     pub(super) mutates: Option<InputRule<bool>>,
     /// Whether the given input may be the very same view as an output.
     pub works_in_place: Box<dyn Fn(usize) -> bool + Send + Sync>,
@@ -126,7 +129,7 @@ pub struct OpDef {
     pub(super) infer_types: InferRule<Option<DType>>,
     pub(super) input_init: Option<InputRule<Option<&'static str>>>,
     pub(super) role: Option<Rule<Role>>,
-    pub(super) cost: Option<fn(&[Tensor], &[Tensor]) -> usize>,
+    pub(super) cost: Option<CostRule>,
     pub(super) view: Option<ViewRule>,
     pub(super) gradient: Option<GradientRule>,
     pub(super) sizes: Option<SizeRule>,
@@ -158,6 +161,7 @@ impl OpDef {
             count_parameter: "",
             subgraph_count: 0,
             holds_an_address: false,
+            names_its_inputs: false,
             mutates: None,
             works_in_place: Box::new(|_| false),
             output_order: OutputOrder::Plain,
@@ -225,7 +229,10 @@ impl<P: Params> Op<P> {
 
     /// The advertised inputs. A name that ends in `[]` takes any number of arrays.
     pub fn inputs(self, names: &[&'static str]) -> Self {
-        self.with(|def| def.set_inputs(names))
+        self.with(|def| {
+            def.set_inputs(names);
+            def.names_its_inputs = true;
+        })
     }
 
     /// After `inputs`: only the first so many are used.
@@ -408,7 +415,7 @@ impl<P: Params> Op<P> {
     }
 
     /// The work beyond touching each element once, from the inputs and outputs.
-    pub fn cost(self, cost: fn(&[Tensor], &[Tensor]) -> usize) -> Self {
+    pub fn cost(self, cost: CostRule) -> Self {
         self.with(|def| def.cost = Some(cost))
     }
 

@@ -358,6 +358,7 @@ pub fn ops() -> Vec<OpDef> {
     vec![
         Op::<PoolingParams>::new("Pooling", "Reduces windows that slide over the spatial axes.")
             .aliases(&["_npx_pooling"])
+            .inputs(&["data"])
             .output_order(OutputOrder::LikeInputs)
             .shapes(pooling_shapes)
             .types(infer::same_float_type)
@@ -365,6 +366,7 @@ pub fn ops() -> Vec<OpDef> {
             .gradient(pooling_gradient)
             .compute(pooling),
         Op::<OldPoolingParams>::new("Pooling_v1", "An older Pooling, whose padding is zeros.")
+            .inputs(&["data"])
             .output_order(OutputOrder::LikeInputs)
             .shapes(|p, inputs, outputs| {
                 ensure!(inputs[0].rank() != Some(3), "data must have 4 or 5 dimensions");

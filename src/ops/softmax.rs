@@ -272,7 +272,8 @@ pub fn ops() -> Vec<OpDef> {
         ),
         softmax(
             exponential("log_softmax", "The logarithm of softmax, computed without underflow.")
-                .aliases(&["_npx_log_softmax"]),
+                .aliases(&["_npx_log_softmax"])
+                .inputs(&["data"]),
             Softmax { log: true, ..PLAIN },
         ),
         softmax(exponential("softmin", "The softmax of -x."), Softmax { scale: -1.0, ..PLAIN }),

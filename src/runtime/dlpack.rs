@@ -149,6 +149,7 @@ pub unsafe fn import(managed: *mut ManagedTensor, is_transient: bool) -> Result<
         .map_err(|_| error!("the DLPack tensor has a negative rank"))?;
     // SAFETY: a valid tensor has `rank` extents, and as many strides if it has any.
     let list = |values: *const i64| {
+        // SAFETY: a list that is not null has one item for each axis.
         (!values.is_null()).then(|| unsafe { std::slice::from_raw_parts(values, rank) })
     };
     let dims = list(tensor.shape)

@@ -177,6 +177,12 @@ struct PlanPullback {
 }
 
 impl Pullback for PlanPullback {
+    fn reads_head(&self, output: usize) -> bool {
+        let Some(Ok(pass)) = &self.plan.backward else { return true };
+        let reads = pass.steps.iter().flat_map(|step| &step.inputs);
+        reads.chain(pass.gradients.iter().flatten()).any(|&value| value == pass.heads[output])
+    }
+
     fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
         ensure!(
             !request.env.recording,

@@ -156,7 +156,8 @@ impl Interpreter {
                 if entry.node.op.is_none() {
                     show(&|| entry.node.name.clone(), true, input);
                 }
-                show(&|| node.qualify(&name), false, input);
+                let name = if op.def.names_its_inputs { &name } else { "input0" };
+                show(&|| node.qualify(name), false, input);
             }
         }
         if let Some(monitor) = monitor.filter(|_| shows_gradients && self.env.recording) {

@@ -54,12 +54,16 @@ impl NDArray {
         Ok(Tracked { array: self.array()?.clone(), origin: self.origin.lock().clone() })
     }
 
-    /// Fails if a recorded call may not write this array.
-    pub fn check_recordable(&self) -> Result<()> {
+    /// Fails if a recorded call on `inputs` may not write this array: that would change a value
+    /// which the backward pass may need.
+    pub fn check_recordable(&self, inputs: &[Tracked]) -> Result<()> {
+        let is_input = |array: &Array| inputs.iter().any(|input| input.array.is_same(array));
+        let spoils_input =
+            self.get().is_some_and(is_input) && inputs.iter().any(Tracked::needs_gradient);
         ensure!(
-            !self.origin.lock().as_ref().is_some_and(Origin::is_live),
-            "Inplace operations (+=, -=, x[:]=, etc) are not supported on an array that is in a \
-             computational graph while recording with autograd. Call backward first, or detach it"
+            !spoils_input && !self.origin.lock().as_ref().is_some_and(Origin::is_live),
+            "Inplace operations (+=, -=, x[:]=, etc) are not supported when recording with \
+             autograd. Call backward first, or detach the array"
         );
         Ok(())
     }

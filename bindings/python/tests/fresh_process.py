@@ -1,4 +1,4 @@
-"""Runs a test's function on remx in a new process, for settings that are read once, and for exit."""
+"""Runs a test's function in a new process, for settings that are read once, and for exit."""
 
 import os
 import subprocess

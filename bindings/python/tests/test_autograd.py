@@ -94,11 +94,17 @@ def in_place(x):
         x += 1
 
 
+def overwritten_factor(x):
+    factor = mx.nd.ones(3)
+    with autograd.record():
+        factor *= x
+
+
 def misuse(case):
     case(marked(3))
 
 
-@pytest.mark.parametrize("case", [unrecorded, freed, wrong_head, in_place])
+@pytest.mark.parametrize("case", [unrecorded, freed, wrong_head, in_place, overwritten_factor])
 def test_misuse_is_refused_and_changes_nothing(case):
     if case is not wrong_head:  # The original reads past the end of the shorter array.
         both_refuse(misuse, case)
@@ -107,6 +113,18 @@ def test_misuse_is_refused_and_changes_nothing(case):
         case(x)
     np.testing.assert_array_equal(x.asnumpy(), values(3))
     assert not x.grad.asnumpy().any()
+
+
+def unread_head():
+    x = marked(2, 3)
+    with autograd.record():
+        y = mx.nd.shape_array(x)
+    y.backward(mx.nd.ones(5, dtype="int64"))
+    return x.grad
+
+
+def test_a_head_that_nothing_reads_may_have_any_shape():
+    agree(unread_head)
 
 
 def result_contexts():

@@ -41,7 +41,6 @@ OF_ONE = [
     "a > 1",
     "a < 1",
     "nd.clip(a, -1, 1)",
-    "nd.clip(a, 1, 2)",
     "nd.zeros_like(a)",
     "a.astype('float64')",
     "nd.sum(a)",
@@ -77,9 +76,8 @@ CASES = [
     ("nd.Embedding(nd.array([[0, 5], [1, 1]]), a, 6, 5)", ROWS),
     *[(f"inner._square_sum(a, axis={how})", ROWS) for how in ("0", "1", "1, keepdims=True")],
     *[(f"nd.dot(a, holed('{b}', 5, {n}))", CSR) for b in (DENSE, ROWS) for n in (1, 3, 70)],
-    ("nd.dot(a, holed('default', 5))", CSR),
     ("nd.dot(a, b, transpose_a=True)", CSR, DENSE),
-    ("nd.dot(a, b, transpose_a=True, forward_stype='default')", CSR, ROWS),
+    ("nd.dot(a, b, transpose_a=True, forward_stype='default')", CSR, DENSE),
     ("nd.dot(a.T, b)", DENSE, CSR),
     ("nd.dot(a.T, b, forward_stype='default')", DENSE, CSR),
     ("nd.dot(a, b, transpose_b=True, forward_stype='default')", DENSE, CSR),
@@ -90,6 +88,13 @@ CASES = [
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_values_and_storage_types_match(case):
     agree(evaluate, *case)
+
+
+@pytest.mark.parametrize(
+    "text", ["nd.clip(a, 1, 2)", "nd.dot(a, b[0])", "nd.dot(a, b, transpose_a=True).sum(axis=1)"]
+)
+def test_what_the_original_refuses_equals_the_dense_result(text):
+    assert_same(outcome(evaluate, text, CSR, DENSE)[1], outcome(evaluate, text, DENSE, DENSE)[1])
 
 
 def optimized(name, stype, options):

@@ -184,6 +184,7 @@ vectorized! {
                 for (row, pixels) in rows.iter_mut().zip(pixels) {
                     *row = spread_patch(vectors!(PATCH, |x| V::load_up_to(pixels[x].add(channel), count)));
                 }
+                #[allow(clippy::needless_range_loop)] // The index is also the inner one of a matrix.
                 for x in 0..PATCH {
                     for (y, value) in spread_patch(vectors!(PATCH, |y| rows[y][x])).into_iter().enumerate() {
                         value.store(to.at(y, x, channel));
@@ -221,6 +222,7 @@ vectorized! {
                 for (x, column) in columns.iter_mut().enumerate() {
                     *column = gather_tile(vectors!(PATCH, |y| V::load_up_to(from.at(y, x, channel), count)));
                 }
+                #[allow(clippy::needless_range_loop)] // The index is also the inner one of a matrix.
                 for y in 0..tile.height.min(TILE) {
                     let mut places = [std::ptr::null_mut(); TILE];
                     for (x, place) in places.iter_mut().enumerate() {

@@ -7,11 +7,12 @@ use crate::ops::{Call, Op, OpDef, OpInstance, OutputOrder};
 use once_cell::sync::Lazy;
 use std::sync::Arc;
 
+type Compute = Box<dyn Fn(&Call) -> Result<()> + Send + Sync>;
 type Rearrange = Box<dyn Fn(&Layout) -> Option<Layout> + Send + Sync>;
 type GradientRule = Box<dyn Fn(&Backward) -> Result<()> + Send + Sync>;
 
 enum Body {
-    Compute(Box<dyn Fn(&Call) -> Result<()> + Send + Sync>),
+    Compute(Compute),
     /// Gives `None` if these strides do not allow the view, though plain ones would.
     View(Rearrange),
 }

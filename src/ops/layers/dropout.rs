@@ -83,6 +83,7 @@ pub fn ops() -> Vec<OpDef> {
     vec![
         Op::<DropoutParams>::new("Dropout", "Zeroes elements at random and scales up the others.")
             .aliases(&["_npx_dropout"])
+            .inputs(&["data"])
             .outputs(&["output", "mask"], |_| 1)
             .elementwise()
             .random_if(|p| p.p > 0.0)

@@ -307,7 +307,7 @@ pub fn ops() -> Vec<OpDef> {
             "LRN",
             "Divides by (knorm + alpha * s / nsize) ^ beta, where s is the sum of squares over the \
              nsize nearest channels.",
-        )
+        ).inputs(&["data"])
         .outputs(&["output", "tmp_norm"], |_| 1)
         .shapes(lrn_shapes)
         .gradient(lrn_gradient).compute(lrn),

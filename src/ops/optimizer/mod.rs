@@ -11,14 +11,16 @@ mod sgd;
 mod statistics;
 
 use super::{OpDef, OpInstance};
+use crate::base::Storage;
 
 /// For an update that takes a row-sparse gradient: whether it leaves the other rows alone.
-pub fn is_lazy(op: &OpInstance) -> Option<bool> {
+pub fn is_lazy(op: &OpInstance, weight: Storage) -> Option<bool> {
     match op.name {
         "sgd_update" => op.params::<sgd::SgdParams>().map(|p| p.lazy_update),
         "sgd_mom_update" => op.params::<sgd::MomentumParams>().map(|p| p.lazy_update),
         "adam_update" => op.params::<adam::AdamParams>().map(|p| p.lazy_update),
-        "ftrl_update" | "_sparse_adagrad_update" | "_contrib_group_adagrad_update" => Some(true),
+        "ftrl_update" => Some(weight.is_sparse()),
+        "_sparse_adagrad_update" | "_contrib_group_adagrad_update" => Some(true),
         _ => None,
     }
 }

@@ -116,8 +116,8 @@ impl OpInstance {
             (_, &[weight @ (Dense | RowSparse), RowSparse, ..])
                 if self.name.ends_with("_update") =>
             {
-                let is_lazy =
-                    optimizer::is_lazy(self)? && inputs[2..].iter().all(|&state| state == weight);
+                let is_lazy = optimizer::is_lazy(self, weight)?
+                    && inputs[2..].iter().all(|&state| state == weight);
                 (weight, if is_lazy { elementwise::update } else { on_dense_copies })
             }
             ("dot", &[a, b]) => product::route(self.params()?, a, b),

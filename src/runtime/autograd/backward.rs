@@ -205,9 +205,19 @@ impl Pass {
         Ok(())
     }
 
+    fn reads_head(&self, output: &Tracked) -> bool {
+        let Some(Origin::Output(record, index)) = &output.origin else { return true };
+        let pullback =
+            self.visits.get(&record.sequence).and_then(|visit| visit.body.pullback.as_ref());
+        pullback.is_some_and(|pullback| pullback.reads_head(*index))
+    }
+
     fn seed(&self, output: &Tracked, head: &Option<Tracked>) -> Result<Tracked> {
         let (expected, context) = (output.array.signature(), output.array.context());
-        let Some(head) = head else {
+        // Programs pass any shape for a head that nothing reads, since the original never checks.
+        let matters =
+            |head: &&Tracked| head.array.shape() == &expected.shape[..] || self.reads_head(output);
+        let Some(head) = head.as_ref().filter(matters) else {
             let ones = Array::like(&expected, context)?;
             imperative::fill(&ones, 1.0)?;
             return Ok(ones.into());

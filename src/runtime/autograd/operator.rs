@@ -74,6 +74,11 @@ impl OperatorPullback {
 }
 
 impl Pullback for OperatorPullback {
+    fn reads_head(&self, output: usize) -> bool {
+        let Ok(fragment) = &self.fragment else { return true };
+        fragment.needed(&vec![true; fragment.gradients.len()])[fragment.heads.start + output]
+    }
+
     fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
         self.run(request).map_err(|error| {
             error.within(format_args!("Error in the backward pass of operator {}", self.op.name))

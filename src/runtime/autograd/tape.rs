@@ -136,6 +136,11 @@ impl Pull<'_> {
 pub trait Pullback: Send + Sync {
     /// The gradient of each wanted input. `None` is zero.
     fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>>;
+
+    /// A loss layer or a count makes no use of its head.
+    fn reads_head(&self, _output: usize) -> bool {
+        true
+    }
 }
 
 /// What was called, for turning a history into a symbol.
