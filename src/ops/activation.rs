@@ -96,19 +96,20 @@ fn leaky_shapes(
         gamma.merge(&[dims.get(1).copied().unwrap_or(1)])?;
     }
     if let (Some(data), Some(gamma)) = (data[0].to_shape(), gamma.to_shape()) {
-        let slopes = crate::base::Layout::plain(&slope_shape(&gamma, data.len()));
+        let slopes = crate::base::Layout::plain(&slope_shape(&gamma, &data));
         slopes.broadcast_to(&data).map_err(|error| error.within("gamma does not fit the data"))?;
     }
     Ok(())
 }
 
-/// A vector of slopes lies along the channels. Any other shape starts at axis 1, or is the data's.
-fn slope_shape(gamma: &[usize], data_rank: usize) -> Shape {
+/// A vector of slopes lies along the channels, or along the batch if it fits only that. Any other
+/// shape starts at axis 0.
+fn slope_shape(gamma: &[usize], data: &[usize]) -> Shape {
     let mut shape = Shape::from(gamma);
-    if gamma.len() < data_rank {
+    if matches!((gamma, data), ([slopes], [_, channels, ..]) if slopes == channels) {
         shape.insert(0, 1);
-        shape.resize(data_rank, 1);
     }
+    shape.resize(data.len().max(shape.len()), 1);
     shape
 }
 
@@ -118,7 +119,7 @@ fn leaky(p: &LeakyParams, call: &Call) -> Result<()> {
         return out.map(function, x);
     }
     let slopes = match call.inputs.get(1) {
-        Some(gamma) => gamma.reshape(&slope_shape(gamma.shape(), x.rank()))?,
+        Some(gamma) => gamma.reshape(&slope_shape(gamma.shape(), x.shape()))?,
         None if call.training => random_slopes(p, call)?,
         None => x.constant((p.lower_bound + p.upper_bound) / 2.0)?,
     };
@@ -134,7 +135,7 @@ fn leaky_gradient(p: &LeakyParams, b: &Backward) -> Result<()> {
     }
     let (head, x) = (b.head(0), b.input(0));
     let slopes = match p.act_type {
-        Leak::Prelu => b.input(1).reshape(&slope_shape(&b.input(1).shape(), x.shape().len())),
+        Leak::Prelu => b.input(1).reshape(&slope_shape(&b.input(1).shape(), &x.shape())),
         _ => b.output(1),
     };
     let leaked = head.where_positive(x.zip(Binary::LesserEqual, x.constant(0.0)));

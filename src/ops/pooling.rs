@@ -230,7 +230,8 @@ fn pooling_gradient(p: &PoolingParams, b: &Backward) -> Result<()> {
         (PoolType::Max, _) => spread(Pool::Max, &[head, x, y]),
         (PoolType::Avg, _) if p.global_pool => {
             let window = (1..shape.len()).filter(|&axis| axis != channel_axis);
-            (head / window.map(|axis| shape[axis] as f64).product::<f64>()).broadcast_to(&shape)
+            let size: f64 = window.map(|axis| shape[axis] as f64).product();
+            (head.cast(x.dtype().compute_type()) / size).cast(x.dtype()).broadcast_to(&shape)
         }
         (PoolType::Avg, _) => spread(Pool::Mean, &[head]),
         (PoolType::Lp, Some(power @ (2 | 3))) => {

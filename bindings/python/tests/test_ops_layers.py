@@ -10,6 +10,11 @@ FLOATS = ["float16", "float32", "float64"]
 REGRESSIONS = ["LinearRegressionOutput", "LogisticRegressionOutput", "MAERegressionOutput"]
 
 
+@pytest.mark.parametrize("gamma", [(1,), (4,), (3,), (3, 4), (3, 1), (1, 4)], ids=str)
+def test_prelu_slopes_lie_along_the_first_two_axes(gamma):
+    check("LeakyReLU", [values(3, 4, 4, 5), values(*gamma)], act_type="prelu", gradients=True)
+
+
 def inferred(name, shapes, params):
     """What a symbol infers when it is given only its data."""
     symbol = getattr(mx.sym, name)(mx.sym.var("data"), name="op", **params)

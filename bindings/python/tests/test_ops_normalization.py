@@ -161,6 +161,16 @@ def test_empty_batches():
         assert np.isnan(run("LayerNorm", rows, output_mean_var=True)[1]).all()
 
 
+@pytest.mark.parametrize(
+    ("name", "count"), [("BatchNorm", 4), ("InstanceNorm", 2), ("LayerNorm", 2)]
+)
+def test_an_empty_batch_gives_gradients_of_zero(name, count):
+    inputs = [np.ones((0, 4, 4), "float32"), *vectors(count, 4)]
+    with mx.np_shape():
+        gradients = outcome(gradients_of, name, inputs, {}, [0, 1, 2], True)
+    assert_same(gradients, [np.zeros_like(value) for value in inputs[:3]])
+
+
 def test_refusals():
     x = values(2, 4, 3, 3)
     check_refused("BatchNorm", [x, *vectors(4, 4)], axis=4)
