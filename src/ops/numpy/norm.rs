@@ -3,9 +3,9 @@
 use super::along_axis::resized;
 use super::once_known;
 use super::reduce::Reduced;
-use crate::base::Error;
 use crate::ops::prelude::*;
 use crate::ops::reduce::gradient::{of_euclidean_norm, of_fold};
+use crate::ops::registry;
 use crate::tensor::reduce::Fold;
 
 params! {
@@ -59,12 +59,43 @@ impl NormParams {
     }
 }
 
-fn fold_singular_values(_: &Tensor, _: &Tensor, _: &Reduced, _: Fold) -> Result<()> {
-    Err(Error::not_implemented("a norm of singular values"))
+/// The order of axes that makes a stack of matrices with no more rows than columns.
+fn wide_order(shape: &[usize], reduced: &Reduced) -> Shape {
+    let mut axes = reduced.axes.clone();
+    axes.sort_by_key(|&axis| shape[axis]);
+    [reduced.other_axes(), axes].concat().into()
 }
 
-fn singular_gradient<'a>(x: Term<'a>, _: Reduced, _: Fold) -> Term<'a> {
-    x
+/// The factors `U`, `s` and `V` of each matrix `U diag(s) V`, with the values of `s` descending.
+fn decompose(call: &Call, order: &[usize]) -> Result<[Tensor; 3]> {
+    let x = call.inputs[0].permute(order);
+    let [rows, columns] = [2, 1].map(|back| x.shape()[x.rank() - back]);
+    let count = x.len() / (rows * columns);
+    let matrices = x.to_plain(DType::F64)?.reshape(&[count, rows, columns])?;
+    let factor = |shape: &[usize]| x.scratch(shape, DType::F64);
+    let factors =
+        [factor(&[count, rows, rows])?, factor(&[count, rows])?, factor(matrices.shape())?];
+    let svd = registry::find("_npi_svd")?.instantiate(&[])?;
+    svd.compute(&Call { inputs: &[matrices], outputs: &factors, ..*call })?;
+    Ok(factors)
+}
+
+/// The sum of the outer products of the singular vectors whose values the fold takes.
+fn singular_gradient<'a>(x: Term<'a>, reduced: Reduced, fold: Fold) -> Term<'a> {
+    let order = wide_order(&x.shape(), &reduced);
+    let kernel = Kernel::new("_backward_norm", move |call| {
+        let [left, values, right] = decompose(call, &order)?;
+        let (first, count) = match fold {
+            Fold::Max => (0, 1),
+            Fold::Min => (values.shape()[1] - 1, 1),
+            _ => (0, values.shape()[1]),
+        };
+        call.outputs[0].permute(&order).write_through_plain(DType::F64, |out| {
+            out.reshape(right.shape())?
+                .matmul(&left.narrow(2, first, count), &right.narrow(1, first, count))
+        })
+    });
+    x.backward().run(kernel, &[x], x.signature())
 }
 
 fn norm(p: &NormParams, call: &Call) -> Result<()> {
@@ -91,7 +122,10 @@ fn norm(p: &NormParams, call: &Call) -> Result<()> {
             sums.reduce(Fold::Sum, &powers)?;
             out.zip(Binary::Power, &sums, &sums.constant(order.recip())?)
         }
-        Norm::Singular(fold) => fold_singular_values(&out, x, &reduced, fold),
+        Norm::Singular(fold) => {
+            let [_, values, _] = decompose(call, &wide_order(x.shape(), &reduced))?;
+            out.reshape(&[out.len(), 1])?.reduce(fold, &values)
+        }
     }
 }
 
