@@ -10,6 +10,8 @@ use crate::base::{DType, Element};
 fn common_compute_type(a: DType, b: DType) -> DType {
     match (a.compute_type(), b.compute_type()) {
         (a, b) if a == b => a,
+        (DType::F32, _) if b.size() == 1 => DType::F32,
+        (_, DType::F32) if a.size() == 1 => DType::F32,
         _ => DType::F64,
     }
 }

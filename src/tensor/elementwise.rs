@@ -49,7 +49,7 @@ impl Tensor {
         Ok(())
     }
 
-    /// Inputs of different compute types meet in float64.
+    /// Inputs of different compute types meet in float32 if that holds both, else in float64.
     pub fn zip(&self, function: Binary, a: &Self, b: &Self) -> Result<()> {
         let (a, b) = (a.stretched_to(self.shape())?, b.stretched_to(self.shape())?);
         cpu::binary::zip(function, self.view(), a.view(), b.view());
