@@ -77,13 +77,22 @@ def test_activations(dtype):
     check = functools.partial(operator_check.check, gradients=dtype != "float16")
     for act_type in ["relu", "sigmoid", "softrelu", "softsign", "tanh"]:
         check("Activation", [x], tolerance, act_type=act_type)
-    for act_type in ["elu", "gelu", "leaky", "selu"]:
+    for act_type in ["elu", "gelu", "leaky"]:
         check("LeakyReLU", [x], tolerance, act_type=act_type, slope=0.3)
+    check("LeakyReLU", [x], tolerance, act_type="selu", gradients=False)
     for gamma in [(5,), (1,)]:
         check("LeakyReLU", [x, values(*gamma, dtype=dtype)], tolerance, act_type="prelu")
     check("clip", [x], a_min=-1, a_max=2.5)
     check("hard_sigmoid", [x], tolerance, alpha=0.3)
     check("smooth_l1", [x], tolerance, scalar=0.7)
+
+
+def test_selu_has_its_true_gradient():
+    """The original's is too low for negative inputs, and below zero for large ones."""
+    x = values(9, dtype="float64", low=-6, high=-0.1)
+    [gradient] = operator_check.gradients_of("LeakyReLU", [x], {"act_type": "selu"}, [0])
+    want = 1.7580993408473766 * np.exp(x) * values(9, dtype="float64", seed=7)
+    assert_same(gradient.asnumpy(), want)
 
 
 def test_rrelu_draws_slopes_only_in_training():
