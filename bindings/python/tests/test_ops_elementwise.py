@@ -88,6 +88,14 @@ def test_activations(dtype):
     check("smooth_l1", [x], tolerance, scalar=0.7)
 
 
+def test_selu_has_its_true_gradient():
+    """The original's is too low for negative inputs, and below zero for large ones."""
+    x = values(9, dtype="float64", low=-6, high=-0.1)
+    [gradient] = operator_check.gradients_of("LeakyReLU", [x], {"act_type": "selu"}, [0])
+    want = 1.7580993408473766 * np.exp(x) * values(9, dtype="float64", seed=7)
+    assert_same(gradient.asnumpy(), want)
+
+
 def test_rrelu_draws_slopes_only_in_training():
     x, bounds = -np.ones(5000, "float32"), {"lower_bound": 0.2, "upper_bound": 0.4}
     np.testing.assert_allclose(run("LeakyReLU", [x], act_type="rrelu", **bounds)[0], -0.3, 1e-6)
