@@ -38,6 +38,8 @@ pub struct Buffer {
     exposed: AtomicBool,
     profiled: bool,
     derived: Mutex<Vec<Derived>>,
+    /// Spares each write the lock.
+    has_derived: AtomicBool,
 }
 
 // SAFETY: the pointer is owned through `owner`, and the engine orders access to what it points at.
@@ -86,8 +88,8 @@ impl Buffer {
 
     fn with_owner(start: *mut u8, len: usize, context: Context, owner: Owner) -> Self {
         let exposed = AtomicBool::new(!matches!(owner, Owner::Ours(_)));
-        let (version, derived) = Default::default();
-        Self { start, len, context, owner, version, exposed, profiled: false, derived }
+        let (version, derived, has_derived) = Default::default();
+        Self { start, len, context, owner, version, exposed, profiled: false, derived, has_derived }
     }
 
     pub fn len(&self) -> usize {
@@ -105,6 +107,10 @@ impl Buffer {
     /// Every write starts here, so none can leave a derived copy looking current.
     pub(super) fn for_writing(&self) -> *mut u8 {
         self.version.fetch_add(1, Relaxed);
+        if self.has_derived.load(Relaxed) && self.has_derived.swap(false, Relaxed) {
+            // Weights that are trained from now on would otherwise keep their old copies for good.
+            self.derived.lock().clear();
+        }
         self.start
     }
 
@@ -147,6 +153,7 @@ impl Buffer {
             copies.remove(0);
         }
         copies.push(Derived { key, version, bytes, value: value.clone() });
+        self.has_derived.store(true, Relaxed);
         Ok(value)
     }
 }

@@ -51,7 +51,7 @@ impl Graph {
             let outputs = graph.value_count..graph.value_count + node.output_count();
             match &node.op {
                 Some(op) => {
-                    mutated.extend(op.written_inputs(true).filter_map(|i| inputs.get(i).copied()))
+                    mutated.extend((0..inputs.len()).filter(|&i| op.mutates(i)).map(|i| inputs[i]))
                 }
                 None => graph.inputs.push(Input {
                     node: node.clone(),

@@ -7,6 +7,7 @@ use crate::base::{PartialShape, Result, Signature, ensure, settings, thread_stat
 use crate::ops::OpInstance;
 use crate::tensor::{Tensor, Unary};
 use once_cell::sync::Lazy;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 /// A normalisation that was folded into the step before it.
@@ -65,8 +66,10 @@ pub struct Plan {
     pub values: Vec<Signature>,
     pub inputs: Vec<ValueId>,
     pub outputs: Vec<ValueId>,
-    /// Positions in `inputs`.
+    /// The positions in `inputs` that the forward pass writes.
     pub written_inputs: Vec<usize>,
+    /// Those that the backward pass writes.
+    pub updated_inputs: Vec<usize>,
     pub is_random: bool,
     /// There if any gradient is wanted. An operator with no gradient fails only the backward pass.
     pub backward: Option<Result<BackwardPass>>,
@@ -99,12 +102,11 @@ impl Plan {
                 mode.training,
             )
         });
-        let mut written = vec![false; values.len()];
-        for step in &steps {
-            step.op
-                .written_inputs(mode.training)
-                .for_each(|input| written[step.inputs[input]] = true);
-        }
+        let written_by = |steps: &[Step]| -> HashSet<_> {
+            steps.iter().flat_map(|step| step.op.written_inputs().map(|i| step.inputs[i])).collect()
+        };
+        let written = written_by(&steps);
+        let updated = backward.iter().flatten().flat_map(|pass| written_by(&pass.steps)).collect();
         // This follows the gradients, since a loss layer that is used twice also counts twice.
         steps.retain(|step| step.outputs.first().is_none_or(|&value| first_equal[value] == value));
         let replace = |value: &mut ValueId| *value = *first_equal.get(*value).unwrap_or(value);
@@ -122,8 +124,14 @@ impl Plan {
         let mut reads = vec![0; values.len()];
         steps.iter().flat_map(|step| &step.inputs).for_each(|&value| reads[value] += 1);
         // Fusing moves reads later, and a view is read later too, so nothing may write in between.
+        // A state that is not an input could be a view of one.
         let optimize = *OPTIMIZE
-            && written.iter().zip(&reads).all(|(&written, &reads)| !written || reads == 1);
+            && written.iter().all(|&value| reads[value] == 1)
+            && written.union(&updated).all(|value| input_values.contains(value));
+        let positions = |values: &HashSet<_>| {
+            (0..count).filter(|&i| values.contains(&input_values[i])).collect()
+        };
+        let (written_inputs, updated_inputs) = (positions(&written), positions(&updated));
         if optimize {
             steps = fusion::fuse_epilogues(steps, &values, &kept, mode.training);
         }
@@ -135,7 +143,8 @@ impl Plan {
             inputs: input_values,
             backward,
             outputs: graph.outputs.clone(),
-            written_inputs: (0..count).filter(|&i| written[graph.inputs[i].value]).collect(),
+            written_inputs,
+            updated_inputs,
             is_random: steps.iter().any(|step| step.op.is_random()),
             cost: values.iter().map(elements).fold(0, usize::saturating_add),
             free_strides: optimize,

@@ -115,6 +115,7 @@ pub struct OpDef {
     pub holds_an_address: bool,
     /// Otherwise its one input is `data`, which a monitor calls `input0`.
     pub names_its_inputs: bool,
+    pub(super) updates_in_backward: bool,
     pub(super) mutates: Option<InputRule<bool>>,
     /// Whether the given input may be the very same view as an output.
     pub works_in_place: Box<dyn Fn(usize) -> bool + Send + Sync>,
@@ -162,6 +163,7 @@ impl OpDef {
             subgraph_count: 0,
             holds_an_address: false,
             names_its_inputs: false,
+            updates_in_backward: false,
             mutates: None,
             works_in_place: Box::new(|_| false),
             output_order: OutputOrder::Plain,
@@ -298,6 +300,11 @@ impl<P: Params> Op<P> {
     /// The inputs that it may write: its auxiliary states.
     pub fn mutates(self, inputs: &'static [usize]) -> Self {
         self.mutates_if(|_, input| inputs.contains(&input))
+    }
+
+    /// Its states, which only its gradient rule writes.
+    pub fn updates_in_backward(self, inputs: &'static [usize]) -> Self {
+        self.mutates(inputs).with(|def| def.updates_in_backward = true)
     }
 
     pub fn mutates_if(self, mutates: impl Fn(&P, usize) -> bool + Send + Sync + 'static) -> Self {

@@ -104,10 +104,9 @@ impl OpInstance {
         self.def.mutates.as_ref().is_some_and(|mutates| mutates(&*self.params, input))
     }
 
-    /// The inputs that a run really writes. Outside training a normalisation only reads its
-    /// statistics, so threads that share a model need not take turns.
-    pub fn written_inputs(&self, training: bool) -> impl Iterator<Item = usize> + '_ {
-        let only_reads = !training && matches!(self.role(), Role::ChannelNorm { .. });
+    /// The inputs that a forward run writes.
+    pub fn written_inputs(&self) -> impl Iterator<Item = usize> + '_ {
+        let only_reads = self.def.updates_in_backward;
         let count = if only_reads || self.def.mutates.is_none() { 0 } else { self.input_count };
         (0..count).filter(|&input| self.mutates(input))
     }

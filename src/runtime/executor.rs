@@ -214,9 +214,9 @@ impl Executor {
     pub fn forward(&self, training: bool) -> Result<()> {
         self.recorded.lock().take();
         let is_repeatable = || {
-            self.graph().operators().all(|op| {
-                op.is_static() && !op.is_random() && op.written_inputs(false).next().is_none()
-            })
+            self.graph()
+                .operators()
+                .all(|op| op.is_static() && !op.is_random() && op.written_inputs().next().is_none())
         };
         let recording = self.has_gradients() && (training || !is_repeatable());
         let outputs = self.run(training, recording)?;

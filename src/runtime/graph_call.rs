@@ -218,7 +218,8 @@ impl Pullback for PlanPullback {
             gradients.push(Some(Tracked::from(array)));
         }
         let written = gradients.iter().flatten().map(|gradient| gradient.array.var());
-        let access = Access::new(reads(), written.chain([&self.saved.var]));
+        let states = plan.updated_inputs.iter().map(|&input| &self.shared[input]);
+        let access = Access::new(reads(), written.chain(states).chain([&self.saved.var]));
         let bytes = targets.iter().map(|(_, target)| target.byte_len()).sum();
         let options = RunOptions {
             context: request.env.context,

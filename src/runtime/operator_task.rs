@@ -31,10 +31,8 @@ pub fn push<'a>(
     env: Env,
 ) -> Result<()> {
     let inputs: SmallVec<[_; 4]> = inputs.collect();
-    let written = outputs
-        .iter()
-        .map(Array::var)
-        .chain(op.written_inputs(env.training).map(|i| inputs[i].var()));
+    let written =
+        outputs.iter().map(Array::var).chain(op.written_inputs().map(|i| inputs[i].var()));
     let access = Access::new(inputs.iter().map(|input| input.var()), written);
     let random = if op.is_random() {
         RandomStream::next(outputs[0].context())

@@ -19,7 +19,7 @@ def batch_inputs(shape, axis=1, dtype="float32"):
 
 
 def outputs_of(name, inputs, params, training):
-    """Leaves out the inputs: the original overwrites gamma, and moves statistics in backward."""
+    """Leaves out the inputs: the original overwrites gamma."""
     return call(name, inputs, params, training)["outputs"]
 
 
@@ -60,12 +60,23 @@ def test_batch_norm_gradients(shape, axis, dtype):
     assert_same(outcome(gradients_of, "BatchNorm", inputs, params, [1, 2], True), want[1:])
 
 
-@pytest.mark.parametrize("name", ["BatchNorm", "_contrib_BatchNormWithReLU"])
-def test_training_moves_the_statistics_and_nothing_else(name):
-    x, gamma, beta, mean, variance = inputs = batch_inputs((6, 5, 4, 3))
-    after = outcome(call, name, inputs, {"momentum": 0.75}, True)["inputs"]
-    moved = [0.75 * mean + 0.25 * x.mean((0, 2, 3)), 0.75 * variance + 0.25 * x.var((0, 2, 3))]
-    assert_same(after, [x, gamma, beta, *moved])
+def statistics_after_each_pass(hybrid, dtype):
+    layer = mx.gluon.nn.BatchNorm(momentum=0.75, in_channels=5)
+    layer.cast(dtype)
+    layer.initialize()
+    layer.hybridize(hybrid, static_alloc=True)
+    with mx.autograd.record():
+        y = layer(mx.nd.array(values(6, 5, 4, 3), dtype=dtype))
+    before = [layer.running_mean.data().copy(), layer.running_var.data().copy()]
+    y.backward()
+    return [*before, layer.running_mean.data(), layer.running_var.data()]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("hybrid", [False, True])
+def test_only_the_backward_pass_moves_the_statistics(hybrid, dtype):
+    results = agree(statistics_after_each_pass, hybrid, dtype, tolerance=1e-5)
+    assert not results[0].any() and results[2].all()
 
 
 def test_batch_norm_in_place():

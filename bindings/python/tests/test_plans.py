@@ -206,8 +206,10 @@ def test_inference_sees_statistics_that_training_moved():
     inputs = [array_for(name, shape) for name, shape in SHAPES.items()]
     op = mx.nd.CachedOp(layers(mx.sym, *map(mx.sym.var, SHAPES)))
     before = op(*inputs).asnumpy()
-    with mx.autograd.train_mode():
-        assert_close(op(*inputs), [layers(mx.nd, *[x.copy() for x in inputs])], "training")
+    inputs[0].attach_grad()
+    with mx.autograd.record():
+        output = op(*inputs)
+    output.backward()
     assert_close(op(*inputs), [layers(mx.nd, *[x.copy() for x in inputs])], "inference")
     assert not np.allclose(op(*inputs).asnumpy(), before)
 

@@ -21,6 +21,8 @@ pub struct Kernel {
     name: &'static str,
     body: Body,
     order: OutputOrder,
+    /// It writes so many of its first inputs.
+    pub(super) state_count: usize,
     gradient: Option<GradientRule>,
 }
 
@@ -33,12 +35,12 @@ impl Params for Kernel {
 }
 
 fn declare() -> Op<Kernel> {
-    Op::<Kernel>::new("_backward", "A step of a backward pass.").gradient(|kernel, backward| {
-        match &kernel.gradient {
+    Op::<Kernel>::new("_backward", "A step of a backward pass.")
+        .mutates_if(|kernel, input| input < kernel.state_count)
+        .gradient(|kernel, backward| match &kernel.gradient {
             Some(rule) => rule(backward),
             None => bail!("{} has no higher-order gradient", kernel.name),
-        }
-    })
+        })
 }
 
 static COMPUTE: Lazy<OpDef> = Lazy::new(|| {
@@ -70,6 +72,7 @@ impl Kernel {
             name,
             body: Body::Compute(Box::new(compute)),
             order: OutputOrder::Plain,
+            state_count: 0,
             gradient: None,
         }
     }
@@ -83,6 +86,7 @@ impl Kernel {
             name,
             body: Body::View(Box::new(rearrange)),
             order: OutputOrder::Plain,
+            state_count: 0,
             gradient: None,
         }
     }

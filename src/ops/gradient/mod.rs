@@ -25,10 +25,17 @@ use std::ops::Range;
 /// (the heads), and then the results of the instructions.
 pub type Slot = usize;
 
+/// One with no outputs updates a state, and always runs.
 pub struct Instruction {
     pub op: OpInstance,
     pub inputs: SmallVec<[Slot; 4]>,
     pub outputs: Range<Slot>,
+}
+
+impl Instruction {
+    fn is_needed(&self, needed: &[bool]) -> bool {
+        self.outputs.is_empty() || needed[self.outputs.clone()].contains(&true)
+    }
 }
 
 /// The backward pass of one operator.
@@ -51,7 +58,7 @@ impl Fragment {
             .filter_map(|(slot, &wanted)| slot.filter(|_| wanted))
             .for_each(|slot| needed[slot] = true);
         for instruction in self.instructions.iter().rev() {
-            if needed[instruction.outputs.clone()].contains(&true) {
+            if instruction.is_needed(&needed) {
                 instruction.inputs.iter().for_each(|&slot| needed[slot] = true);
             }
         }
@@ -63,9 +70,7 @@ impl Fragment {
         &'a self,
         needed: &'a [bool],
     ) -> impl Iterator<Item = &'a Instruction> {
-        self.instructions
-            .iter()
-            .filter(|instruction| needed[instruction.outputs.clone()].contains(&true))
+        self.instructions.iter().filter(|instruction| instruction.is_needed(needed))
     }
 }
 
@@ -173,6 +178,13 @@ impl Backward {
         outputs: Vec<Signature>,
     ) -> Vec<Term<'_>> {
         self.emit(kernel.instance(inputs.len(), outputs.len()), inputs, outputs)
+    }
+
+    /// Has a kernel write `states`, which are inputs of the operator. It is given them, and then
+    /// `operands`. The operator must be declared with `updates_in_backward`.
+    pub fn update(&self, mut kernel: Kernel, states: &[Term], operands: &[Term]) {
+        kernel.state_count = states.len();
+        self.run_many(kernel, &[states, operands].concat(), Vec::new());
     }
 
     /// The first output of a registered operator.

@@ -1,7 +1,6 @@
 //! Layers that end a network. Their labels and parameters only shape the gradient.
 
 use crate::base::params::Params;
-use crate::ops::normalization::blend;
 use crate::ops::prelude::*;
 
 params! {
@@ -142,22 +141,20 @@ fn make_loss_gradient(p: &MakeLossParams, b: &Backward) -> Result<()> {
     Ok(())
 }
 
-fn sparseness(p: &SparsenessParams, call: &Call) -> Result<()> {
-    let x = &call.inputs[0];
-    if call.training && x.len() > 0 {
-        let moving = call.inputs[1].along_axis(1, x.rank());
-        let latest = x.scratch(moving.shape(), moving.dtype())?;
-        latest.mean(x)?;
-        blend(&moving, &latest, p.momentum.into())?;
-    }
-    call.outputs[0].assign(x)
-}
-
 fn sparseness_gradient(p: &SparsenessParams, b: &Backward) -> Result<()> {
     let (head, target) = (b.head(0), f64::from(p.sparseness_target));
     let mut along_channels = Shape::from_elem(1, head.shape().len() - 1);
     along_channels[0] = head.shape()[1];
-    let mean = b.input(1).reshape(&along_channels);
+    let (momentum, count) = (f64::from(p.momentum), head.shape().iter().product::<usize>());
+    if count == 0 {
+        return Ok(());
+    }
+    let latest = b.input(0).sum_to(&along_channels) / (count / along_channels[0]) as f64;
+    let mean = b.input(1).reshape(&along_channels) * momentum + latest * (1.0 - momentum);
+    let store = Kernel::new("_backward_moving_avg", |call| {
+        call.inputs[0].assign(&call.inputs[1].reshape(call.inputs[0].shape())?)
+    });
+    b.update(store, &[b.input(1)], &[mean]);
     b.set(0, head + ((1.0 - target) / (1.0 - mean) - target / mean) * f64::from(p.penalty));
     Ok(())
 }
@@ -217,13 +214,13 @@ pub fn ops() -> Vec<OpDef> {
             "The data, with a penalty in the gradient that favours sparse activations.",
         )
         .listed_inputs(|_| vec!["data".into(), "moving_avg".into()])
-        .mutates(&[1])
+        .updates_in_backward(&[1])
         .input_init(|_, input| (input == 1).then_some(r#"["zero", {}]"#))
         .in_place(&[0])
         .output_order(OutputOrder::LikeInputs)
         .shapes(sparseness_shapes)
         .types(infer::same_float_type)
         .gradient(sparseness_gradient)
-        .compute(sparseness),
+        .compute(|_, call| call.outputs[0].assign(&call.inputs[0])),
     ]
 }

@@ -116,7 +116,7 @@ fn types<P>(p: &P, inputs: &mut [Option<DType>], outputs: &mut [Option<DType>]) 
 }
 
 /// `moving = moving * momentum + latest * (1 - momentum)`.
-pub fn blend(moving: &Tensor, latest: &Tensor, momentum: f64) -> Result<()> {
+fn blend(moving: &Tensor, latest: &Tensor, momentum: f64) -> Result<()> {
     let share = latest.scratch(latest.shape(), latest.dtype())?;
     share.zip(Binary::Mul, latest, &latest.constant(1.0 - momentum)?)?;
     moving.zip(Binary::Mul, moving, &moving.constant(momentum)?)?;
@@ -129,15 +129,12 @@ fn batch_norm(settings: &Settings, call: &Call) -> Result<()> {
     let [gamma, beta, mut mean, mut variance] =
         [1, 2, 3, 4].map(|input| call.inputs[input].along_axis(axis, x.rank()));
     let vector = || x.scratch(gamma.shape(), gamma.dtype());
-    // An empty batch has no statistics, and must not spoil the moving ones.
     if call.training && !settings.use_global_stats && x.len() > 0 {
         if settings.devices > 1 {
             return Err(Error::not_implemented("training with statistics from several devices"));
         }
         let (batch_mean, batch_variance) = (vector()?, vector()?);
         batch_mean.moments(&batch_variance, x)?;
-        blend(&mean, &batch_mean, settings.momentum)?;
-        blend(&variance, &batch_variance, settings.momentum)?;
         (mean, variance) = (batch_mean, batch_variance);
     }
     let scale = vector()?;
@@ -151,6 +148,25 @@ fn batch_norm(settings: &Settings, call: &Call) -> Result<()> {
     call.outputs[0].rescale(x, Rescaling { centre: &mean, scale: &scale, shift: &beta, rectify })
 }
 
+/// As in the original, it is the backward pass that moves the statistics. So a forward pass alone
+/// changes nothing, and threads that share a model need not take turns.
+fn move_statistics(settings: &Settings, b: &Backward) {
+    let Settings { momentum, epsilon, returns_variance, .. } = *settings;
+    let kernel = Kernel::new("_backward_BatchNorm_statistics", move |call| {
+        let [moving_mean, moving_variance, mean, spread] = call.inputs else { unreachable!() };
+        let variance = spread.copy_as(spread.dtype())?;
+        if !returns_variance {
+            variance.map(Unary::Square, &variance)?;
+            variance.map(Unary::Reciprocal, &variance)?;
+            variance.zip(Binary::Sub, &variance, &variance.constant(epsilon)?)?;
+            variance.map(Unary::Relu, &variance)?;
+        }
+        blend(moving_mean, mean, momentum)?;
+        blend(moving_variance, &variance, momentum)
+    });
+    b.update(kernel, &[b.input(3), b.input(4)], &[b.output(1), b.output(2)]);
+}
+
 fn gradient(settings: &Settings, b: &Backward) -> Result<()> {
     let shape = b.input(0).shape();
     let axis = resolve_axis(settings.axis, shape.len())?;
@@ -161,8 +177,13 @@ fn gradient(settings: &Settings, b: &Backward) -> Result<()> {
         true => (b.output(2) + settings.epsilon).map(Unary::Rsqrt),
         false => b.output(2),
     };
+    let has_own_statistics = b.training && !settings.use_global_stats;
+    // An empty batch has no statistics, and must not spoil the moving ones.
+    if has_own_statistics && !shape.contains(&0) {
+        move_statistics(settings, b);
+    }
     let layer = Standardizing {
-        has_own_statistics: b.training && !settings.use_global_stats,
+        has_own_statistics,
         fix_gamma: settings.fix_gamma,
         ..Standardizing::new("_backward_BatchNorm", shape, axis, kept)
     };
@@ -175,7 +196,7 @@ fn variant<P: Params>(name: &'static str, about: &'static str) -> Op<P> {
 
 fn declare<P: Params>(op: Op<P>, settings: fn(&P) -> Settings) -> OpDef {
     op.outputs(&["output", "mean", "var"], move |p| visible_outputs(settings(p).output_mean_var))
-        .mutates(&[3, 4])
+        .updates_in_backward(&[3, 4])
         .in_place(&[0])
         .output_order(OutputOrder::LikeInputs)
         .input_init(|_, input| match input {

@@ -4,8 +4,6 @@ mod batch;
 mod gradient;
 mod sample;
 
-pub use batch::blend;
-
 use super::prelude::*;
 
 /// The extents of the data, which output 0 shares, once its rank is known to be at least `least`.

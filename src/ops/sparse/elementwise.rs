@@ -86,6 +86,6 @@ pub fn update(call: &SparseCall) -> Result<()> {
     let changed = call.on_items(&items)?;
     out.assign(&call.inputs[0])?;
     out.put(storage, &keys, &changed)?;
-    let mut states = call.op.written_inputs(call.training);
+    let mut states = call.op.written_inputs();
     states.try_for_each(|state| call.inputs[state].put(storage, &keys, &items[state]))
 }

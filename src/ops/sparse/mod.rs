@@ -59,7 +59,7 @@ fn on_dense_copies(call: &SparseCall) -> Result<()> {
     };
     let outputs = call.outputs.iter().map(dense).collect::<Result<Vec<_>>>()?;
     call.dense_kernel(&inputs, &outputs)?;
-    let states = call.op.written_inputs(call.training).map(|i| (&call.inputs[i], &inputs[i]));
+    let states = call.op.written_inputs().map(|i| (&call.inputs[i], &inputs[i]));
     let mut written = call.outputs.iter().zip(&outputs).chain(states);
     written.try_for_each(|(stored, dense)| stored.assign(&Stored::Dense(dense.clone())))
 }

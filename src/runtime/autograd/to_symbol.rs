@@ -3,6 +3,7 @@
 use super::{Origin, Source, Tracked};
 use crate::base::{Result, bail, error};
 use crate::graph::{Node, Symbol};
+use crate::ops::registry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -31,11 +32,14 @@ pub fn to_symbol(array: &Tracked) -> Result<Symbol> {
             .iter()
             .map(|input| names.symbol_of(input.as_ref()))
             .collect::<Result<Vec<_>>>()?;
-        let callee = match &body.source {
+        let callee: Symbol = match &body.source {
             Source::Operator(def, attributes) => {
                 Node::operator(def, String::new(), attributes.clone())?.into()
             }
-            Source::Graph(symbol) => symbol.clone(),
+            Source::Graph(symbol) => {
+                let (def, subgraphs) = (registry::find("_CachedOp")?, vec![symbol.clone()]);
+                Node::holding(def, String::new(), Default::default(), subgraphs)?.into()
+            }
             Source::Opaque => bail!("the history holds a step that no symbol can express"),
         };
         names.calls.insert(sequence, callee.compose(&format!("node_{count}"), None, &inputs)?);
