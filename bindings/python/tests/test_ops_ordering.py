@@ -8,7 +8,6 @@ DTYPES = ["float32", "float64", "int8", "int32", "int64"]
 
 
 def distinct(*shape, dtype="float32"):
-    """The original's order of equal elements is arbitrary."""
     size = int(np.prod(shape))
     return (np.random.RandomState(shape).permutation(size) - size // 2).reshape(shape).astype(dtype)
 
@@ -37,15 +36,24 @@ def test_many_lines_and_long_lines(shape):
     check("topk", [distinct(*shape)], 0, k=5, ret_typ="both")
 
 
+@pytest.mark.parametrize("length", [5, 17, 52, 1000])
+@pytest.mark.parametrize("kinds", [1, 3, 40])
+def test_ties_come_in_the_original_s_order(length, kinds):
+    x = np.random.RandomState(length).randint(kinds, size=(6, length)).astype("float32")
+    for is_ascend in [True, False]:
+        check("argsort", [x], 0, is_ascend=is_ascend)
+        for k in {1, 2, max(length // 8, 1), length // 2}:
+            check("topk", [x], 0, k=k, is_ascend=is_ascend)
+
+
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
-def test_ties_keep_their_order_and_nan_is_largest(dtype):
+def test_nan_is_largest(dtype):
     specials = np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1.5, -1.5], dtype)
     x = np.random.RandomState(0).choice(specials, (4, 200))
-    np.testing.assert_array_equal(run("argsort", [x])[0], np.argsort(x, kind="stable"))
     np.testing.assert_array_equal(run("sort", [x])[0], np.sort(x))
-    ranks = np.nan_to_num(x, nan=9, posinf=8, neginf=-8)
-    descending = np.argsort(-ranks, kind="stable")
-    np.testing.assert_array_equal(run("topk", [x], k=60)[0], descending[:, :60])
+    for k in (20, 60):
+        largest = np.take_along_axis(x, run("topk", [x], k=k, dtype="int64")[0], 1)
+        np.testing.assert_array_equal(largest, np.sort(x)[:, ::-1][:, :k])
 
 
 def test_large_integers_are_ordered_exactly():

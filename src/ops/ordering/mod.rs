@@ -1,4 +1,6 @@
-//! Sorting and selection. Equal elements keep their order, and NaN is larger than every number.
+//! Sorting and selection. NaN is larger than every number.
+
+mod ties;
 
 use super::index::{Selection, TakeMode, gather_runs};
 use super::prelude::*;
@@ -88,12 +90,12 @@ fn keep_smallest<T: Ord + Copy>(items: impl Iterator<Item = T>, count: usize, ke
 }
 
 /// Writes the positions of the first elements of each line. `pack` joins an element and its position
-/// into one integer, so that no two are equal and the fastest sort is stable; `unpack` undoes it.
+/// into one integer, which sorts fastest; `unpack` gives the key and the position back.
 fn order_lines<T: Element, Packed: Ord + Copy>(
     lines: &Tensor,
     order: &Tensor,
     pack: impl Fn(T, usize) -> Packed + Sync,
-    unpack: impl Fn(Packed) -> i64 + Sync,
+    unpack: impl Fn(Packed) -> (u64, i64) + Sync,
 ) -> Result<()> {
     let [len, count] = [lines, order].map(|array| array.shape()[array.rank() - 1]);
     let (values, per_chunk) = (lines.read::<T>()?, 1024usize.div_ceil(len));
@@ -104,8 +106,13 @@ fn order_lines<T: Element, Packed: Ord + Copy>(
             let lines = values[chunk * per_chunk * len..].chunks(len);
             for (line, order) in lines.zip(order.chunks_mut(count)) {
                 let items = line.iter().enumerate().map(|(i, &value)| pack(value, i));
-                keep_smallest(items, count, &mut packed);
-                order.iter_mut().zip(&packed).for_each(|(slot, &item)| *slot = unpack(item));
+                keep_smallest(items.clone(), count + 1, &mut packed);
+                let key = |item| unpack(item).0;
+                if packed.windows(2).any(|pair| key(pair[0]) == key(pair[1])) {
+                    packed.splice(.., items);
+                    ties::order(&mut packed, count, &key);
+                }
+                order.iter_mut().zip(&packed).for_each(|(slot, &item)| *slot = unpack(item).1);
             }
         });
         Ok(())
@@ -139,11 +146,11 @@ impl Ranking {
         let order = array.scratch(&shape, DType::I64)?;
         let flip = if ascending { 0 } else { u64::MAX };
         let wide = |key: u64, i: usize| u128::from(key ^ flip) << 64 | i as u128;
-        let position = |packed: u128| packed as i64;
+        let position = |packed: u128| ((packed >> 64) as u64, packed as i64);
         match array.dtype().compute_type() {
             DType::F32 if u32::try_from(len).is_ok() => {
                 let pack = |value, i| (u64::from(narrow_float_key(value)) ^ flip) << 32 | i as u64;
-                order_lines(&lines, &order, pack, |packed| i64::from(packed as u32))
+                order_lines(&lines, &order, pack, |packed| (packed >> 32, i64::from(packed as u32)))
             }
             DType::I64 => {
                 let pack = |value: i64, i| wide(value as u64 ^ 1 << 63, i);
