@@ -19,6 +19,7 @@ mod elementwise;
 mod hawkes;
 mod index;
 mod layers;
+mod linalg;
 mod matmul;
 mod normalization;
 mod numpy;
@@ -47,6 +48,7 @@ const FAMILIES: &[fn() -> Vec<OpDef>] = &[
     hawkes::ops,
     index::ops,
     layers::ops,
+    linalg::ops,
     matmul::ops,
     normalization::ops,
     numpy::ops,

@@ -3,7 +3,7 @@
 use super::along_axis::resized;
 use super::once_known;
 use super::reduce::Reduced;
-use crate::base::Error;
+use crate::ops::linalg::singular;
 use crate::ops::prelude::*;
 use crate::ops::reduce::gradient::{of_euclidean_norm, of_fold};
 use crate::tensor::reduce::Fold;
@@ -59,12 +59,23 @@ impl NormParams {
     }
 }
 
-fn fold_singular_values(_: &Tensor, _: &Tensor, _: &Reduced, _: Fold) -> Result<()> {
-    Err(Error::not_implemented("a norm of singular values"))
+/// A view with the two reduced axes last.
+fn as_matrices(x: &Tensor, reduced: &Reduced) -> Tensor {
+    let others = (0..x.rank()).filter(|axis| !reduced.axes.contains(axis));
+    x.permute(&others.chain(reduced.axes.iter().copied()).collect::<Shape>())
 }
 
-fn singular_gradient<'a>(x: Term<'a>, _: Reduced, _: Fold) -> Term<'a> {
-    x
+fn fold_singular_values(out: &Tensor, x: &Tensor, reduced: &Reduced, fold: Fold) -> Result<()> {
+    let values = singular::values(&as_matrices(x, reduced))?;
+    as_matrices(out, reduced).write_through_plain(DType::F64, |out| out.reduce(fold, &values))
+}
+
+fn singular_gradient(x: Term, reduced: Reduced, fold: Fold) -> Term {
+    let kernel = Kernel::new("_backward_norm", move |call| {
+        let [out, x] = [&call.outputs[0], &call.inputs[0]].map(|x| as_matrices(x, &reduced));
+        singular::slopes(&out, &x, fold)
+    });
+    x.backward().run(kernel, &[x], x.signature())
 }
 
 fn norm(p: &NormParams, call: &Call) -> Result<()> {

@@ -1,0 +1,58 @@
+//! Operators that draw random numbers, and the densities of their distributions.
+
+mod categorical;
+mod classic;
+mod densities;
+mod laws;
+mod numpy;
+
+use super::prelude::*;
+use crate::base::params::Params;
+use crate::engine::parallel_chunks;
+use rand_chacha::ChaCha8Rng;
+use rand_core::Rng;
+
+/// So many consecutive elements share a generator. Changing it changes what every seed gives.
+const BLOCK_LEN: usize = 4096;
+const DRAW_COST: usize = 8;
+
+/// Sets each element of `out` to `draw(generator, its number)`.
+fn fill<T: Element>(
+    call: &Call,
+    out: &Tensor,
+    draw: impl Fn(&mut ChaCha8Rng, usize) -> T + Sync,
+) -> Result<()> {
+    let stream = call.random;
+    out.write(|out| {
+        parallel_chunks(out, BLOCK_LEN, BLOCK_LEN * DRAW_COST, |block, out| {
+            let mut generator = stream.block(block);
+            for (i, value) in out.iter_mut().enumerate() {
+                *value = draw(&mut generator, block * BLOCK_LEN + i);
+            }
+        });
+        Ok(())
+    })
+}
+
+/// A uniform draw from `[0, 1)`.
+fn unit(generator: &mut ChaCha8Rng) -> f64 {
+    (generator.next_u64() >> 11) as f64 / (1u64 << 53) as f64
+}
+
+/// A shape that a caller asked for, in which nothing may be unknown.
+fn requested(size: Option<&Tuple>) -> Result<&[i64]> {
+    let size = size.map_or(&[][..], |size| size);
+    ensure!(size.iter().all(|&extent| extent >= 0), "invalid shape {}", show(size));
+    Ok(size)
+}
+
+fn drawing<P: Params>(name: &'static str, about: &'static str) -> Op<P> {
+    Op::new(name, about).random().cost(|_, outputs| outputs[0].len().saturating_mul(DRAW_COST))
+}
+
+pub fn ops() -> Vec<OpDef> {
+    [categorical::ops, classic::ops, densities::ops, numpy::ops]
+        .iter()
+        .flat_map(|ops| ops())
+        .collect()
+}
