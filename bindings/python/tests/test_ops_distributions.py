@@ -44,8 +44,8 @@ def draw(expression, *inputs):
     ],
 )
 def test_classic_samplers(name, params, law):
-    assert_follows(run(f"_random_{name}", [], shape=COUNT, **params)[0], law)
-    assert_follows(run(f"_random_{name}_like", [np.zeros(COUNT)], **params)[0], law)
+    assert_follows(run(f"random_{name}", [], shape=COUNT, **params)[0], law)
+    assert_follows(getattr(mx.nd.random, f"{name}_like")(mx.nd.zeros(COUNT), **params).asnumpy(), law)
     arrays = [np.array([1.0, value]) for value in params.values()]
     assert_follows(run(f"_sample_{name}", arrays, shape=COUNT)[0][1], law)
 
@@ -122,7 +122,7 @@ def test_bad_numpy_parameters(expression):
 
 def test_parameters_that_could_hang_a_sampler():
     assert "lam must not be negative" in refusal("_sample_poisson", [np.float32([1, -1])])
-    assert "p must lie in" in refusal("_random_negative_binomial", [], p=0, shape=1)
+    assert "p must lie in" in refusal("random_negative_binomial", [], p=0, shape=1)
     assert "distinct" in refusal("_sample_unique_zipfian", [], range_max=3, shape=(1, 4))
     assert "add up to 0" in refusal("_sample_multinomial", [np.zeros(3)])
     assert "distinct" in numpy_check.refusal("np.random.choice(3, 4, replace=False)")
@@ -144,4 +144,4 @@ def test_parameters_that_could_hang_a_sampler():
 def test_densities(law, count, dtype, is_log):
     samples = values(2, 3, 3, dtype=dtype, low=0.5, high=3)
     parameters = [values(2, 3, dtype=dtype, low=low, high=low + 0.3) for low in (0.2, 0.6)]
-    check(f"_random_pdf_{law}", [samples, *parameters[:count]], 1e-4, gradients=True, is_log=is_log)
+    check(f"random_pdf_{law}", [samples, *parameters[:count]], 1e-4, gradients=True, is_log=is_log)

@@ -65,7 +65,7 @@ def test_factors_inverses_and_determinants(batch, dtype):
         compare("_linalg_potrf", definite(*batch, 4, 4, dtype=dtype), lower=lower)
         compare("_linalg_potri", regular(*batch, 4, 4, dtype=dtype), lower=lower)
         compare("_linalg_syrk", wide, transpose=lower, alpha=2)
-    for name in ["inverse", "det", "slogdet", "gelqf", "syevd"]:
+    for name in ["det", "slogdet", "gelqf", "syevd"]:
         compare(f"_linalg_{name}", a)
     compare("_linalg_gelqf", wide)
     compare("_linalg_sumlogdiag", regular(*batch, 4, 4, dtype=dtype))

@@ -101,6 +101,7 @@ def test_shapes_and_dtypes_are_the_originals():
 
 def draw_all():
     arrays = [random.uniform(shape=99_999), random.normal(shape=99_999), random.randint(0, 99, 999)]
+    arrays += [random.gamma(0.5, shape=9999), random.negative_binomial(3, 0.01, shape=9999)]
     return np.concatenate([array.asnumpy() for array in [*arrays, random.shuffle(arrays[0])]])
 
 

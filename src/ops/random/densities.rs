@@ -18,7 +18,7 @@ struct Density {
     inputs: &'static [&'static str],
     /// Of `x`, `a` and `b`.
     log: fn(f64, f64, f64) -> f64,
-    /// The derivatives of `log` with respect to each input.
+    /// The derivatives of `log` with respect to each input. That of a discrete sample is zero.
     slopes: for<'a> fn(Term<'a>, Term<'a>, Term<'a>) -> Vec<Term<'a>>,
 }
 
@@ -35,12 +35,7 @@ fn negative_binomial(x: f64, k: f64, p: f64) -> f64 {
 }
 
 fn negative_binomial_slopes<'a>(x: Term<'a>, k: Term<'a>, p: Term<'a>) -> Vec<Term<'a>> {
-    let shared = (x + k).map(Digamma);
-    vec![
-        shared - (x + 1.0).map(Digamma) + (1.0 - p).map(Log),
-        shared - k.map(Digamma) + p.map(Log),
-        k / p - x / (1.0 - p),
-    ]
+    vec![x.constant(0.0), (x + k).map(Digamma) - k.map(Digamma) + p.map(Log), k / p - x / (1.0 - p)]
 }
 
 const DENSITIES: &[Density] = &[
@@ -84,7 +79,7 @@ const DENSITIES: &[Density] = &[
         name: "_random_pdf_poisson",
         inputs: &["sample", "lam"],
         log: |x, mean, _| times_log(x, mean) - mean - lgamma(x + 1.0),
-        slopes: |x, mean, _| vec![mean.map(Log) - (x + 1.0).map(Digamma), x / mean - 1.0],
+        slopes: |x, mean, _| vec![x.constant(0.0), x / mean - 1.0],
     },
     Density {
         name: "_random_pdf_negative_binomial",

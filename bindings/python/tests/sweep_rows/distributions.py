@@ -3,7 +3,7 @@
 from operator_check import values
 from sweep_row import REFUSED, ZERO, row, rows
 
-A, B = (values(2, 3, dtype="float64", low=0.2, high=0.9, seed=seed) for seed in (0, 1))
+A, B = (values(2, 3, dtype="float64", low=low, high=low + 0.3) for low in (0.2, 0.6))
 SAMPLES = values(2, 3, 4, dtype="float64", low=0.5, high=3)
 
 ONE_PARAMETER = ["exponential", "poisson"]
@@ -17,7 +17,8 @@ ROWS = [
     *(row(f"_random_{law}", shape=(2, 3), random=True) for law, _ in LAWS),
     *(row(f"_random_{law}_like", [A], **FIXED) for law, _ in LAWS),
     *(row(f"_sample_{law}", inputs, shape=(4,), **FIXED) for law, inputs in LAWS),
-    *(row(f"_random_pdf_{law}", [SAMPLES, *inputs]) for law, inputs in LAWS),
+    *(row(f"_random_pdf_{law}", [SAMPLES, *inputs], gradient=[1, 2][: len(inputs)]) for law, inputs in LAWS),
+    *rows("_random_pdf_normal _random_pdf_gamma", [SAMPLES, A, B], is_log=True),
     row("_random_pdf_dirichlet", [SAMPLES, SAMPLES[:, 0]], is_log=True),
     row("_random_randint", low=-2, high=5, shape=(2, 3), random=True),
     row("_shuffle", [A], random=True, gradient=REFUSED),
