@@ -230,7 +230,8 @@ fn pooling_gradient(p: &PoolingParams, b: &Backward) -> Result<()> {
         (PoolType::Max, _) => spread(Pool::Max, &[head, x, y]),
         (PoolType::Avg, _) if p.global_pool => {
             let window = (1..shape.len()).filter(|&axis| axis != channel_axis);
-            (head / window.map(|axis| shape[axis] as f64).product::<f64>()).broadcast_to(&shape)
+            let size: f64 = window.map(|axis| shape[axis] as f64).product();
+            (head.cast(x.dtype().compute_type()) / size).cast(x.dtype()).broadcast_to(&shape)
         }
         (PoolType::Avg, _) => spread(Pool::Mean, &[head]),
         (PoolType::Lp, Some(power @ (2 | 3))) => {
@@ -358,6 +359,7 @@ pub fn ops() -> Vec<OpDef> {
     vec![
         Op::<PoolingParams>::new("Pooling", "Reduces windows that slide over the spatial axes.")
             .aliases(&["_npx_pooling"])
+            .inputs(&["data"])
             .output_order(OutputOrder::LikeInputs)
             .shapes(pooling_shapes)
             .types(infer::same_float_type)
@@ -365,6 +367,7 @@ pub fn ops() -> Vec<OpDef> {
             .gradient(pooling_gradient)
             .compute(pooling),
         Op::<OldPoolingParams>::new("Pooling_v1", "An older Pooling, whose padding is zeros.")
+            .inputs(&["data"])
             .output_order(OutputOrder::LikeInputs)
             .shapes(|p, inputs, outputs| {
                 ensure!(inputs[0].rank() != Some(3), "data must have 4 or 5 dimensions");

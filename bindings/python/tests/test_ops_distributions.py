@@ -98,6 +98,7 @@ def test_classes_follow_their_weights():
 def test_draws_without_replacement():
     assert sorted(draw("np.random.choice(100, 100, replace=False)")) == list(range(100))
     assert len(set(draw("np.random.choice(2**60, 9, replace=False)"))) == 9
+    assert sorted(draw("np.random.choice(a, 3, replace=False)", [7, 8, 9])) == [7, 8, 9]
     weighted = "np.random.choice(4, 3, replace=False, p=a)"
     orders = np.array([draw(weighted, [0.7, 0, 0.2, 0.1]) for _ in range(300)])
     assert (np.sort(orders) == [0, 2, 3]).all()

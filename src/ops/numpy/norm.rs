@@ -61,8 +61,7 @@ impl NormParams {
 
 /// A view with the two reduced axes last.
 fn as_matrices(x: &Tensor, reduced: &Reduced) -> Tensor {
-    let others = (0..x.rank()).filter(|axis| !reduced.axes.contains(axis));
-    x.permute(&others.chain(reduced.axes.iter().copied()).collect::<Shape>())
+    x.permute(&[&reduced.other_axes()[..], &reduced.axes].concat())
 }
 
 fn fold_singular_values(out: &Tensor, x: &Tensor, reduced: &Reduced, fold: Fold) -> Result<()> {
