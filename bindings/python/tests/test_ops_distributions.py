@@ -39,13 +39,19 @@ def draw(expression, *inputs):
         ("poisson", {"lam": 3}, reference("poisson", 3)),
         ("poisson", {"lam": 500}, reference("poisson", 500)),
         ("negative_binomial", {"k": 3, "p": 0.4}, reference("negative_binomial", 3, 0.4)),
-        ("generalized_negative_binomial", {"mu": 2, "alpha": 0.5}, reference("negative_binomial", 2, 0.5)),
+        (
+            "generalized_negative_binomial",
+            {"mu": 2, "alpha": 0.5},
+            reference("negative_binomial", 2, 0.5),
+        ),
         ("generalized_negative_binomial", {"mu": 2, "alpha": 0}, reference("poisson", 2)),
     ],
 )
 def test_classic_samplers(name, params, law):
     assert_follows(run(f"random_{name}", [], shape=COUNT, **params)[0], law)
-    assert_follows(getattr(mx.nd.random, f"{name}_like")(mx.nd.zeros(COUNT), **params).asnumpy(), law)
+    assert_follows(
+        getattr(mx.nd.random, f"{name}_like")(mx.nd.zeros(COUNT), **params).asnumpy(), law
+    )
     arrays = [np.array([1.0, value]) for value in params.values()]
     assert_follows(run(f"_sample_{name}", arrays, shape=COUNT)[0][1], law)
 

@@ -65,7 +65,7 @@ def test_factors_inverses_and_determinants(batch, dtype):
         compare("_linalg_potrf", definite(*batch, 4, 4, dtype=dtype), lower=lower)
         compare("_linalg_potri", regular(*batch, 4, 4, dtype=dtype), lower=lower)
         compare("_linalg_syrk", wide, transpose=lower, alpha=2)
-    for name in ["det", "slogdet", "gelqf", "syevd"]:
+    for name in ["inverse", "det", "slogdet", "gelqf", "syevd"]:
         compare(f"_linalg_{name}", a)
     compare("_linalg_gelqf", wide)
     compare("_linalg_sumlogdiag", regular(*batch, 4, 4, dtype=dtype))
@@ -142,6 +142,14 @@ def test_decompositions_rebuild_their_matrix(n, kind):
     assert_close(linalg("cholesky(a)", shifted)[0], np.linalg.cholesky(shifted))
 
 
+def test_eigenvalues_of_a_shuffled_triangle_are_its_diagonal():
+    order = [3, 0, 5, 1, 4, 2]
+    a = (np.tril(values(6, 6, dtype="float64"), -1) + np.diag([1, 1, 1, 1, 2, 3]))[order][:, order]
+    eigenvalues, vectors = linalg("eig(a)", a)
+    assert sorted(eigenvalues) == [1, 1, 1, 1, 2, 3]
+    assert_close(a @ vectors, vectors * eigenvalues)
+
+
 @pytest.mark.parametrize("scale", [1e-300, 1e300])
 def test_extreme_magnitudes(scale):
     a = definite(4, 4)
@@ -156,7 +164,7 @@ def test_a_matrix_that_is_not_finite_gives_nan_and_spares_its_batch(value):
     for solver in ["svd(a)", "eig(a)", "eigh(a)", "pinv(a)", "norm(a, 'nuc', (1, 2))"]:
         for output in linalg(solver, a):
             assert np.isnan(output[0]).all() and np.isfinite(output[1]).all(), solver
-    for name in ["gelqf", "syevd", "inverse", "slogdet"]:
+    for name in ["gelqf", "syevd", "slogdet"]:
         output = run(f"_linalg_{name}", [a])[-1]
         assert not np.isfinite(output[0]).all() and np.isfinite(output[1]).all(), name
     assert "matrix 0: the matrix is not positive definite" in refusal("_linalg_potrf", [a])

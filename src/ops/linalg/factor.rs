@@ -213,9 +213,33 @@ pub fn symmetric_eigen(a: &[f64], values: &mut [f64], vectors: &mut [f64]) -> Re
     Ok(())
 }
 
+/// An order of the rows and columns that makes as much of the matrix upper triangular as it can.
+/// Eigenvalues that it isolates are exact, where rounding would scatter them into complex ones.
+fn triangular_order(a: &[f64], n: usize) -> Vec<usize> {
+    let (mut order, mut open): (Vec<_>, _) = ((0..n).collect(), 0..n);
+    loop {
+        let is_alone = |place: &usize, [own, other]: [usize; 2]| {
+            let i = order[*place];
+            order[open.clone()].iter().all(|&j| i == j || a[i * own + j * other] == 0.0)
+        };
+        if let Some(row) = open.clone().rfind(|place| is_alone(place, [n, 1])) {
+            open.end -= 1;
+            order.swap(row, open.end);
+        } else if let Some(column) = open.clone().find(|place| is_alone(place, [1, n])) {
+            order.swap(column, open.start);
+            open.start += 1;
+        } else {
+            return order;
+        }
+    }
+}
+
 /// The eigenvalues, which must be real, and unless `vectors` is empty a unit eigenvector per row.
 pub fn eigen(a: &[f64], values: &mut [f64], vectors: &mut [f64]) -> Result<()> {
-    let (mut a, n, wanted) = (a.to_vec(), values.len(), !vectors.is_empty());
+    let (n, wanted) = (values.len(), !vectors.is_empty());
+    let order = triangular_order(a, n);
+    let mut a: Vec<_> =
+        order.iter().flat_map(|i| order.iter().map(move |j| a[i * n + j])).collect();
     let Some(scale) = normalize(&mut a) else { return fill_with_nan([values, vectors]) };
     let (yes, no) = (ComputeEigenvectors::Yes, ComputeEigenvectors::No);
     let size = evd::evd_scratch::<f64>(n, no, yes, Par::Seq, Default::default());
@@ -236,6 +260,8 @@ pub fn eigen(a: &[f64], values: &mut [f64], vectors: &mut [f64]) -> Result<()> {
     ensure!(imaginary.iter().all(|x| x.abs() <= noise), "complex eigenvalues are not supported");
     multiply(values, scale);
     for vector in vectors.chunks_mut(n) {
+        let reordered = vector.to_vec();
+        order.iter().zip(reordered).for_each(|(&i, x)| vector[i] = x);
         let length = vector.iter().fold(0.0, |length: f64, &x| length.hypot(x));
         multiply(vector, leading_sign(vector) / length);
     }

@@ -17,7 +17,10 @@ ROWS = [
     *(row(f"_random_{law}", shape=(2, 3), random=True) for law, _ in LAWS),
     *(row(f"_random_{law}_like", [A], **FIXED) for law, _ in LAWS),
     *(row(f"_sample_{law}", inputs, shape=(4,), **FIXED) for law, inputs in LAWS),
-    *(row(f"_random_pdf_{law}", [SAMPLES, *inputs], gradient=[1, 2][: len(inputs)]) for law, inputs in LAWS),
+    *(
+        row(f"_random_pdf_{law}", [SAMPLES, *inputs], gradient=[1, 2][: len(inputs)])
+        for law, inputs in LAWS
+    ),
     *rows("_random_pdf_normal _random_pdf_gamma", [SAMPLES, A, B], is_log=True),
     row("_random_pdf_dirichlet", [SAMPLES, SAMPLES[:, 0]], is_log=True),
     row("_random_randint", low=-2, high=5, shape=(2, 3), random=True),
