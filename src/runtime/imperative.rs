@@ -71,8 +71,9 @@ pub fn invoke(
     mut env: Env,
 ) -> Result<Vec<Tracked>> {
     let op = def.instantiate_for(pairs, inputs.len())?;
+    // The frontend sends `None` where the inputs are to decide.
     if let Some((_, text)) =
-        pairs.iter().rev().find(|(key, text)| *key == "ctx" && !text.is_empty())
+        pairs.iter().rev().find(|(key, text)| *key == "ctx" && !matches!(*text, "" | "None"))
     {
         env.context = text.parse().map_err(|error| def.blame(error))?;
     }
