@@ -36,9 +36,8 @@ impl Domain {
     pub fn mark(&self, name: &str, scope: MarkerScope) {
         let letter = match scope {
             MarkerScope::Global => 'g',
-            MarkerScope::Process => 'p',
+            MarkerScope::Process | MarkerScope::Marker => 'p',
             MarkerScope::Thread | MarkerScope::Task => 't',
-            MarkerScope::Marker => 'm',
         };
         record_own(name, &format!("{},instant_marker", self.0), Detail::Marker(letter));
     }

@@ -200,7 +200,7 @@ impl Executor {
     fn run(&self, training: bool, recording: bool) -> Result<Vec<Tracked>> {
         let monitor = self.monitor.lock().clone();
         let extras =
-            Extras { monitor: monitor.as_ref(), states: &self.states, shows_gradients: true };
+            Extras { monitor: monitor.as_ref(), states: &self.states, shows_everything: true };
         let env = self.env(training, recording);
         let outputs = self.callable.call(&self.tracked, &self.outputs, env, extras)?;
         if self.outputs.is_empty() {
@@ -248,7 +248,7 @@ impl Executor {
         pass.run_until(
             self.graph(),
             step + 1,
-            Extras { monitor: monitor.as_ref(), states: &self.states, shows_gradients: true },
+            Extras { monitor: monitor.as_ref(), states: &self.states, shows_everything: true },
         )?;
         let left = pass.steps_left();
         if left == 0 {

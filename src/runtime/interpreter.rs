@@ -30,8 +30,8 @@ pub struct Extras<'a> {
     pub monitor: Option<&'a Monitor>,
     /// One for each node, or none.
     pub states: &'a [NodeState],
-    /// Show the monitor the gradient of each node's inputs too, during the backward pass.
-    pub shows_gradients: bool,
+    /// Show the monitor hidden outputs too, and later the gradient of each node's inputs.
+    pub shows_everything: bool,
 }
 
 /// Passes the gradients of a node's inputs on, and shows them.
@@ -134,7 +134,7 @@ impl Interpreter {
     fn step(
         &mut self,
         indexed: &IndexedNode,
-        Extras { monitor, shows_gradients, .. }: Extras,
+        Extras { monitor, shows_everything, .. }: Extras,
         state: Option<&NodeState>,
     ) -> Result<()> {
         let node = &indexed.node;
@@ -160,7 +160,7 @@ impl Interpreter {
                 show(&|| node.qualify(name), false, input);
             }
         }
-        if let Some(monitor) = monitor.filter(|_| shows_gradients && self.env.recording) {
+        if let Some(monitor) = monitor.filter(|_| shows_everything && self.env.recording) {
             let arrays = inputs.iter().map(|input| input.array.clone());
             let tap = GradientTap { monitor: monitor.clone(), node: node.clone() };
             inputs = record(&inputs, arrays, Source::Opaque, |_, _| Box::new(tap));
@@ -175,7 +175,7 @@ impl Interpreter {
             inputs: &inputs,
             targets: &[],
             hints: self.hints.get(indexed.outputs.clone()).unwrap_or_default(),
-            all_outputs: uses_hidden || monitor.is_some(),
+            all_outputs: uses_hidden || monitor.is_some() && shows_everything,
             source: &|| Source::Operator(op.def, node.attributes.lock().clone()),
             state,
             env: self.env,

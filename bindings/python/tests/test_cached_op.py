@@ -76,15 +76,10 @@ def test_misuse_is_refused(name):
     both_refuse(misuse, name)
 
 
-def input_name(name):
-    """For some operators of one input, the original calls it input0."""
-    return name.replace(b"_input0", b"_data")
-
-
 def hooked(monitor_all):
     net, seen = small_block(), []
     net.hybridize()
-    net.register_op_hook(lambda name, op, _: seen.append((input_name(name), op)), monitor_all)
+    net.register_op_hook(lambda name, op, _: seen.append((name, op)), monitor_all)
     return net(array_for("x", SHAPES[0])), seen
 
 

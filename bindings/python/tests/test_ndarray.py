@@ -31,9 +31,9 @@ def test_copies_and_pickles(dtype):
 
 
 def bfloat16():
-    x = (ramp() * 1.5).astype(np.dtype([("bfloat16", np.uint16)]))
+    x = mx.nd.amp_cast(ramp() * 1.5, dtype=np.dtype([("bfloat16", np.uint16)]))
     pickled = pickle.dumps(x[1:3])
-    return pickled, pickle.loads(pickled).astype("float32")
+    return pickled, mx.nd.amp_cast(pickle.loads(pickled), dtype="float32")
 
 
 def test_bfloat16():
