@@ -1,15 +1,17 @@
 # make test       the linters, then the Rust, C and Python tests
 # make demo       serves a model from C and from Python, then trains one
+# make bench      times remx beside the original, ONNX Runtime and OpenVINO; ROWS="a b" picks rows
 # make generated  rewrites include/, and the lists of what is missing in src/ops and docs
 # The parts of `make test` are build, lint, test-rust, test-c and test-python.
 #
-# PROFILE=dev     uses the library that builds faster
+# PROFILE=dev     uses the library that builds faster, and checks for integer overflow
 # PYTHON=path     the interpreter that the virtual environment is made from: 3.10 or 3.11
 # VENV=path       the virtual environment, made and filled where needed
 # MODEL=prefix    the demo's checkpoint, with EPOCH=10, SHAPE=1,3,224,224 and INPUT=name if needed
 
 PROFILE ?= release
 VENV ?= build/venv
+ROUNDS ?= 3
 CFLAGS ?= -O1 -g
 CARGO_TARGET_DIR ?= target
 
@@ -17,6 +19,8 @@ LIBRARY_DIR := $(abspath $(CARGO_TARGET_DIR))/$(if $(filter dev,$(PROFILE)),debu
 LIBRARY := $(LIBRARY_DIR)/libmxnet.so
 VENV_PYTHON := $(abspath $(VENV))/bin/python
 PYTHON_ON_REMX := MXNET_LIBRARY_PATH=$(LIBRARY) $(VENV_PYTHON) -u
+CARGO_TEST := cargo test --locked -q --profile $(PROFILE)
+BENCHMARKS := bindings/python/benchmarks
 PYTEST := $(PYTHON_ON_REMX) -m pytest -q
 # The installed wheel's folder, which holds the original's library and headers.
 ORIGINAL = $(shell $(VENV_PYTHON) -c 'import importlib.util as u; print(u.find_spec("mxnet").submodule_search_locations[0])')
@@ -29,7 +33,7 @@ ISAS := $(if $(call cpu_has,avx512f),avx512) \
 KERNEL_TESTS := $(patsubst %,bindings/python/tests/test_ops_%.py, \
 	elementwise convolution reduce normalization softmax pooling)
 
-.PHONY: test build venv lint test-rust test-c test-python generated demo
+.PHONY: test build venv lint test-rust test-c test-python generated demo bench
 # Each step uses every core already.
 .NOTPARALLEL:
 
@@ -49,8 +53,8 @@ lint: venv
 	$(VENV_PYTHON) -m mypy
 
 test-rust:
-	set -e; for isa in $(ISAS); do echo "REMX_ISA=$$isa"; REMX_ISA=$$isa cargo test --locked -q; done
-	REMX_NUM_THREADS=5 cargo test --locked -q
+	set -e; for isa in $(ISAS); do echo "REMX_ISA=$$isa"; REMX_ISA=$$isa $(CARGO_TEST); done
+	REMX_NUM_THREADS=5 $(CARGO_TEST)
 
 # The programs are linked with no search path, so LD_LIBRARY_PATH alone picks the library.
 test-c: build venv
@@ -68,7 +72,7 @@ test-python: build venv
 		echo "REMX_ISA=$$isa"; REMX_ISA=$$isa $(PYTEST) $(KERNEL_TESTS); done
 
 generated:
-	REMX_UPDATE_GENERATED=1 cargo test --locked -q project_tests::generated
+	REMX_UPDATE_GENERATED=1 $(CARGO_TEST) project_tests::generated
 
 demo: build venv
 	@mkdir -p build/demo
@@ -79,3 +83,19 @@ demo: build venv
 		$(if $(SHAPE),--shape="$(SHAPE)") $(if $(INPUT),--input="$(INPUT)")
 	@echo
 	@$(PYTHON_ON_REMX) bindings/python/demo/train.py
+
+# The peers need a newer NumPy than the frontend, and so an environment of their own.
+# OpenVINO would report its use over the network if its telemetry package stayed.
+build/peers/installed: $(BENCHMARKS)/peer_requirements.txt | venv
+	$(VENV_PYTHON) -m venv build/peers
+	build/peers/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	build/peers/bin/pip uninstall --quiet --yes openvino-telemetry
+	touch $@
+
+bench: build venv build/peers/installed
+	$(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check \
+		--constraint bindings/python/requirements.txt --requirement $(BENCHMARKS)/requirements.txt
+	$(COMPILE) -I include c_tests/benchmarks/calls.c -L $(LIBRARY_DIR) -lmxnet -o build/calls
+	@$(VENV_PYTHON) $(BENCHMARKS)/race.py $(ROWS) --library $(LIBRARY) --calls build/calls \
+		--peer-python build/peers/bin/python --rounds $(ROUNDS) --chart build/speed.svg
+	@$(if $(ROWS),,echo; $(VENV_PYTHON) $(BENCHMARKS)/data.py --library $(LIBRARY) --rounds $(ROUNDS))

@@ -48,11 +48,16 @@ impl Pool {
         evicted
     }
 
-    /// The pool never lifts the footprint far above what the program has needed at once.
+    /// The pool never lifts the footprint far above what the program has needed at once. While
+    /// that need is still growing, as when weights are first packed, it keeps next to nothing.
     fn note_use(&mut self, len: usize) -> Vec<Mapping> {
+        const ALWAYS_KEPT: usize = 16 << 20;
         self.used_bytes += len;
-        self.peak_used_bytes = self.peak_used_bytes.max(self.used_bytes);
-        self.shrink_to(self.peak_used_bytes / 2 * 3 + (16 << 20) - self.used_bytes)
+        if self.used_bytes > self.peak_used_bytes {
+            self.peak_used_bytes = self.used_bytes;
+            return self.shrink_to(ALWAYS_KEPT);
+        }
+        self.shrink_to(self.peak_used_bytes / 2 * 3 + ALWAYS_KEPT - self.used_bytes)
     }
 }
 
