@@ -99,6 +99,9 @@ impl Symbol {
                 let attributes = node.attributes.lock().clone();
                 node = Node::holding(op.def, node.name.clone(), attributes, subgraphs.into())?;
             }
+            // As in the original, an operator with no inputs ignores named ones.
+            let ignores_them = keys.is_some() && op.input_names().is_empty();
+            let arguments = if ignores_them { &[] } else { arguments };
             node.attach_inputs(
                 assign(&op.input_names(), keys, arguments).map_err(|error| node.blame(error))?,
             );

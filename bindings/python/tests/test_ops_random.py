@@ -99,6 +99,14 @@ def test_shapes_and_dtypes_are_the_originals():
     agree(shapes_and_dtypes)
 
 
+def with_a_stray_input():
+    return mx.sym.random.normal(shape=2, data=mx.sym.var("x")).list_arguments()
+
+
+def test_a_sampler_without_inputs_ignores_named_ones():
+    assert agree(with_a_stray_input) == []
+
+
 def draw_all():
     arrays = [random.uniform(shape=99_999), random.normal(shape=99_999), random.randint(0, 99, 999)]
     arrays += [random.gamma(0.5, shape=9999), random.negative_binomial(3, 0.01, shape=9999)]

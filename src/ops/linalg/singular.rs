@@ -16,13 +16,11 @@ pub fn values(a: &Tensor) -> Result<Tensor> {
     Ok(out[0].clone())
 }
 
+type Change<'a> = dyn Fn(&mut [f64], &[&[f64]]) + Sync + 'a;
+
 /// Puts each matrix of the first input together again after `change` has been applied to its
 /// singular values. `change` also gets the matrix's share of the inputs.
-fn recompose(
-    out: &Tensor,
-    inputs: &[Tensor],
-    change: &(dyn Fn(&mut [f64], &[&[f64]]) + Sync),
-) -> Result<()> {
+fn recompose(out: &Tensor, inputs: &[Tensor], change: &Change) -> Result<()> {
     let (a, [m, n]) = (&inputs[0], extents(&inputs[0]));
     let scratch = |each: [usize; 2]| a.scratch(&[batch_of(a), &each].concat(), DType::F64);
     let k = m.min(n);
