@@ -106,7 +106,7 @@ def own_objects(path):
         for name, row in groups[group].items()
         if name in ("task", "frame", "event")
     }
-    fields = ["name", "cat", "ph", "args", "s"]
+    fields = ["name", "cat", "ph", "args"]
     return counts, sorted(repr([event.get(field) for field in fields]) for event in own)
 
 

@@ -17,8 +17,9 @@ from test_operator_metadata import OURS
 FAMILIES = pkgutil.iter_modules([str(Path(__file__).with_name("sweep_rows"))])
 ROWS = [row for f in FAMILIES for row in importlib.import_module(f"sweep_rows.{f.name}").ROWS]
 
-# Their calls need a callback, a subgraph or a sparse array, so the named file tests them.
+# Their calls need a callback, a subgraph, a sparse array or an output, so the named file tests them.
 TESTED_ELSEWHERE = {
+    "test_ops_creation.py": "_NoGradient _set_value",
     "test_custom.py": "Custom _CustomFunction _NDArray _Native",
     "test_control_flow.py": "_cond _foreach _while_loop",
     "test_graph_passes.py": "_CachedOp _CachedOpThreadSafe _sg_mkldnn_conv"

@@ -53,7 +53,7 @@ GRAPHS = {
     "group": lambda: sym.Group([mlp(), sym.var("x"), sym.topk(sym.var("y"), ret_typ="both")]),
     "internals": lambda: convnet().get_internals(),
     "internal by name": lambda: convnet().get_internals()["bn_output"],
-    "children": lambda: convnet().get_internals()["bn_output"].get_children(),
+    "children": lambda: convnet().get_internals()["conv_output"].get_children(),
     "no inputs given": lambda: sym.Convolution(kernel=(1, 1), num_filter=1),
     "composed by name": lambda: mlp()(data=sym.exp(sym.var("x")), name="whole"),
     "composed group": lambda: sym.Group([mlp(), sym.exp(sym.var("x"))])(x=sym.var("y") + 1),
