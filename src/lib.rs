@@ -1,7 +1,7 @@
 //! remx: `libmxnet.so`, written again in Rust. The contract is the C ABI of MXNet 1.9.1.
 //!
 //! The layers, lowest first, are `base`, `formats`, `profiler`, `engine`, `cpu`, `tensor`, `ops`,
-//! `graph`, `runtime`, `kvstore` and `c_api`. Each imports only from those before it.
+//! `graph`, `runtime`, `iterators`, `kvstore` and `c_api`. Each imports only from those before it.
 
 mod base;
 mod c_api;
@@ -9,6 +9,7 @@ mod cpu;
 mod engine;
 mod formats;
 mod graph;
+mod iterators;
 mod kvstore;
 mod ops;
 mod profiler;

@@ -93,6 +93,11 @@ fn refuse_unknown_keys(table: &[ParamRow], pairs: &Pairs) -> Result<()> {
     Ok(())
 }
 
+/// A parameter that is named like a keyword is declared as `r#type`.
+pub const fn without_raw_prefix(field: &'static str) -> &'static str {
+    if let [b'r', b'#', ..] = field.as_bytes() { field.split_at(2).1 } else { field }
+}
+
 /// Declares a parameter set. A field's doc comment is its help, and `= "text"` its default.
 macro_rules! params {
     ($(#[$meta:meta])* $vis:vis struct $name:ident {
@@ -108,7 +113,7 @@ macro_rules! params {
         impl $crate::base::params::Params for $name {
             const TABLE: &'static [$crate::base::params::ParamRow] = &[$(
                 $crate::base::params::ParamRow {
-                    name: stringify!($field),
+                    name: $crate::base::params::without_raw_prefix(stringify!($field)),
                     help: concat!($($help),+),
                     default: $crate::base::params::params!(@default $($default)?),
                     type_name: <$type as $crate::base::params::ParamType>::type_name,

@@ -24,6 +24,9 @@ objects! {
     crate::runtime::executor::Executor: b"remx.exe", "an executor";
     crate::runtime::predictor::Predictor: b"remx.prd", "a predictor";
     crate::kvstore::KvStore: b"remx.kvs", "a kvstore";
+    super::iterators::IteratorCell: b"remx.itr", "a data iterator";
+    super::record_io::ReaderCell: b"remx.rrd", "a RecordIO reader";
+    super::record_io::WriterCell: b"remx.rwr", "a RecordIO writer";
     super::symbol::SymbolCell: b"remx.sym", "a symbol";
     super::nnvm_graph::GraphCell: b"remx.grf", "a graph";
     super::packed::PackedFunction: b"remx.fun", "a packed function";

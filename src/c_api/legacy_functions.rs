@@ -1,6 +1,9 @@
 //! The four functions from before operators had one registry. Each calls the operator of its name.
 
 use super::prelude::*;
+use crate::base::params::Params;
+use crate::base::shape::show;
+use crate::ops::image::{LegacyDecode, decode_planes};
 use crate::ops::registry;
 use crate::profiler::Category;
 use crate::runtime::imperative::{self, Env};
@@ -53,6 +56,41 @@ unsafe fn invoke(
     let def = registry::find(function.name)?;
     target.adopt(imperative::invoke(def, &pairs, &inputs, &[target.get()], env)?.remove(0));
     Ok(())
+}
+
+/// `_imdecode`, whose one named parameter is the bytes of a file and so cannot go through the
+/// operator. The mean and the target may be placeholders.
+unsafe fn decode_image(
+    function: &Function,
+    use_vars: *mut NDArrayHandle,
+    scalar_args: *mut f32,
+    mutate_vars: *mut NDArrayHandle,
+    values: &[*mut c_char],
+) -> Result<()> {
+    let scalars: Vec<_> =
+        list!(scalar_args, function.scalars.len()).iter().map(f32::to_string).collect();
+    let named = function.scalars.iter().copied().zip(scalars.iter().map(String::as_str));
+    let p = LegacyDecode::parse(&named.collect::<Vec<_>>())?;
+    let &[str_img] = values else { bail!("_imdecode takes one named parameter, the image") };
+    let bytes = bytemuck::cast_slice(list!(str_img, p.size));
+    let planes = match objects::<NDArray>(use_vars, 1, "use_vars")?[0].get() {
+        Some(mean) => mean.read(|mean| decode_planes(&p, bytes, Some(mean)))?,
+        None => decode_planes(&p, bytes, None)?,
+    };
+    let target = objects::<NDArray>(mutate_vars, 1, "mutate_vars")?[0];
+    let slot = match target.get() {
+        None => {
+            target.adopt(Array::new(planes).into());
+            return Ok(());
+        }
+        Some(batch) if batch.shape().len() == 4 => {
+            batch.slice(p.index.into(), i64::from(p.index) + 1)?.only_row()?
+        }
+        Some(image) => image.clone(),
+    };
+    let fits = slot.dense_tensor()?.shape() == planes.shape();
+    ensure!(fits, "the target must hold images of shape {}", show(planes.shape()));
+    slot.write(|_| slot.tensor().assign(&planes))
 }
 
 /// Lists the functions. The handles are valid for the life of the process.
@@ -151,6 +189,11 @@ pub unsafe extern "C" fn MXFuncInvokeEx(
     param_vals: *mut *mut c_char,
 ) -> c_int {
     guard("MXFuncInvokeEx", || {
+        let function = function(fun)?;
+        if function.name == "_imdecode" {
+            let values = list!(param_vals, num_params);
+            return decode_image(function, use_vars, scalar_args, mutate_vars, values);
+        }
         let extra =
             pairs(param_keys.cast_const().cast(), param_vals.cast_const().cast(), num_params)?;
         invoke(fun, use_vars, scalar_args, mutate_vars, &extra)

@@ -13,6 +13,7 @@ pub mod memory;
 pub mod normalize;
 pub mod normalize_gradient;
 pub mod pool;
+pub mod raster;
 pub mod recurrent;
 pub mod reduce;
 pub mod shared_memory;

@@ -2,6 +2,7 @@
 //! parses its parameters, answers the introspection calls, infers and computes.
 
 pub mod gradient;
+pub mod image;
 pub mod infer;
 pub mod random_stream;
 pub mod registry;
@@ -33,7 +34,7 @@ mod softmax;
 mod spatial;
 mod transforms;
 
-pub use declare::{Call, Op, OpDef, OutputOrder, Role};
+pub use declare::{Argument, Call, Op, OpDef, OutputOrder, Role};
 pub use instance::{MAX_ARITY, OpInstance};
 
 /// Every family's declarations.
@@ -45,6 +46,7 @@ const FAMILIES: &[fn() -> Vec<OpDef>] = &[
     detection::ops,
     elementwise::ops,
     hawkes::ops,
+    image::ops,
     index::ops,
     layers::ops,
     matmul::ops,

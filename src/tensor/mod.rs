@@ -24,6 +24,7 @@ pub mod tests;
 pub use crate::base::math::{Binary, Unary};
 pub use crate::cpu::Buffer;
 pub use crate::cpu::memory::release_idle as release_idle_memory;
+pub use crate::cpu::raster;
 pub use crate::cpu::simd::{Isa, isa};
 pub use conv::Window;
 pub use epilogue::{ChannelNorm, Epilogue};

@@ -1,6 +1,5 @@
 //! Exports that are not written yet. `docs/compatibility.md` lists them from these files.
 
-mod data;
 mod extensions;
 mod graph;
 mod kvstore;

@@ -1,0 +1,252 @@
+//! Resizing: along each source row that is needed, and then between those rows.
+
+use super::colour::to_byte;
+use super::{Interpolation, Raster, Region};
+use crate::base::{Element, Result};
+use crate::engine;
+use crate::formats::image_file::check_size;
+use std::array::from_fn;
+use std::ops::{Add, Mul, Range};
+
+/// Rows of the result that one thread takes at a time.
+const BAND: usize = 64;
+
+pub trait Sample: Element {
+    /// The type of weights and of weighted sums.
+    type Sum: Copy + Default + Sync + From<Self> + Add<Output = Self::Sum> + Mul<Output = Self::Sum>;
+    /// The type in which areas are averaged.
+    type Mean: Element
+        + From<Self>
+        + From<f32>
+        + Add<Output = Self::Mean>
+        + Mul<Output = Self::Mean>;
+
+    fn weight(weight: f32) -> Self::Sum;
+    fn blend<const TAPS: usize>(sums: [Self::Sum; TAPS], weights: [Self::Sum; TAPS]) -> Self;
+    fn from_mean(mean: Self::Mean) -> Self;
+}
+
+/// Weights have 11 bits after the point.
+impl Sample for u8 {
+    type Sum = i32;
+    type Mean = f32;
+
+    fn weight(weight: f32) -> i32 {
+        (weight * 2048.0).round_ties_even() as i32
+    }
+
+    #[inline(always)]
+    fn blend<const TAPS: usize>(sums: [i32; TAPS], weights: [i32; TAPS]) -> u8 {
+        if TAPS == 2 {
+            // OpenCV drops low bits here to work in 16-bit lanes, which shows in the result.
+            let high = |tap: usize| {
+                let product = i32::from((sums[tap] >> 4) as i16) * i32::from(weights[tap] as i16);
+                (product >> 16) as i16
+            };
+            return ((high(0) + high(TAPS - 1) + 2) >> 2) as u8;
+        }
+        let total: i64 = (0..TAPS).map(|tap| i64::from(sums[tap]) * i64::from(weights[tap])).sum();
+        ((total + (1 << 21)) >> 22).clamp(0, 255) as u8
+    }
+
+    fn from_mean(mean: f32) -> u8 {
+        to_byte(mean)
+    }
+}
+
+macro_rules! float {
+    ($($type:ty),*) => {$(
+        impl Sample for $type {
+            type Sum = Self;
+            type Mean = Self;
+
+            fn weight(weight: f32) -> Self {
+                weight.into()
+            }
+
+            #[inline(always)]
+            fn blend<const TAPS: usize>(sums: [Self; TAPS], weights: [Self; TAPS]) -> Self {
+                (0..TAPS).map(|tap| sums[tap] * weights[tap]).sum()
+            }
+
+            fn from_mean(mean: Self) -> Self {
+                mean
+            }
+        }
+    )*};
+}
+
+float!(f32, f64);
+
+/// One axis of a resize, of which only the positions `wanted` are computed.
+struct Axis {
+    old: usize,
+    new: usize,
+    wanted: Range<usize>,
+}
+
+impl Axis {
+    /// Source pixels per pixel of the result, rounded as OpenCV rounds it.
+    fn step(&self) -> f64 {
+        1.0 / (self.new as f64 / self.old as f64)
+    }
+
+    fn nearest(&self) -> Vec<usize> {
+        let source = |at: usize| ((at as f64 * self.step()) as usize).min(self.old - 1);
+        self.wanted.clone().map(source).collect()
+    }
+
+    /// The source pixel at or before the point that `at` samples, and the fraction beyond it.
+    fn point(&self, at: usize, how: Interpolation) -> (i64, f32) {
+        if how == Interpolation::Area {
+            let before = (at as f64 * self.step()).floor();
+            let beyond = (at + 1) as f64 - (before + 1.0) * (self.new as f64 / self.old as f64);
+            return (before as i64, (beyond as f32).max(0.0).fract());
+        }
+        let point = ((at as f64 + 0.5) * self.step() - 0.5) as f32;
+        (point.floor() as i64, point - point.floor())
+    }
+
+    /// For each wanted position, its source positions and their weights. With `snap`, a point
+    /// beyond the outermost pixel takes that pixel with a single weight.
+    fn taps<T: Sample, const TAPS: usize>(&self, how: Interpolation, snap: bool) -> Taps<T, TAPS> {
+        let last = self.old as i64 - 1;
+        let taps = |at: usize| {
+            let (before, fraction) = self.point(at, how);
+            let snaps = snap && !(0..last).contains(&before);
+            let weights = how.weights(if snaps { 0.0 } else { fraction });
+            let source = |tap: usize| (before - how.lead() + tap as i64).clamp(0, last) as usize;
+            (from_fn(source), from_fn(|tap| T::weight(weights[tap])))
+        };
+        self.wanted.clone().map(taps).collect()
+    }
+
+    /// For each wanted position, the source pixels that it covers and their shares of it.
+    fn coverage(&self) -> Vec<Vec<(usize, f32)>> {
+        const NEGLIGIBLE: f64 = 1e-3;
+        let covered = |at: usize| {
+            let start = at as f64 * self.step();
+            let end = (start + self.step()).min(self.old as f64);
+            let overlap = |source: usize| end.min(source as f64 + 1.0) - start.max(source as f64);
+            let sources =
+                (start as usize..end.ceil() as usize).filter(|&i| overlap(i) > NEGLIGIBLE);
+            sources.map(|source| (source, (overlap(source) / (end - start)) as f32)).collect()
+        };
+        self.wanted.clone().map(covered).collect()
+    }
+}
+
+type Taps<T, const TAPS: usize> = Vec<([usize; TAPS], [<T as Sample>::Sum; TAPS])>;
+
+/// Writes `region` of what resizing `image` to `size` gives.
+pub fn resize<T: Sample>(
+    image: Raster<T>,
+    size: [usize; 2],
+    region: Region,
+    how: Interpolation,
+    out: &mut [T],
+) -> Result<()> {
+    check_size(image.height, image.width)?;
+    check_size(size[0], size[1])?;
+    let Region { top, left, height, width } = region;
+    let rows = Axis { old: image.height, new: size[0], wanted: top..top + height };
+    let columns = Axis { old: image.width, new: size[1], wanted: left..left + width };
+    let halves = image.size() == size.map(|extent| 2 * extent);
+    let shrinks = rows.new <= rows.old && columns.new <= columns.old;
+    match how {
+        _ if image.size() == size => {
+            let part = image.crop(region);
+            let rows = out.chunks_exact_mut(width * image.channels).enumerate();
+            rows.for_each(|(y, row)| row.copy_from_slice(part.row(y)));
+        }
+        Interpolation::Nearest => pick(image, &rows, &columns, out),
+        // In fixed point this rounds the mean of four as OpenCV does.
+        Interpolation::Area if halves => {
+            interpolate::<T, 2>(image, &rows, &columns, Interpolation::Linear, out)
+        }
+        Interpolation::Area if shrinks => average(image, &rows, &columns, out),
+        Interpolation::Linear | Interpolation::Area => {
+            interpolate::<T, 2>(image, &rows, &columns, how, out)
+        }
+        Interpolation::Cubic => interpolate::<T, 4>(image, &rows, &columns, how, out),
+        Interpolation::Lanczos => interpolate::<T, 8>(image, &rows, &columns, how, out),
+    }
+    Ok(())
+}
+
+fn pick<T: Sample>(image: Raster<T>, rows: &Axis, columns: &Axis, out: &mut [T]) {
+    let (rows, channels) = (rows.nearest(), image.channels);
+    let of_pixel = |x: usize| x * channels..(x + 1) * channels;
+    let sources: Vec<_> = columns.nearest().into_iter().flat_map(of_pixel).collect();
+    engine::parallel_chunks(out, sources.len(), sources.len(), |y, out| {
+        let row = image.row(rows[y]);
+        out.iter_mut().zip(&sources).for_each(|(value, &source)| *value = row[source]);
+    });
+}
+
+fn average<T: Sample>(image: Raster<T>, rows: &Axis, columns: &Axis, out: &mut [T]) {
+    let (rows, columns, channels) = (rows.coverage(), columns.coverage(), image.channels);
+    let cost = image.width * channels * rows[0].len();
+    engine::parallel_chunks(out, columns.len() * channels, cost, |y, out| {
+        let mut sums = vec![T::Mean::default(); image.width * channels];
+        for &(source, share) in &rows[y] {
+            for (sum, &value) in sums.iter_mut().zip(image.row(source)) {
+                *sum = *sum + T::Mean::from(value) * share.into();
+            }
+        }
+        for (pixel, covered) in out.chunks_exact_mut(channels).zip(&columns) {
+            for (channel, value) in pixel.iter_mut().enumerate() {
+                let terms =
+                    covered.iter().map(|&(x, share)| sums[x * channels + channel] * share.into());
+                *value = T::from_mean(terms.fold(T::Mean::default(), Add::add));
+            }
+        }
+    });
+}
+
+#[inline(always)]
+fn filter_row<T: Sample, const TAPS: usize>(
+    row: &[T],
+    channels: usize,
+    columns: &Taps<T, TAPS>,
+    sums: &mut [T::Sum],
+) {
+    for (sums, (sources, weights)) in sums.chunks_exact_mut(channels).zip(columns) {
+        let pixels: [&[T]; TAPS] = from_fn(|tap| &row[sources[tap] * channels..][..channels]);
+        for (channel, sum) in sums.iter_mut().enumerate() {
+            let term = |tap: usize| T::Sum::from(pixels[tap][channel]) * weights[tap];
+            *sum = (1..TAPS).map(term).fold(term(0), Add::add);
+        }
+    }
+}
+
+fn interpolate<T: Sample, const TAPS: usize>(
+    image: Raster<T>,
+    rows: &Axis,
+    columns: &Axis,
+    how: Interpolation,
+    out: &mut [T],
+) {
+    let (rows, columns) =
+        (rows.taps::<T, TAPS>(how, false), columns.taps::<T, TAPS>(how, TAPS == 2));
+    let len = columns.len() * image.channels;
+    engine::parallel_chunks(out, BAND * len, BAND * len * TAPS, |band, out| {
+        // Source row `y` is kept in slot `y % TAPS` for as long as it is needed.
+        let mut slots: [_; TAPS] = from_fn(|_| (usize::MAX, vec![T::Sum::default(); len]));
+        for (out, &(sources, weights)) in out.chunks_exact_mut(len).zip(&rows[band * BAND..]) {
+            for y in sources {
+                let (held, sums) = &mut slots[y % TAPS];
+                match image.channels {
+                    _ if std::mem::replace(held, y) == y => {}
+                    // A constant lets the compiler unroll the usual case.
+                    3 => filter_row(image.row(y), 3, &columns, sums),
+                    channels => filter_row(image.row(y), channels, &columns, sums),
+                }
+            }
+            let sums = sources.map(|y| &slots[y % TAPS].1[..out.len()]);
+            for (x, value) in out.iter_mut().enumerate() {
+                *value = T::blend::<TAPS>(from_fn(|tap| sums[tap][x]), weights);
+            }
+        }
+    });
+}

@@ -1,0 +1,160 @@
+//! One line of a CSV, LibSVM, image list or index file. Whatever is not a number is an error.
+
+use super::text_lines::quoted;
+use crate::base::{Element, Result, bail, ensure, error};
+
+pub trait Number: Element {
+    const KIND: &'static str;
+
+    /// The number at the start of `text`, and how many bytes it takes.
+    fn parse_start(text: &[u8]) -> Option<(Self, usize)>;
+
+    fn parse_all(text: &[u8]) -> Option<Self> {
+        Self::parse_start(text).filter(|&(_, len)| len == text.len()).map(|(value, _)| value)
+    }
+}
+
+macro_rules! float {
+    ($($type:ty),*) => {$(
+        impl Number for $type {
+            const KIND: &'static str = "a number";
+
+            #[inline]
+            fn parse_start(text: &[u8]) -> Option<(Self, usize)> {
+                fast_float2::parse_partial(text).ok()
+            }
+        }
+    )*};
+}
+
+float!(f32, f64);
+
+impl Number for i64 {
+    const KIND: &'static str = "a whole number";
+
+    /// It may be spelled `3.0` or `3e2`, as long as a float64 holds it exactly.
+    fn parse_start(text: &[u8]) -> Option<(Self, usize)> {
+        let (value, len) = f64::parse_start(text)?;
+        if value.abs() < (1u64 << f64::MANTISSA_DIGITS) as f64 {
+            return (value as i64 as f64 == value).then_some((value as i64, len));
+        }
+        Some((str::from_utf8(&text[..len]).ok()?.parse().ok()?, len))
+    }
+}
+
+fn number<T: Number>(field: &[u8]) -> Result<T> {
+    T::parse_all(field).ok_or_else(|| error!("{} is not {}", quoted(field), T::KIND))
+}
+
+fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+}
+
+/// Reads exactly as many values as `row` has room for.
+pub fn parse_csv<T: Number>(line: &[u8], row: &mut [T]) -> Result<()> {
+    if parse_plain_csv(line, row).is_some() { Ok(()) } else { parse_any_csv(line, row) }
+}
+
+/// The fast path: bare numbers with one and the same byte between them.
+fn parse_plain_csv<T: Number>(mut rest: &[u8], row: &mut [T]) -> Option<()> {
+    let (last, others) = row.split_last_mut()?;
+    let mut separator = None;
+    for slot in others {
+        let (value, len) = T::parse_start(rest)?;
+        let (&found, after) = rest[len..].split_first()?;
+        (found == *separator.get_or_insert(found)).then_some(())?;
+        (*slot, rest) = (value, after.strip_prefix(b" ").unwrap_or(after));
+    }
+    *last = T::parse_all(rest.trim_ascii_end())?;
+    matches!(separator, None | Some(b',' | b';' | b'\t')).then_some(())
+}
+
+fn parse_any_csv<T: Number>(line: &[u8], row: &mut [T]) -> Result<()> {
+    let split = |separator: u8| {
+        let fields = line.split(|&byte| byte == separator).map(<[u8]>::trim_ascii);
+        let mut fields: Vec<_> = fields.collect();
+        while fields.len() > row.len() && fields.pop_if(|field| field.is_empty()).is_some() {}
+        fields
+    };
+    // A comma comes last, since beside another separator it is a decimal mark.
+    let has = |separator: &u8| line.trim_ascii().contains(separator);
+    let mut readings: Vec<_> =
+        b";|\t,".iter().filter(|byte| has(byte)).map(|&byte| split(byte)).collect();
+    if readings.is_empty() {
+        readings.push(words(line).collect());
+    }
+    let fields = readings.iter().find(|fields| fields.len() == row.len()).unwrap_or(&readings[0]);
+    let (found, wanted) = (fields.len(), row.len());
+    ensure!(found == wanted, "it has {found} values, but the shape of a row needs {wanted}");
+    for (column, (slot, field)) in (1..).zip(row.iter_mut().zip(fields)) {
+        *slot =
+            parse_field(field).map_err(|error| error.within(format_args!("column {column}")))?;
+    }
+    Ok(())
+}
+
+fn parse_field<T: Number>(field: &[u8]) -> Result<T> {
+    let inside = field.strip_prefix(b"\"").and_then(|field| field.strip_suffix(b"\""));
+    let field = inside.unwrap_or(field).trim_ascii();
+    ensure!(!field.is_empty(), "the value is missing: write a number, or nan");
+    let Some(comma) = memchr::memchr(b',', field) else { return number(field) };
+    let (whole, fraction) = (&field[..comma], &field[comma + 1..]);
+    let digits = whole.strip_prefix(b"-").unwrap_or(whole);
+    ensure!(
+        fraction.len() != 3 || digits.len() > 3 || digits == b"0",
+        "the comma in {} may mark decimals or thousands: write numbers with a point only",
+        quoted(field)
+    );
+    T::parse_all(&[whole, b".", fraction].concat()).map_or_else(|| number(field), Ok)
+}
+
+#[derive(Clone, Default)]
+pub struct SparseRow {
+    pub label: f32,
+    /// Columns, in ascending order, and their values.
+    pub entries: Vec<(i64, f32)>,
+}
+
+/// Reads `label[:weight] [qid:n] column:value ... [# comment]`. Columns count from 0.
+pub fn parse_libsvm(line: &[u8], width: usize) -> Result<SparseRow> {
+    let mut words = words(&line[..memchr::memchr(b'#', line).unwrap_or(line.len())]);
+    let first = words.next().unwrap_or_default();
+    let label = first.split(|&byte| byte == b':').next().unwrap_or_default();
+    let label = number(label).map_err(|error| error.within("the label"))?;
+    let mut entries = Vec::new();
+    for word in words.filter(|word| !word.starts_with(b"qid:")) {
+        let Some(colon) = word.iter().position(|&byte| byte == b':') else {
+            bail!("{} is not of the form column:value", quoted(word));
+        };
+        let column: i64 = number(&word[..colon])?;
+        ensure!(
+            (0..width as i64).contains(&column),
+            "column {column} is outside a row of {width}: columns count from 0"
+        );
+        entries.push((column, number(&word[colon + 1..])?));
+    }
+    entries.sort_by_key(|&(column, _)| column);
+    if let Some(pair) = entries.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+        bail!("column {} is given twice", pair[0].0);
+    }
+    Ok(SparseRow { label, entries })
+}
+
+/// Reads `id label... path`. With no `width`, the labels are all the numbers before the path.
+pub fn parse_image_list(line: &[u8], width: Option<usize>) -> Result<(u64, Vec<f32>)> {
+    // A path may hold spaces, and words that are numbers.
+    let line = line.trim_ascii();
+    let path_start = memchr::memrchr(b'\t', line).filter(|_| width.is_none());
+    let words: Vec<_> = words(&line[..path_start.unwrap_or(line.len())]).collect();
+    let Some((id, rest)) = words.split_first() else { bail!("it has no id") };
+    let count = width.unwrap_or(rest.len().saturating_sub(path_start.is_none().into()));
+    ensure!(count <= rest.len(), "it has fewer than {count} labels");
+    let labels = rest[..count].iter().map(|word| number(word)).collect::<Result<_>>()?;
+    Ok((number::<i64>(id)? as u64, labels))
+}
+
+/// Reads the offset from `key offset`.
+pub fn parse_index(line: &[u8]) -> Result<u64> {
+    let Some(offset) = words(line).skip(1).last() else { bail!("it needs a key and an offset") };
+    u64::try_from(number::<i64>(offset)?).map_err(|_| error!("the offset is negative"))
+}
