@@ -106,8 +106,10 @@ fn invalid(cause: impl Display) -> Error {
     error!("Decoding failed. Invalid image file: {}", cause.to_string().trim())
 }
 
+type Jpeg<'a> = JpegDecoder<ZCursor<&'a [u8]>>;
+
 enum Codec<'a> {
-    Jpeg(Box<JpegDecoder<ZCursor<&'a [u8]>>>),
+    Jpeg(Box<Jpeg<'a>>, &'a [u8]),
     Other(Box<dyn ImageDecoder + 'a>, ImageFormat),
 }
 
@@ -132,17 +134,13 @@ impl<'a> ImageFile<'a> {
     }
 
     fn open_jpeg(bytes: &'a [u8], use_exif: bool) -> Result<Self> {
-        let options = DecoderOptions::default().set_max_width(MAX_SIDE).set_max_height(MAX_SIDE);
-        // Stray bytes between segments are common and harmless, which only strict mode refuses.
-        let options = options.set_strict_mode(false);
-        let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), options);
-        decoder.decode_headers().map_err(invalid)?;
+        let decoder = jpeg_decoder(bytes)?;
         let (width, height) = decoder.dimensions().ok_or_else(|| invalid("it has no size"))?;
         let exif = decoder.exif().filter(|_| use_exif);
         let orientation = exif.and_then(|exif| Orientation::from_exif_chunk(exif));
         let orientation = orientation.map_or(1, Orientation::to_exif);
         Ok(Self {
-            codec: Codec::Jpeg(Box::new(decoder)),
+            codec: Codec::Jpeg(Box::new(decoder), bytes),
             stored_size: [height, width],
             orientation,
         })
@@ -164,8 +162,12 @@ impl<'a> ImageFile<'a> {
     /// Decodes to 1, 3 or 4 channels.
     pub fn decode(self, channels: usize) -> Result<Image> {
         let image = match self.codec {
-            Codec::Jpeg(mut decoder) => {
-                decode_jpeg(&mut decoder, self.stored_size, channels)?.with_channels(channels, luma)
+            Codec::Jpeg(mut decoder, bytes) => {
+                decode_jpeg(&mut decoder, self.stored_size, channels)
+                    .or_else(|error| {
+                        decode_unterminated(bytes, self.stored_size, channels).ok_or(error)
+                    })?
+                    .with_channels(channels, luma)
             }
             Codec::Other(decoder, format) => decode_other(decoder, self.stored_size)?
                 .with_channels(channels, if format == ImageFormat::Png { png_luma } else { luma }),
@@ -174,11 +176,28 @@ impl<'a> ImageFile<'a> {
     }
 }
 
-fn decode_jpeg(
-    decoder: &mut JpegDecoder<ZCursor<&[u8]>>,
-    [height, width]: [usize; 2],
-    channels: usize,
-) -> Result<Image> {
+fn jpeg_decoder(bytes: &[u8]) -> Result<Jpeg<'_>> {
+    let options = DecoderOptions::default().set_max_width(MAX_SIDE).set_max_height(MAX_SIDE);
+    // Stray bytes between segments are common and harmless, which only strict mode refuses.
+    let options = options.set_strict_mode(false);
+    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), options);
+    decoder.decode_headers().map_err(invalid)?;
+    Ok(decoder)
+}
+
+/// Some writers leave out the end marker. No pixel is missing from such a file if what is put in
+/// the marker's place makes no difference.
+fn decode_unterminated(bytes: &[u8], size: [usize; 2], channels: usize) -> Option<Image> {
+    const END_MARKER: &[u8] = b"\xFF\xD9";
+    let decode = |filler: u8| {
+        let completed = [bytes, &[filler; 64], END_MARKER].concat();
+        decode_jpeg(&mut jpeg_decoder(&completed).ok()?, size, channels).ok()
+    };
+    let image = decode(0x00)?;
+    (image.bytes == decode(0xAA)?.bytes).then_some(image)
+}
+
+fn decode_jpeg(decoder: &mut Jpeg, [height, width]: [usize; 2], channels: usize) -> Result<Image> {
     let space = match decoder.input_colorspace() {
         Some(ColorSpace::CMYK | ColorSpace::YCCK) => ColorSpace::CMYK,
         Some(ColorSpace::YCbCr) if channels == 1 => ColorSpace::Luma,

@@ -15,10 +15,11 @@ pub struct InputFile {
 
 impl InputFile {
     pub fn open(path: Arc<Path>) -> Result<Self> {
+        // A pipe has no length, and would read as empty.
+        let is_file = fs::metadata(&path).map_err(|cause| about(&path, cause))?.is_file();
+        ensure!(is_file, "{} is not a regular file", path.display());
         let file = File::open(&path).map_err(|cause| about(&path, cause))?;
-        let input = Self { path, file };
-        ensure!(!input.file.metadata()?.is_dir(), "{} is a folder", input.path.display());
-        Ok(input)
+        Ok(Self { path, file })
     }
 
     pub fn len(&self) -> Result<u64> {

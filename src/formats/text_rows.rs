@@ -86,6 +86,11 @@ fn parse_any_csv<T: Number>(line: &[u8], row: &mut [T]) -> Result<()> {
     let fields = readings.iter().find(|fields| fields.len() == row.len()).unwrap_or(&readings[0]);
     let (found, wanted) = (fields.len(), row.len());
     ensure!(found == wanted, "it has {found} values, but the shape of a row needs {wanted}");
+    let uses = |mark: u8| fields.iter().any(|field| field.contains(&mark));
+    ensure!(
+        !(uses(b',') && uses(b'.')),
+        "its numbers hold both commas and points, so one may mark thousands: write a point only"
+    );
     for (column, (slot, field)) in (1..).zip(row.iter_mut().zip(fields)) {
         *slot =
             parse_field(field).map_err(|error| error.within(format_args!("column {column}")))?;

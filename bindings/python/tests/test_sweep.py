@@ -17,10 +17,11 @@ from test_operator_metadata import OURS
 FAMILIES = pkgutil.iter_modules([str(Path(__file__).with_name("sweep_rows"))])
 ROWS = [row for f in FAMILIES for row in importlib.import_module(f"sweep_rows.{f.name}").ROWS]
 
-# Their calls need a callback, a subgraph or a sparse array, so the named file tests them.
+# Their calls need a callback, a subgraph, a sparse array or a file, so the named file tests them.
 TESTED_ELSEWHERE = {
     "test_custom.py": "Custom _CustomFunction _NDArray _Native",
     "test_control_flow.py": "_cond _foreach _while_loop",
+    "test_images.py": "_cvimdecode _cvimread _imdecode",
     "test_graph_passes.py": "_CachedOp _CachedOpThreadSafe _sg_mkldnn_conv"
     " _sg_mkldnn_fully_connected _sg_mkldnn_selfatt_qk _sg_mkldnn_selfatt_valatt",
     "test_sparse.py": "_sparse_retain _contrib_getnnz _contrib_edge_id _contrib_dgl_adjacency"
