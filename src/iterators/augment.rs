@@ -257,7 +257,8 @@ impl Augmenter {
 
     fn recolour(&self, image: &mut Image, draws: &mut Draws) {
         let p = &self.p;
-        let mut jitters: [(f32, fn(&mut Image, f32)); 3] = [
+        type Scaling = fn(&mut Image, f32);
+        let mut jitters: [(f32, Scaling); 3] = [
             (p.brightness, |image, factor| scale_values(image, factor, 0.0)),
             (p.contrast, scale_contrast),
             (p.saturation, scale_saturation),

@@ -36,8 +36,8 @@ pub enum Flavour {
 const DETECTION_PREFIX: usize = 4;
 
 enum Step {
-    Classification(Augmenter),
-    Detection(DetectionAugmenter),
+    Classification(Box<Augmenter>),
+    Detection(Box<DetectionAugmenter>),
 }
 
 struct Labels {
@@ -118,8 +118,10 @@ fn image_shape(dims: &[i64]) -> Result<[usize; 3]> {
 
 fn steps(names: &str, pairs: &Pairs, size: [usize; 2]) -> Result<Vec<Step>> {
     let step = |name: &str| match name.trim() {
-        "aug_default" => Augmenter::new(pairs, size).map(Step::Classification),
-        "det_aug_default" => DetectionAugmenter::new(pairs, size).map(Step::Detection),
+        "aug_default" => Augmenter::new(pairs, size).map(Box::new).map(Step::Classification),
+        "det_aug_default" => {
+            DetectionAugmenter::new(pairs, size).map(Box::new).map(Step::Detection)
+        }
         _ => bail!("'{name}' in aug_seq is neither aug_default nor det_aug_default"),
     };
     names.split_terminator(',').map(step).collect()

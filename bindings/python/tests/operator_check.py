@@ -11,8 +11,9 @@ def values(*shape, dtype="float32", low=-2.0, high=2.0, seed=0):
 
 
 def _wrapper(namespace, name):
-    if name.startswith("_contrib_"):
-        return getattr(namespace.contrib, name.removeprefix("_contrib_"))
+    for module in ("contrib", "image", "linalg"):
+        if name.startswith(f"_{module}_"):
+            return getattr(getattr(namespace, module), name.removeprefix(f"_{module}_"))
     return getattr(namespace._internal if name.startswith("_") else namespace.op, name)
 
 

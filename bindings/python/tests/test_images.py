@@ -22,7 +22,6 @@ FILES = {
     "jpeg grey": encode(GREY, "jpeg"),
     "jpeg cmyk": encode(RGB, "jpeg", "CMYK"),
     "jpeg with stray bytes": encode(RGB, "jpeg").replace(b"\xff\xdb", b"\0\0\xff\xdb", 1),
-    "jpeg with no end marker": encode(RGB, "jpeg")[:-2],
     "png": encode(RGB),
     "png alpha": encode(RGBA),
     "png grey": encode(GREY),
@@ -87,6 +86,10 @@ def test_a_file_that_is_cut_short_is_an_error(name):
     for end in 10, len(file) * 3 // 4:
         with pytest.raises(mx.MXNetError, match="Invalid image file"):
             decode(file[:end]).asnumpy()
+
+
+def test_a_jpeg_needs_no_end_marker():
+    assert_same(outcome(decode, FILES["jpeg"][:-2]), outcome(decode, FILES["jpeg"]))
 
 
 def test_the_pixel_limit_is_checked_before_decoding():

@@ -57,9 +57,11 @@ def plain(batch):
 
 def epochs(kind, folder, count=3, **params):
     iterator, result = create(kind, folder, **params), []
-    for _ in range(count):
+    for epoch in range(count):
+        # Never last: the original's LibSVMIter may crash if it is freed while it prefetches.
+        if epoch:
+            iterator.reset()
         result.append([plain(batch) for batch in iterator])
-        iterator.reset()
     return result
 
 
@@ -122,6 +124,7 @@ EXACT = [
     ("CSVIter", CSV_FILES | dict(label_csv="./data.csv", label_shape=3)),
     ("CSVIter", dict(data_csv="./labels.csv", data_shape=1, dtype="int64")),
     ("LibSVMIter", LIBSVM_FILES),
+    ("LibSVMIter", LIBSVM_FILES | dict(label_libsvm="./data.libsvm", label_shape=8)),
     ("LibSVMIter", LIBSVM_FILES | dict(num_parts=2, part_index=1)),
     ("MNISTIter", MNIST),
     ("MNISTIter", MNIST | dict(flat=True, num_parts=2, part_index=1)),
