@@ -20,6 +20,7 @@ mod elementwise;
 mod hawkes;
 mod index;
 mod layers;
+mod linalg;
 mod matmul;
 mod normalization;
 mod numpy;
@@ -49,6 +50,7 @@ const FAMILIES: &[fn() -> Vec<OpDef>] = &[
     image::ops,
     index::ops,
     layers::ops,
+    linalg::ops,
     matmul::ops,
     normalization::ops,
     numpy::ops,

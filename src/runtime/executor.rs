@@ -200,7 +200,7 @@ impl Executor {
     fn run(&self, training: bool, recording: bool) -> Result<Vec<Tracked>> {
         let monitor = self.monitor.lock().clone();
         let extras =
-            Extras { monitor: monitor.as_ref(), states: &self.states, shows_gradients: true };
+            Extras { monitor: monitor.as_ref(), states: &self.states, shows_everything: true };
         let env = self.env(training, recording);
         let outputs = self.callable.call(&self.tracked, &self.outputs, env, extras)?;
         if self.outputs.is_empty() {
@@ -214,9 +214,9 @@ impl Executor {
     pub fn forward(&self, training: bool) -> Result<()> {
         self.recorded.lock().take();
         let is_repeatable = || {
-            self.graph().operators().all(|op| {
-                op.is_static() && !op.is_random() && op.written_inputs(false).next().is_none()
-            })
+            self.graph()
+                .operators()
+                .all(|op| op.is_static() && !op.is_random() && op.written_inputs().next().is_none())
         };
         let recording = self.has_gradients() && (training || !is_repeatable());
         let outputs = self.run(training, recording)?;
@@ -248,7 +248,7 @@ impl Executor {
         pass.run_until(
             self.graph(),
             step + 1,
-            Extras { monitor: monitor.as_ref(), states: &self.states, shows_gradients: true },
+            Extras { monitor: monitor.as_ref(), states: &self.states, shows_everything: true },
         )?;
         let left = pass.steps_left();
         if left == 0 {
