@@ -11,7 +11,7 @@ def values(*shape, dtype="float32", low=-2.0, high=2.0, seed=0):
 
 
 def _wrapper(namespace, name):
-    for module in ("contrib", "linalg"):
+    for module in ("contrib", "image", "linalg"):
         if name.startswith(f"_{module}_"):
             return getattr(getattr(namespace, module), name.removeprefix(f"_{module}_"))
     return getattr(namespace._internal if name.startswith("_") else namespace.op, name)
