@@ -121,7 +121,11 @@ fn describe_what_is_missing() -> String {
     };
     [
         "\n| | In MXNet 1.9.1 | Written | Missing |\n|---|---:|---:|---:|\n".into(),
-        row("Forward operator names, with aliases", registry::names().count(), operators.len()),
+        row(
+            "Forward operator names, with aliases",
+            registry::names().count() - registry::ADDED.len(),
+            operators.len(),
+        ),
         row("C functions", function_count, functions.len()),
         folded_list("Missing operator names", &operators),
         folded_list("Missing C functions", &functions),

@@ -62,14 +62,6 @@ typedef void *CachedOpHandle;
 
 typedef void (*CachedOpMonitorCallback)(const char*, const char*, NDArrayHandle);
 
-typedef void *ExecutorHandle;
-
-typedef void (*ExecutorMonitorCallback)(const char*, NDArrayHandle, void*);
-
-typedef void *DataIterCreator;
-
-typedef const void *FunctionHandle;
-
 typedef int (*MXGenericCallback)(void);
 
 typedef struct MXCallbackList {
@@ -84,6 +76,18 @@ typedef int (*CustomOpPropCreator)(const char*,
                                    const char**,
                                    struct MXCallbackList*);
 
+typedef void *ExecutorHandle;
+
+typedef void (*ExecutorMonitorCallback)(const char*, NDArrayHandle, void*);
+
+typedef void *DataIterCreator;
+
+typedef void *DataIterHandle;
+
+typedef void *KVStoreHandle;
+
+typedef const void *FunctionHandle;
+
 typedef struct LibFeature {
   const char *name;
   bool enabled;
@@ -95,11 +99,7 @@ typedef void *DLManagedTensorHandle;
 
 typedef void *AtomicSymbolCreator;
 
-typedef void *KVStoreHandle;
-
 typedef void *ProfileHandle;
-
-typedef void *DataIterHandle;
 
 typedef void *RecordIOHandle;
 
@@ -243,6 +243,40 @@ int MXNDArraySetGradState(NDArrayHandle handle, int state);
 int MXNDArrayGetGradState(NDArrayHandle handle, int *out);
 
 /**
+ * `MXAutogradBackward` with head gradients of ones.
+ */
+int MXAutogradComputeGradient(uint32_t num_output, NDArrayHandle *output_handles);
+
+/**
+ * Puts the gradient of each variable that the outputs depend on into its attached array. A head
+ * gradient that is null is ones. The history is freed unless `retain_graph` is set.
+ */
+int MXAutogradBackward(uint32_t num_output,
+                       NDArrayHandle *output_handles,
+                       NDArrayHandle *ograd_handles,
+                       int retain_graph);
+
+/**
+ * `MXAutogradBackward`, or with variables, gives their gradients as new arrays instead. With
+ * `create_graph` the pass is itself recorded.
+ */
+int MXAutogradBackwardEx(uint32_t num_output,
+                         NDArrayHandle *output_handles,
+                         NDArrayHandle *ograd_handles,
+                         uint32_t num_variables,
+                         NDArrayHandle *var_handles,
+                         int retain_graph,
+                         int create_graph,
+                         int is_train,
+                         NDArrayHandle **grad_handles,
+                         int **grad_stypes);
+
+/**
+ * Gives the recorded history of an array as a symbol.
+ */
+int MXAutogradGetSymbol(NDArrayHandle handle, SymbolHandle *out);
+
+/**
  * Makes a CachedOp from a symbol.
  */
 int MXCreateCachedOp(SymbolHandle handle, CachedOpHandle *out);
@@ -298,6 +332,20 @@ int MXInvokeCachedOpEx(CachedOpHandle handle,
 int MXCachedOpRegisterOpHook(NDArrayHandle handle,
                              CachedOpMonitorCallback callback,
                              bool monitor_all);
+
+/**
+ * Registers a Custom operator. A second registration of a name replaces the first.
+ */
+int MXCustomOpRegister(const char *op_type, CustomOpPropCreator creator);
+
+/**
+ * Records that `outputs` were computed from `inputs`, with the given backward pass.
+ */
+int MXCustomFunctionRecord(int num_inputs,
+                           NDArrayHandle *inputs,
+                           int num_outputs,
+                           NDArrayHandle *outputs,
+                           struct MXCallbackList *callbacks);
 
 /**
  * Binds a symbol to arrays, in the order of its lists. A gradient's handle may be null.
@@ -417,7 +465,7 @@ int MXExecutorForward(ExecutorHandle handle, int is_train);
 int MXExecutorOutputs(ExecutorHandle handle, uint32_t *out_size, NDArrayHandle **out);
 
 /**
- * Gives the bound symbol. Optimisations live in plans, and never show in a symbol.
+ * Gives the bound symbol without its repeated nodes. Fusion lives in plans, and does not show.
  */
 int MXExecutorGetOptimizedSymbol(ExecutorHandle handle, SymbolHandle *out);
 
@@ -437,30 +485,90 @@ int MXExecutorSetMonitorCallbackEX(ExecutorHandle handle,
                                    bool monitor_all);
 
 /**
- * Lists the data iterators.
+ * `MXExecutorBackwardEx` in training mode.
  */
-int MXListDataIters(uint32_t *out_size, DataIterCreator **out_array);
+int MXExecutorBackward(ExecutorHandle handle, uint32_t len, NDArrayHandle *head_grads);
 
 /**
- * Gives the name of a data iterator, and an empty list of parameters.
+ * Queues the backward pass of the last forward pass. Head gradients that are not given are ones.
  */
-int MXDataIterGetIterInfo(DataIterCreator creator,
-                          const char **name,
-                          const char **description,
-                          uint32_t *num_args,
-                          const char ***arg_names,
-                          const char ***arg_type_infos,
-                          const char ***arg_descriptions);
+int MXExecutorBackwardEx(ExecutorHandle handle,
+                         uint32_t len,
+                         NDArrayHandle *head_grads,
+                         int is_train);
 
 /**
- * Lists the legacy functions. There are none yet.
+ * Cuts a symbol down to what was built in the scope of a control flow operator. Gives a handle to
+ * each outer value that it used, and that is now a variable of the same name.
  */
-int MXListFunctions(uint32_t *out_size, FunctionHandle **out_array);
+int MXSymbolCutSubgraph(SymbolHandle sym, SymbolHandle **inputs, int *input_size);
 
 /**
- * Accepts the registration. The operator `Custom` itself is not implemented.
+ * Prepares a graph for a back end. `MKLDNN` needs no change, since every plan is fused.
  */
-int MXCustomOpRegister(const char *op_type, CustomOpPropCreator creator);
+int MXGenBackendSubgraph(SymbolHandle sym_handle,
+                         const char *backend,
+                         SymbolHandle *ret_sym_handle);
+
+/**
+ * Like `MXGenBackendSubgraph`, but an unknown back end only gives a warning. No back end reads
+ * the arrays, shapes or options, or makes new arrays.
+ */
+int MXOptimizeForBackend(SymbolHandle sym_handle,
+                         const char *backend_name,
+                         int dev_type,
+                         SymbolHandle *ret_sym_handle,
+                         uint32_t args_len,
+                         NDArrayHandle *in_args_handle,
+                         uint32_t aux_len,
+                         NDArrayHandle *in_aux_handle,
+                         uint32_t num_options,
+                         const char **keys,
+                         const char **vals,
+                         uint32_t num_input_shapes,
+                         const char **input_shape_names,
+                         const int64_t *input_shape_data,
+                         const uint32_t *input_shape_idx,
+                         uint32_t num_input_dtypes,
+                         const char **input_dtype_names,
+                         const int *input_dtypes,
+                         uint32_t num_input_stypes,
+                         const char **input_stype_names,
+                         const int *input_stypes,
+                         bool skip_infer,
+                         int *new_args_cnt,
+                         NDArrayHandle **new_args_handle,
+                         char ***new_arg_names_handle,
+                         int *new_aux_cnt,
+                         NDArrayHandle **new_aux_handle,
+                         char ***new_aux_names_handle);
+
+/**
+ * Puts casts into a float32 graph, so that the listed operators run in float16 or bfloat16.
+ */
+int MXReducePrecisionSymbol(SymbolHandle sym_handle,
+                            SymbolHandle *ret_sym_handle,
+                            uint32_t num_args,
+                            const int *arg_type_data,
+                            uint32_t num_ind_ptr,
+                            const int *ind_ptr,
+                            const int *target_dtype,
+                            int cast_optional_params,
+                            uint32_t num_target_dtype_op_names,
+                            uint32_t num_fp32_op_names,
+                            uint32_t num_widest_dtype_op_names,
+                            uint32_t num_conditional_fp32_op_names,
+                            uint32_t num_excluded_symbols,
+                            uint32_t num_model_params,
+                            const char **target_dtype_op_names,
+                            const char **fp32_op_names,
+                            const char **widest_dtype_op_names,
+                            const char **conditional_fp32_op_names,
+                            const char **excluded_symbols,
+                            const char **conditional_param_names,
+                            const char **conditional_param_vals,
+                            const char **model_param_names,
+                            const char **arg_names);
 
 /**
  * Whether this process is a worker, by `DMLC_ROLE`.
@@ -623,6 +731,325 @@ int MXSymbolInferTypePartial(SymbolHandle sym,
                              int *complete);
 
 /**
+ * Lists the kinds of data iterator. The handles are valid for the life of the process.
+ */
+int MXListDataIters(uint32_t *out_size, DataIterCreator **out_array);
+
+/**
+ * Gives the name and the parameters of a kind of data iterator.
+ */
+int MXDataIterGetIterInfo(DataIterCreator creator,
+                          const char **name,
+                          const char **description,
+                          uint32_t *num_args,
+                          const char ***arg_names,
+                          const char ***arg_type_infos,
+                          const char ***arg_descriptions);
+
+/**
+ * Creates a data iterator, which stands before its first batch. Unknown keys are ignored.
+ */
+int MXDataIterCreateIter(DataIterCreator handle,
+                         uint32_t num_param,
+                         const char **keys,
+                         const char **vals,
+                         DataIterHandle *out);
+
+/**
+ * Frees a data iterator. The arrays that it has given stay valid.
+ */
+int MXDataIterFree(DataIterHandle handle);
+
+/**
+ * Moves to the next batch, and gives 0 if the epoch has ended. A batch with a damaged example is
+ * an error, after which the following batches can still be read.
+ */
+int MXDataIterNext(DataIterHandle handle, int *out);
+
+/**
+ * Starts the next epoch.
+ */
+int MXDataIterBeforeFirst(DataIterHandle handle);
+
+/**
+ * Gives a new handle to the data of the current batch. Later batches do not overwrite it.
+ */
+int MXDataIterGetData(DataIterHandle handle, NDArrayHandle *out);
+
+/**
+ * Gives a new handle to the labels of the current batch.
+ */
+int MXDataIterGetLabel(DataIterHandle handle, NDArrayHandle *out);
+
+/**
+ * Gives the id or the number of each example of the current batch, valid until the next batch.
+ */
+int MXDataIterGetIndex(DataIterHandle handle, uint64_t **out_index, uint64_t *out_size);
+
+/**
+ * Gives the number of examples at the end of the current batch that only complete it.
+ */
+int MXDataIterGetPadNum(DataIterHandle handle, int *pad);
+
+/**
+ * Makes a store within this process. Kinds that contain `dist` or `nccl` are not implemented.
+ */
+int MXKVStoreCreate(const char *kind, KVStoreHandle *out);
+
+/**
+ * Frees the handle. Work that is queued still finishes.
+ */
+int MXKVStoreFree(KVStoreHandle handle);
+
+/**
+ * Stores a copy of each array under a new key. A store has integer keys or string keys, not both.
+ */
+int MXKVStoreInit(KVStoreHandle handle, uint32_t num, const int *keys, NDArrayHandle *vals);
+
+/**
+ * `MXKVStoreInit` with string keys.
+ */
+int MXKVStoreInitEx(KVStoreHandle handle, uint32_t num, const char **keys, NDArrayHandle *vals);
+
+/**
+ * Sums the arrays of each key. The sum replaces the stored value, or goes to the updater.
+ */
+int MXKVStorePush(KVStoreHandle handle,
+                  uint32_t num,
+                  const int *keys,
+                  NDArrayHandle *vals,
+                  int priority);
+
+/**
+ * `MXKVStorePush` with string keys.
+ */
+int MXKVStorePushEx(KVStoreHandle handle,
+                    uint32_t num,
+                    const char **keys,
+                    NDArrayHandle *vals,
+                    int priority);
+
+/**
+ * Copies the stored values into the arrays.
+ */
+int MXKVStorePull(KVStoreHandle handle,
+                  uint32_t num,
+                  const int *keys,
+                  NDArrayHandle *vals,
+                  int priority);
+
+/**
+ * `MXKVStorePull` with string keys.
+ */
+int MXKVStorePullEx(KVStoreHandle handle,
+                    uint32_t num,
+                    const char **keys,
+                    NDArrayHandle *vals,
+                    int priority);
+
+/**
+ * The same as `MXKVStorePull`, since every array is dense.
+ */
+int MXKVStorePullWithSparse(KVStoreHandle handle,
+                            uint32_t num,
+                            const int *keys,
+                            NDArrayHandle *vals,
+                            int priority,
+                            bool ignore_sparse);
+
+/**
+ * `MXKVStorePullWithSparse` with string keys.
+ */
+int MXKVStorePullWithSparseEx(KVStoreHandle handle,
+                              uint32_t num,
+                              const char **keys,
+                              NDArrayHandle *vals,
+                              int priority,
+                              bool ignore_sparse);
+
+/**
+ * Copies the rows that each of `row_ids` lists into row-sparse arrays.
+ */
+int MXKVStorePullRowSparse(KVStoreHandle handle,
+                           uint32_t num,
+                           const int *keys,
+                           NDArrayHandle *vals,
+                           const NDArrayHandle *row_ids,
+                           int priority);
+
+/**
+ * `MXKVStorePullRowSparse` with string keys.
+ */
+int MXKVStorePullRowSparseEx(KVStoreHandle handle,
+                             uint32_t num,
+                             const char **keys,
+                             NDArrayHandle *vals,
+                             const NDArrayHandle *row_ids,
+                             int priority);
+
+/**
+ * An init, then a pull.
+ */
+int MXKVStoreBroadcast(KVStoreHandle handle,
+                       uint32_t vnum,
+                       const int *vkeys,
+                       uint32_t onum,
+                       const int *okeys,
+                       NDArrayHandle *vals,
+                       NDArrayHandle *outs,
+                       int priority);
+
+/**
+ * `MXKVStoreBroadcast` with string keys.
+ */
+int MXKVStoreBroadcastEx(KVStoreHandle handle,
+                         uint32_t vnum,
+                         const char **vkeys,
+                         uint32_t onum,
+                         const char **okeys,
+                         NDArrayHandle *vals,
+                         NDArrayHandle *outs,
+                         int priority);
+
+/**
+ * A push, then a pull.
+ */
+int MXKVStorePushPull(KVStoreHandle handle,
+                      uint32_t vnum,
+                      const int *vkeys,
+                      uint32_t onum,
+                      const int *okeys,
+                      NDArrayHandle *vals,
+                      NDArrayHandle *outs,
+                      int priority);
+
+/**
+ * `MXKVStorePushPull` with string keys.
+ */
+int MXKVStorePushPullEx(KVStoreHandle handle,
+                        uint32_t vnum,
+                        const char **vkeys,
+                        uint32_t onum,
+                        const char **okeys,
+                        NDArrayHandle *vals,
+                        NDArrayHandle *outs,
+                        int priority);
+
+/**
+ * Has each push call `updater` on the pushing thread, with the sum and the stored value. It frees
+ * both handles. String keys reach it as numbers, counted from 0 in init order. Null removes it.
+ */
+int MXKVStoreSetUpdater(KVStoreHandle handle, MXKVStoreUpdater updater, void *updater_handle);
+
+/**
+ * `MXKVStoreSetUpdater` with a second updater for string keys.
+ */
+int MXKVStoreSetUpdaterEx(KVStoreHandle handle,
+                          MXKVStoreUpdater updater,
+                          MXKVStoreStrUpdater str_updater,
+                          void *updater_handle);
+
+/**
+ * Turns on compression of `type` `2bit` with a `threshold`. Only a `device` store applies it.
+ */
+int MXKVStoreSetGradientCompression(KVStoreHandle handle,
+                                    uint32_t num_params,
+                                    const char **keys,
+                                    const char **vals);
+
+/**
+ * Gives the kind that the store was made with, in lower case.
+ */
+int MXKVStoreGetType(KVStoreHandle handle, const char **kind);
+
+/**
+ * Gives 0: this process is the only worker.
+ */
+int MXKVStoreGetRank(KVStoreHandle handle, int *ret);
+
+/**
+ * Gives 1: this process is the only worker.
+ */
+int MXKVStoreGetGroupSize(KVStoreHandle handle, int *ret);
+
+/**
+ * Gives 0: there is no other node.
+ */
+int MXKVStoreGetNumDeadNode(KVStoreHandle handle, int node_id, int *number, int timeout_sec DEFAULT(60));
+
+/**
+ * Returns at once: there is no other worker to wait for.
+ */
+int MXKVStoreBarrier(KVStoreHandle handle);
+
+/**
+ * Changes nothing: there is no other worker to wait for.
+ */
+int MXKVStoreSetBarrierBeforeExit(KVStoreHandle handle, int barrier_before_exit);
+
+/**
+ * Returns at once: a local store has no server to run.
+ */
+int MXKVStoreRunServer(KVStoreHandle handle,
+                       MXKVStoreServerController controller,
+                       void *controller_handle);
+
+/**
+ * Succeeds: a local store has no server to tell.
+ */
+int MXKVStoreSendCommmandToServers(KVStoreHandle handle, int cmd_id, const char *cmd_body);
+
+/**
+ * Lists the functions. The handles are valid for the life of the process.
+ */
+int MXListFunctions(uint32_t *out_size, FunctionHandle **out_array);
+
+/**
+ * Finds a function by name, or gives null.
+ */
+int MXGetFunction(const char *name, FunctionHandle *out);
+
+/**
+ * Gives a function's name and arguments. `return_type` may be null.
+ */
+int MXFuncGetInfo(FunctionHandle fun,
+                  const char **name,
+                  const char **description,
+                  uint32_t *num_args,
+                  const char ***arg_names,
+                  const char ***arg_type_infos,
+                  const char ***arg_descriptions,
+                  const char **return_type DEFAULT(NULL));
+
+/**
+ * Gives the number of arrays that a function reads, of its scalars, and of arrays that it writes.
+ */
+int MXFuncDescribe(FunctionHandle fun,
+                   uint32_t *num_use_vars,
+                   uint32_t *num_scalars,
+                   uint32_t *num_mutate_vars,
+                   int *type_mask);
+
+/**
+ * Calls a function. The lists have the lengths that `MXFuncDescribe` gives.
+ */
+int MXFuncInvoke(FunctionHandle fun,
+                 NDArrayHandle *use_vars,
+                 float *scalar_args,
+                 NDArrayHandle *mutate_vars);
+
+/**
+ * `MXFuncInvoke` with named parameters.
+ */
+int MXFuncInvokeEx(FunctionHandle fun,
+                   NDArrayHandle *use_vars,
+                   float *scalar_args,
+                   NDArrayHandle *mutate_vars,
+                   int num_params,
+                   char **param_keys,
+                   char **param_vals);
+
+/**
  * The text of the calling thread's last failure. Later successes do not clear it.
  */
 const char *MXGetLastError(void);
@@ -757,18 +1184,6 @@ int MXNDArraySyncCopyFromCPU(NDArrayHandle handle, const void *data, size_t size
 int MXNDArraySyncCopyToCPU(NDArrayHandle handle, void *data, size_t size);
 
 /**
- * Copies between arrays of one size, and waits. `i` must be negative: it picks part of a sparse one.
- */
-int MXNDArraySyncCopyFromNDArray(NDArrayHandle handle_dst,
-                                 NDArrayHandle handle_src,
-                                 int i);
-
-/**
- * Succeeds: a dense array has no format to break.
- */
-int MXNDArraySyncCheckFormat(NDArrayHandle handle, bool full_check);
-
-/**
  * Waits for pending writes, and reports the array's deferred error.
  */
 int MXNDArrayWaitToRead(NDArrayHandle handle);
@@ -822,11 +1237,6 @@ int MXNDArrayReshape64(NDArrayHandle handle,
                        dim_t *dims,
                        bool reverse,
                        NDArrayHandle *out);
-
-/**
- * Gives a view of the values, which for a dense array is all of it.
- */
-int MXNDArrayGetDataNDArray(NDArrayHandle handle, NDArrayHandle *out);
 
 /**
  * Gives 0 for a dense array and -1 for a placeholder.
@@ -1056,6 +1466,78 @@ int MXProfileAdjustCounter(ProfileHandle counter_handle, int64_t value);
 int MXProfileSetMarker(ProfileHandle domain, const char *instant_marker_name, const char *scope);
 
 /**
+ * Creates a RecordIO file, or empties one, for writing.
+ */
+int MXRecordIOWriterCreate(const char *uri, RecordIOHandle *out);
+
+/**
+ * Closes a writer.
+ */
+int MXRecordIOWriterFree(RecordIOHandle handle);
+
+/**
+ * Appends a record of fewer than 2^29 bytes.
+ */
+int MXRecordIOWriterWriteRecord(RecordIOHandle handle, const char *buf, size_t size);
+
+/**
+ * Gives the offset at which the next record will be written.
+ */
+int MXRecordIOWriterTell(RecordIOHandle handle, size_t *pos);
+
+/**
+ * Opens a RecordIO file for reading.
+ */
+int MXRecordIOReaderCreate(const char *uri, RecordIOHandle *out);
+
+/**
+ * Closes a reader.
+ */
+int MXRecordIOReaderFree(RecordIOHandle handle);
+
+/**
+ * Gives the next record, which is valid until this reader reads another, or null at the end.
+ */
+int MXRecordIOReaderReadRecord(RecordIOHandle handle, const char **buf, size_t *size);
+
+/**
+ * Moves a reader to the offset of a record.
+ */
+int MXRecordIOReaderSeek(RecordIOHandle handle, size_t pos);
+
+/**
+ * Gives the offset from which the next record will be read.
+ */
+int MXRecordIOReaderTell(RecordIOHandle handle, size_t *pos);
+
+/**
+ * Waits for pending writes, then gives a descriptor that stays the array's: duplicate it to keep
+ * it. An array that is not at the start of shared memory is copied there, and the descriptor of
+ * that copy lasts until this thread's next call of this function.
+ */
+int MXNDArrayGetSharedMemHandle(NDArrayHandle handle, int *shared_pid, int *shared_id);
+
+/**
+ * Makes an array in the shared file `shared_id`, and takes that descriptor over if it succeeds.
+ */
+int MXNDArrayCreateFromSharedMem(int shared_pid,
+                                 int shared_id,
+                                 const uint32_t *shape,
+                                 uint32_t ndim,
+                                 int dtype,
+                                 NDArrayHandle *out);
+
+/**
+ * `MXNDArrayCreateFromSharedMem` with signed extents.
+ */
+int MXNDArrayCreateFromSharedMemEx(int shared_pid,
+                                   int shared_id,
+                                   const int *shape,
+                                   int ndim,
+                                   int dtype,
+                                   NDArrayHandle *out);
+
+/**
  * Binds a symbol from the shapes of some inputs, and gives new handles to the arrays made for it.
  * They hold zeros, unless they come from the shared executor or the shared buffers.
  */
@@ -1169,6 +1651,65 @@ int MXExecutorSimpleBindEx64(SymbolHandle symbol_handle,
                              NDArrayHandle **aux_states,
                              ExecutorHandle shared_exec_handle,
                              ExecutorHandle *out);
+
+/**
+ * Makes a sparse array of zeros. Its parts get their sizes from `MXNDArraySyncCopyFromNDArray`.
+ */
+int MXNDArrayCreateSparseEx(int storage_type,
+                            const uint32_t *shape,
+                            uint32_t ndim,
+                            int dev_type,
+                            int dev_id,
+                            int delay_alloc,
+                            int dtype,
+                            uint32_t num_aux,
+                            int *aux_type,
+                            uint32_t *aux_ndims,
+                            const uint32_t *aux_shape,
+                            NDArrayHandle *out);
+
+/**
+ * `MXNDArrayCreateSparseEx` with 64-bit extents.
+ */
+int MXNDArrayCreateSparseEx64(int storage_type,
+                              const int64_t *shape,
+                              int ndim,
+                              int dev_type,
+                              int dev_id,
+                              int delay_alloc,
+                              int dtype,
+                              uint32_t num_aux,
+                              int *aux_type,
+                              int *aux_ndims,
+                              const int64_t *aux_shape,
+                              NDArrayHandle *out);
+
+/**
+ * Gives a dense view of the stored values. It is out of date once an operator has written the array.
+ */
+int MXNDArrayGetDataNDArray(NDArrayHandle handle,
+                            NDArrayHandle *out);
+
+/**
+ * Likewise for index array `i`: the rows, or for CSR the row offsets and then the columns.
+ */
+int MXNDArrayGetAuxNDArray(NDArrayHandle handle, uint32_t i, NDArrayHandle *out);
+
+/**
+ * Gives the dtype of index array `i`, which is always int64.
+ */
+int MXNDArrayGetAuxType(NDArrayHandle handle, uint32_t i, int *out_type);
+
+/**
+ * Copies a dense array and waits. In a sparse `handle_dst` it replaces index array `i`, or the
+ * values if `i` is -1. The parts need only fit together once all have been copied.
+ */
+int MXNDArraySyncCopyFromNDArray(NDArrayHandle handle_dst, NDArrayHandle handle_src, int i);
+
+/**
+ * Fails if the parts of a sparse array do not fit together. `full_check` reads the indices too.
+ */
+int MXNDArraySyncCheckFormat(NDArrayHandle handle, bool full_check);
 
 /**
  * Makes an operator with its parameters, for `MXSymbolCompose` to give inputs to.
@@ -1319,162 +1860,6 @@ int MXSymbolCompose(SymbolHandle sym,
 /**
  * Not implemented: fails with `NotImplementedError`.
  */
-int MXNDArrayCreateFromSharedMem(int shared_pid,
-                                 int shared_id,
-                                 const uint32_t *shape,
-                                 uint32_t ndim,
-                                 int dtype,
-                                 NDArrayHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXNDArrayCreateFromSharedMemEx(int shared_pid,
-                                   int shared_id,
-                                   const int *shape,
-                                   int ndim,
-                                   int dtype,
-                                   NDArrayHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXNDArrayCreateSparseEx(int storage_type,
-                            const uint32_t *shape,
-                            uint32_t ndim,
-                            int dev_type,
-                            int dev_id,
-                            int delay_alloc,
-                            int dtype,
-                            uint32_t num_aux,
-                            int *aux_type,
-                            uint32_t *aux_ndims,
-                            const uint32_t *aux_shape,
-                            NDArrayHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXNDArrayCreateSparseEx64(int storage_type,
-                              const int64_t *shape,
-                              int ndim,
-                              int dev_type,
-                              int dev_id,
-                              int delay_alloc,
-                              int dtype,
-                              uint32_t num_aux,
-                              int *aux_type,
-                              int *aux_ndims,
-                              const int64_t *aux_shape,
-                              NDArrayHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXNDArrayGetAuxNDArray(NDArrayHandle handle, uint32_t i, NDArrayHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXNDArrayGetAuxType(NDArrayHandle handle, uint32_t i, int *out_type);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXNDArrayGetSharedMemHandle(NDArrayHandle handle, int *shared_pid, int *shared_id);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXDataIterBeforeFirst(DataIterHandle handle);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXDataIterCreateIter(DataIterCreator handle,
-                         uint32_t num_param,
-                         const char **keys,
-                         const char **vals,
-                         DataIterHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXDataIterFree(DataIterHandle handle);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXDataIterGetData(DataIterHandle handle, NDArrayHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXDataIterGetIndex(DataIterHandle handle, uint64_t **out_index, uint64_t *out_size);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXDataIterGetLabel(DataIterHandle handle, NDArrayHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXDataIterGetPadNum(DataIterHandle handle, int *pad);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXDataIterNext(DataIterHandle handle, int *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRecordIOReaderCreate(const char *uri, RecordIOHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRecordIOReaderFree(RecordIOHandle handle);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRecordIOReaderReadRecord(RecordIOHandle handle, const char **buf, size_t *size);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRecordIOReaderSeek(RecordIOHandle handle, size_t pos);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRecordIOReaderTell(RecordIOHandle handle, size_t *pos);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRecordIOWriterCreate(const char *uri, RecordIOHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRecordIOWriterFree(RecordIOHandle handle);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRecordIOWriterTell(RecordIOHandle handle, size_t *pos);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRecordIOWriterWriteRecord(RecordIOHandle handle, const char *buf, size_t size);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
 int MXEnginePushAsync(EngineAsyncFunc async_func,
                       void *func_param,
                       EngineFuncParamDeleter deleter,
@@ -1537,96 +1922,12 @@ int MXEnginePushSyncND(EngineSyncFunc sync_func,
 /**
  * Not implemented: fails with `NotImplementedError`.
  */
-int MXFuncDescribe(FunctionHandle fun,
-                   uint32_t *num_use_vars,
-                   uint32_t *num_scalars,
-                   uint32_t *num_mutate_vars,
-                   int *type_mask);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXFuncGetInfo(FunctionHandle fun,
-                  const char **name,
-                  const char **description,
-                  uint32_t *num_args,
-                  const char ***arg_names,
-                  const char ***arg_type_infos,
-                  const char ***arg_descriptions,
-                  const char **return_type DEFAULT(NULL));
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXFuncInvoke(FunctionHandle fun,
-                 NDArrayHandle *use_vars,
-                 float *scalar_args,
-                 NDArrayHandle *mutate_vars);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXFuncInvokeEx(FunctionHandle fun,
-                   NDArrayHandle *use_vars,
-                   float *scalar_args,
-                   NDArrayHandle *mutate_vars,
-                   int num_params,
-                   char **param_keys,
-                   char **param_vals);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXGetFunction(const char *name, FunctionHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
 int MXLoadLib(const char *path, unsigned int verbose);
 
 /**
  * Not implemented: fails with `NotImplementedError`.
  */
 int MXTVMBridge(void *register_function);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXGenBackendSubgraph(SymbolHandle sym_handle,
-                         const char *backend,
-                         SymbolHandle *ret_sym_handle);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXOptimizeForBackend(SymbolHandle sym_handle,
-                         const char *backend_name,
-                         int dev_type,
-                         SymbolHandle *ret_sym_handle,
-                         uint32_t args_len,
-                         NDArrayHandle *in_args_handle,
-                         uint32_t aux_len,
-                         NDArrayHandle *in_aux_handle,
-                         uint32_t num_options,
-                         const char **keys,
-                         const char **vals,
-                         uint32_t num_input_shapes,
-                         const char **input_shape_names,
-                         const int64_t *input_shape_data,
-                         const uint32_t *input_shape_idx,
-                         uint32_t num_input_dtypes,
-                         const char **input_dtype_names,
-                         const int *input_dtypes,
-                         uint32_t num_input_stypes,
-                         const char **input_stype_names,
-                         const int *input_stypes,
-                         bool skip_infer,
-                         int *new_args_cnt,
-                         NDArrayHandle **new_args_handle,
-                         char ***new_arg_names_handle,
-                         int *new_aux_cnt,
-                         NDArrayHandle **new_aux_handle,
-                         char ***new_aux_names_handle);
 
 /**
  * Not implemented: fails with `NotImplementedError`.
@@ -1650,33 +1951,6 @@ int MXQuantizeSymbol(SymbolHandle sym_handle,
 /**
  * Not implemented: fails with `NotImplementedError`.
  */
-int MXReducePrecisionSymbol(SymbolHandle sym_handle,
-                            SymbolHandle *ret_sym_handle,
-                            uint32_t num_args,
-                            const int *arg_type_data,
-                            uint32_t num_ind_ptr,
-                            const int *ind_ptr,
-                            const int *target_dtype,
-                            int cast_optional_params,
-                            uint32_t num_target_dtype_op_names,
-                            uint32_t num_fp32_op_names,
-                            uint32_t num_widest_dtype_op_names,
-                            uint32_t num_conditional_fp32_op_names,
-                            uint32_t num_excluded_symbols,
-                            uint32_t num_model_params,
-                            const char **target_dtype_op_names,
-                            const char **fp32_op_names,
-                            const char **widest_dtype_op_names,
-                            const char **conditional_fp32_op_names,
-                            const char **excluded_symbols,
-                            const char **conditional_param_names,
-                            const char **conditional_param_vals,
-                            const char **model_param_names,
-                            const char **arg_names);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
 int MXSetCalibTableToQuantizedSymbol(SymbolHandle qsym_handle,
                                      uint32_t num_layers,
                                      const char **layer_names,
@@ -1687,224 +1961,12 @@ int MXSetCalibTableToQuantizedSymbol(SymbolHandle qsym_handle,
 /**
  * Not implemented: fails with `NotImplementedError`.
  */
-int MXSymbolCutSubgraph(SymbolHandle sym, SymbolHandle **inputs, int *input_size);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
 int MXSymbolGrad(SymbolHandle sym, uint32_t num_wrt, const char **wrt, SymbolHandle *out);
 
 /**
  * Not implemented: fails with `NotImplementedError`.
  */
 int MXInitPSEnv(uint32_t num_vars, const char **keys, const char **vals);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStoreBarrier(KVStoreHandle handle);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStoreBroadcast(KVStoreHandle handle,
-                       uint32_t vnum,
-                       const int *vkeys,
-                       uint32_t onum,
-                       const int *okeys,
-                       NDArrayHandle *vals,
-                       NDArrayHandle *outs,
-                       int priority);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStoreBroadcastEx(KVStoreHandle handle,
-                         uint32_t vnum,
-                         const char **vkeys,
-                         uint32_t onum,
-                         const char **okeys,
-                         NDArrayHandle *vals,
-                         NDArrayHandle *outs,
-                         int priority);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStoreCreate(const char *kind, KVStoreHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStoreFree(KVStoreHandle handle);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStoreGetGroupSize(KVStoreHandle handle, int *ret);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStoreGetNumDeadNode(KVStoreHandle handle, int node_id, int *number, int timeout_sec DEFAULT(60));
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStoreGetRank(KVStoreHandle handle, int *ret);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStoreGetType(KVStoreHandle handle, const char **kind);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStoreInit(KVStoreHandle handle, uint32_t num, const int *keys, NDArrayHandle *vals);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStoreInitEx(KVStoreHandle handle, uint32_t num, const char **keys, NDArrayHandle *vals);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStorePull(KVStoreHandle handle,
-                  uint32_t num,
-                  const int *keys,
-                  NDArrayHandle *vals,
-                  int priority);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStorePullEx(KVStoreHandle handle,
-                    uint32_t num,
-                    const char **keys,
-                    NDArrayHandle *vals,
-                    int priority);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStorePullRowSparse(KVStoreHandle handle,
-                           uint32_t num,
-                           const int *keys,
-                           NDArrayHandle *vals,
-                           const NDArrayHandle *row_ids,
-                           int priority);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStorePullRowSparseEx(KVStoreHandle handle,
-                             uint32_t num,
-                             const char **keys,
-                             NDArrayHandle *vals,
-                             const NDArrayHandle *row_ids,
-                             int priority);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStorePullWithSparse(KVStoreHandle handle,
-                            uint32_t num,
-                            const int *keys,
-                            NDArrayHandle *vals,
-                            int priority,
-                            bool ignore_sparse);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStorePullWithSparseEx(KVStoreHandle handle,
-                              uint32_t num,
-                              const char **keys,
-                              NDArrayHandle *vals,
-                              int priority,
-                              bool ignore_sparse);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStorePush(KVStoreHandle handle,
-                  uint32_t num,
-                  const int *keys,
-                  NDArrayHandle *vals,
-                  int priority);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStorePushEx(KVStoreHandle handle,
-                    uint32_t num,
-                    const char **keys,
-                    NDArrayHandle *vals,
-                    int priority);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStorePushPull(KVStoreHandle handle,
-                      uint32_t vnum,
-                      const int *vkeys,
-                      uint32_t onum,
-                      const int *okeys,
-                      NDArrayHandle *vals,
-                      NDArrayHandle *outs,
-                      int priority);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStorePushPullEx(KVStoreHandle handle,
-                        uint32_t vnum,
-                        const char **vkeys,
-                        uint32_t onum,
-                        const char **okeys,
-                        NDArrayHandle *vals,
-                        NDArrayHandle *outs,
-                        int priority);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStoreRunServer(KVStoreHandle handle,
-                       MXKVStoreServerController controller,
-                       void *controller_handle);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStoreSendCommmandToServers(KVStoreHandle handle, int cmd_id, const char *cmd_body);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStoreSetBarrierBeforeExit(KVStoreHandle handle, int barrier_before_exit);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStoreSetGradientCompression(KVStoreHandle handle,
-                                    uint32_t num_params,
-                                    const char **keys,
-                                    const char **vals);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStoreSetUpdater(KVStoreHandle handle, MXKVStoreUpdater updater, void *updater_handle);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXKVStoreSetUpdaterEx(KVStoreHandle handle,
-                          MXKVStoreUpdater updater,
-                          MXKVStoreStrUpdater str_updater,
-                          void *updater_handle);
 
 /**
  * Not implemented: fails with `NotImplementedError`.
@@ -1983,60 +2045,6 @@ int MXRtcPush(RtcHandle handle,
               uint32_t block_dim_x,
               uint32_t block_dim_y,
               uint32_t block_dim_z);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXAutogradBackward(uint32_t num_output,
-                       NDArrayHandle *output_handles,
-                       NDArrayHandle *ograd_handles,
-                       int retain_graph);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXAutogradBackwardEx(uint32_t num_output,
-                         NDArrayHandle *output_handles,
-                         NDArrayHandle *ograd_handles,
-                         uint32_t num_variables,
-                         NDArrayHandle *var_handles,
-                         int retain_graph,
-                         int create_graph,
-                         int is_train,
-                         NDArrayHandle **grad_handles,
-                         int **grad_stypes);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXAutogradComputeGradient(uint32_t num_output, NDArrayHandle *output_handles);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXAutogradGetSymbol(NDArrayHandle handle, SymbolHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXCustomFunctionRecord(int num_inputs,
-                           NDArrayHandle *inputs,
-                           int num_outputs,
-                           NDArrayHandle *outputs,
-                           struct MXCallbackList *callbacks);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXExecutorBackward(ExecutorHandle handle, uint32_t len, NDArrayHandle *head_grads);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXExecutorBackwardEx(ExecutorHandle handle,
-                         uint32_t len,
-                         NDArrayHandle *head_grads,
-                         int is_train);
 
 #ifdef __cplusplus
 }  // extern "C"

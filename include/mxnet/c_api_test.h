@@ -28,7 +28,7 @@ int MXGetEnv(const char *name, const char **value);
 int MXSetEnv(const char *name, const char *value);
 
 /**
- * Not implemented: fails with `NotImplementedError`.
+ * Puts each connected group of the named operators into a subgraph.
  */
 int MXBuildSubgraphByOpNames(SymbolHandle sym_handle,
                              const char *prop_name,
@@ -37,26 +37,24 @@ int MXBuildSubgraphByOpNames(SymbolHandle sym_handle,
                              SymbolHandle *ret_sym_handle);
 
 /**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRemoveSubgraphPropertyOpNames(const char *prop_name);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRemoveSubgraphPropertyOpNamesV2(const char *prop_name);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
+ * Sets the operators that the back end `default` partitions by.
  */
 int MXSetSubgraphPropertyOpNames(const char *prop_name, uint32_t num_ops, const char **op_names);
 
 /**
- * Not implemented: fails with `NotImplementedError`.
+ * Forgets those operators.
  */
-int MXSetSubgraphPropertyOpNamesV2(const char *prop_name,
-                                   uint32_t num_ops,
-                                   const char **op_names);
+int MXRemoveSubgraphPropertyOpNames(const char *prop_name);
+
+/**
+ * The same as `MXSetSubgraphPropertyOpNames`.
+ */
+int MXSetSubgraphPropertyOpNamesV2(const char *prop_name, uint32_t num_ops, const char **op_names);
+
+/**
+ * The same as `MXRemoveSubgraphPropertyOpNames`.
+ */
+int MXRemoveSubgraphPropertyOpNamesV2(const char *prop_name);
 
 #ifdef __cplusplus
 }  // extern "C"

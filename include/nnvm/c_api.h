@@ -173,45 +173,42 @@ int NNSymbolCompose(SymbolHandle sym,
                     SymbolHandle *args);
 
 /**
- * Not implemented: fails with `NotImplementedError`.
+ * Makes a graph with no attributes.
+ */
+int NNGraphCreate(SymbolHandle symbol, GraphHandle *graph);
+
+/**
+ * Frees the handle.
+ */
+int NNGraphFree(GraphHandle handle);
+
+/**
+ * Gives the graph's outputs as a symbol.
+ */
+int NNGraphGetSymbol(GraphHandle graph, SymbolHandle *symbol);
+
+/**
+ * Sets an attribute from JSON of the form `["str", "text"]`: a type's name, then the value.
+ */
+int NNGraphSetJSONAttr(GraphHandle handle, const char *key, const char *json_value);
+
+/**
+ * Gives an attribute as JSON. `success` is 0 if there is none.
+ */
+int NNGraphGetJSONAttr(GraphHandle handle, const char *key, const char **json_out, int *success);
+
+/**
+ * Sets an attribute to the outputs of a symbol.
+ */
+int NNGraphSetNodeEntryListAttr_(GraphHandle handle, const char *key, SymbolHandle list);
+
+/**
+ * Gives the graph that the passes make: `SaveJSON`, `LoadJSON`, `LoadLegacyJSON`, `RemoveAmpCast`.
  */
 int NNGraphApplyPasses(GraphHandle src,
                        unsigned int num_pass,
                        const char **pass_names,
                        GraphHandle *dst);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int NNGraphCreate(SymbolHandle symbol, GraphHandle *graph);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int NNGraphFree(GraphHandle handle);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int NNGraphGetJSONAttr(GraphHandle handle,
-                       const char *key,
-                       const char **json_out,
-                       int *success);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int NNGraphGetSymbol(GraphHandle graph, SymbolHandle *symbol);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int NNGraphSetJSONAttr(GraphHandle handle, const char *key, const char *json_value);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int NNGraphSetNodeEntryListAttr_(GraphHandle handle, const char *key, SymbolHandle list);
 
 #ifdef __cplusplus
 }  // extern "C"

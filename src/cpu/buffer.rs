@@ -107,11 +107,15 @@ impl Buffer {
     /// Every write starts here, so none can leave a derived copy looking current.
     pub(super) fn for_writing(&self) -> *mut u8 {
         self.version.fetch_add(1, Relaxed);
+        self.forget_derived();
+        self.start
+    }
+
+    /// Weights that are trained from now on would otherwise keep their old copies for good.
+    pub fn forget_derived(&self) {
         if self.has_derived.load(Relaxed) && self.has_derived.swap(false, Relaxed) {
-            // Weights that are trained from now on would otherwise keep their old copies for good.
             self.derived.lock().clear();
         }
-        self.start
     }
 
     /// The pointer for foreign code, which may write through it at any time from now on.

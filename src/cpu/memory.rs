@@ -57,7 +57,7 @@ impl Pool {
             self.peak_used_bytes = self.used_bytes;
             return self.shrink_to(ALWAYS_KEPT);
         }
-        self.shrink_to(self.peak_used_bytes / 2 * 3 + ALWAYS_KEPT - self.used_bytes)
+        self.shrink_to(self.peak_used_bytes / 4 * 5 + ALWAYS_KEPT - self.used_bytes)
     }
 }
 

@@ -50,6 +50,16 @@ fn unwritten() -> impl Iterator<Item = OpDef> {
     })
 }
 
+/// The declaration of a family's operator `like`, under a name of its own.
+pub(super) fn respelled(family: fn() -> Vec<OpDef>, like: &str, name: &'static str) -> OpDef {
+    let def = family().into_iter().find(|def| def.name == like);
+    OpDef { name, aliases: Vec::new(), ..def.expect("the family has the operator") }
+}
+
+/// The frontend calls these, though the original lacks them.
+#[cfg(test)]
+pub const ADDED: [&str; 2] = ["_npi_deg2rad", "_npi_rad2deg"];
+
 /// Each operator once, sorted by name. The addresses never change.
 pub fn all() -> &'static [OpDef] {
     &REGISTRY.ops
@@ -77,8 +87,7 @@ mod tests {
         for name in declared().flat_map(|op| op.aliases.into_iter().chain([op.name])) {
             assert!(seen.insert(name), "{name} is declared twice: run `make generated`");
         }
-        // The frontend calls these two, though the original lacks them.
-        assert!(seen.remove("_npi_deg2rad") && seen.remove("_npi_rad2deg"));
+        assert!(ADDED.iter().all(|name| seen.remove(name)));
         assert_eq!(seen.len(), 892);
     }
 

@@ -40,7 +40,10 @@ impl Weights {
     ) -> Result<Arc<T>> {
         match self {
             Self::Lasting => weights.buffer.derived((weights.layout.clone(), form as usize), make),
-            Self::Changing => Ok(Arc::new(make()?.0)),
+            Self::Changing => {
+                weights.buffer.forget_derived();
+                Ok(Arc::new(make()?.0))
+            }
         }
     }
 

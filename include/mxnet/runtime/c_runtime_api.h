@@ -27,12 +27,17 @@ extern "C" {
 #endif // __cplusplus
 
 /**
- * Lists the packed functions. There are none yet.
+ * Lists the packed functions.
  */
 int MXNetFuncListGlobalNames(int *out_size, const char ***out_array);
 
 /**
- * Not implemented: fails with `NotImplementedError`.
+ * Gives a new handle for `MXNetFuncFree`, or null if no function has this name.
+ */
+int MXNetFuncGetGlobal(const char *name, MXNetFunctionHandle *out);
+
+/**
+ * Calls a packed function. An array or an object that it returns is the caller's to free.
  */
 int MXNetFuncCall(MXNetFunctionHandle func,
                   union MXNetValue *arg_values,
@@ -42,17 +47,12 @@ int MXNetFuncCall(MXNetFunctionHandle func,
                   int *ret_type_code);
 
 /**
- * Not implemented: fails with `NotImplementedError`.
+ * Frees a handle from `MXNetFuncGetGlobal`.
  */
 int MXNetFuncFree(MXNetFunctionHandle func);
 
 /**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXNetFuncGetGlobal(const char *name, MXNetFunctionHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
+ * Frees an object that a packed function has returned.
  */
 int MXNetObjectFree(MXNetObjectHandle obj);
 

@@ -21,14 +21,9 @@ mod statistics;
 mod unary;
 
 use super::prelude::*;
+use super::registry::respelled;
 
 type Types = [Option<DType>];
-
-/// A classic operator that the NumPy interface has under a name of its own.
-fn respelled(family: fn() -> Vec<OpDef>, classic: &str, name: &'static str) -> OpDef {
-    let def = family().into_iter().find(|def| def.name == classic);
-    OpDef { name, aliases: Vec::new(), ..def.expect("the family has the operator") }
-}
 
 /// A shape rule that gives the first output once every input is known.
 fn once_known<P>(

@@ -4,7 +4,7 @@ use crate::base::Storage;
 use crate::base::params::Params;
 use crate::ops::prelude::*;
 use crate::ops::shape::type_of_first;
-use crate::ops::{elementwise, index, reduce};
+use crate::ops::{elementwise, index, reduce, registry};
 use std::sync::Arc;
 
 params! {
@@ -28,8 +28,7 @@ fn renamed(
     name: &'static str,
     about: &'static str,
 ) -> OpDef {
-    let def = family().into_iter().find(|def| def.name == like).expect("the family has it");
-    OpDef { name, about, aliases: Vec::new(), ..def }
+    OpDef { about, ..registry::respelled(family, like, name) }
 }
 
 fn square_sum() -> OpDef {
