@@ -14,6 +14,34 @@ pub trait Number: Element {
     }
 }
 
+/// The common case, such as `-12.5`: its digits as one number, what to divide them by, and its
+/// length. A float32 holds both exactly, so their quotient is correctly rounded.
+#[inline(always)]
+fn short_decimal(text: &[u8]) -> Option<(u32, f32, usize)> {
+    const POWERS: [f32; 11] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10];
+    // Signs come in no order, so a branch on them would often be mispredicted.
+    let sign_len = usize::from(*text.first()? == b'-');
+    let (mut digits, mut end) = (0u64, sign_len);
+    let mut read_digits = |end: &mut usize| {
+        while let Some(digit @ 0..10) = text.get(*end).map(|byte| byte.wrapping_sub(b'0')) {
+            (digits, *end) = (digits.wrapping_mul(10).wrapping_add(digit.into()), *end + 1);
+        }
+    };
+    read_digits(&mut end);
+    let (point, has_whole_part) = (end, end > sign_len);
+    if text.get(end) == Some(&b'.') {
+        end += 1;
+        read_digits(&mut end);
+    }
+    let scale = POWERS.get(end.saturating_sub(point + 1))? * [1.0, -1.0][sign_len];
+    let has_exponent = text.get(end).is_some_and(|byte| byte.eq_ignore_ascii_case(&b'e'));
+    (has_whole_part && !has_exponent && end < 19 && digits < 1 << f32::MANTISSA_DIGITS).then_some((
+        digits as u32,
+        scale,
+        end,
+    ))
+}
+
 macro_rules! float {
     ($($type:ty),*) => {$(
         impl Number for $type {
@@ -21,7 +49,10 @@ macro_rules! float {
 
             #[inline]
             fn parse_start(text: &[u8]) -> Option<(Self, usize)> {
-                fast_float2::parse_partial(text).ok()
+                match short_decimal(text) {
+                    Some((digits, scale, len)) => Some((digits as Self / scale as Self, len)),
+                    None => fast_float2::parse_partial(text).ok(),
+                }
             }
         }
     )*};
@@ -162,4 +193,18 @@ pub fn parse_image_list(line: &[u8], width: Option<usize>) -> Result<(u64, Vec<f
 pub fn parse_index(line: &[u8]) -> Result<u64> {
     let Some(offset) = words(line).skip(1).last() else { bail!("it needs a key and an offset") };
     u64::try_from(number::<i64>(offset)?).map_err(|_| error!("the offset is negative"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #[test]
+        fn short_decimals_are_rounded_like_any_other(text in "-?[0-9]{0,9}(\\.[0-9]{0,12})?(e-?[0-9])?") {
+            let bytes = text.as_bytes();
+            assert_eq!(f32::parse_all(bytes).map(f32::to_bits), text.parse().ok().map(f32::to_bits));
+            assert_eq!(f64::parse_all(bytes).map(f64::to_bits), text.parse().ok().map(f64::to_bits));
+        }
+    }
 }
