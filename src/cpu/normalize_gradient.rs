@@ -3,6 +3,7 @@
 
 use super::View;
 use super::normalize::Slabs;
+use super::simd::MAX_LANES;
 use super::simd::lanes::{in_lanes, with_real};
 use crate::base::Element;
 use crate::engine::{parallel_chunks, parallel_ranges};
@@ -44,23 +45,23 @@ impl Pieces {
     }
 }
 
-/// Writes the sums of `head`, and then those of `head * (x - centre)`, to the float64 `totals`.
-/// Each half has the shape of `centre`, which broadcasts to that of the data.
-pub fn paired_sums(totals: View, head: View, x: View, centre: View) {
+/// Writes the sums of `head`, of `head * (x - centre)` and of `x - centre` to the float64 `totals`.
+/// Each third has the shape of `centre`, which broadcasts to that of the data.
+pub fn three_sums(totals: View, head: View, x: View, centre: View) {
     let pieces = Pieces::new(x, centre, PIECE_ROWS);
-    let (width, half) = (pieces.slabs.width, centre.len());
+    let (width, third) = (pieces.slabs.width, centre.len());
     with_real!(x.dtype(), T => {
         let [head, x, centre] = [head, x, centre].map(|view| view.as_slice::<T>());
-        let mut partials = vec![0.0; pieces.count() * 2 * width];
-        parallel_chunks(&mut partials, 2 * width, pieces.cost(), |piece, sums| {
+        let mut partials = vec![0.0; pieces.count() * 3 * width];
+        parallel_chunks(&mut partials, 3 * width, pieces.cost(), |piece, sums| {
             let [data, own] = pieces.locate(piece);
             sum_piece(sums, &head[data.clone()], &x[data], &centre[own]);
         });
         totals.with_slice_mut(|totals: &mut [f64]| {
             totals.fill(0.0);
-            for (piece, sums) in partials.chunks(2 * width).enumerate() {
+            for (piece, sums) in partials.chunks(3 * width).enumerate() {
                 let [_, own] = pieces.locate(piece);
-                for (totals, sums) in totals.chunks_mut(half).zip(sums.chunks(width)) {
+                for (totals, sums) in totals.chunks_mut(third).zip(sums.chunks(width)) {
                     let pairs = totals[own.clone()].iter_mut().zip(sums);
                     pairs.for_each(|(total, sum)| *total += sum.to_f64());
                 }
@@ -72,21 +73,27 @@ pub fn paired_sums(totals: View, head: View, x: View, centre: View) {
 in_lanes! {
     fn sum_piece<T, L>(sums: &mut [T], head: &[T], x: &[T], centre: &[T]) {
         let width = centre.len();
-        let (sums, products) = sums.split_at_mut(width);
+        let (sums, rest) = sums.split_at_mut(width);
+        let (products, drifts) = rest.split_at_mut(width);
         if width == 1 {
-            let (centre, mut sum, mut product) = (L::splat(centre[0]), L::of(0.0), L::of(0.0));
+            let (centre, ones) = (L::splat(centre[0]), [T::from_f64(1.0); MAX_LANES]);
+            let [mut sum, mut product, mut drift] = [L::of(0.0); 3];
             for at in L::starts(x.len()) {
-                let head = L::read(&head[at..]);
-                (sum, product) = (sum + head, head.mul_add(L::read(&x[at..]) - centre, product));
+                let (head, distance) = (L::read(&head[at..]), L::read(&x[at..]) - centre);
+                let is_inside = L::read(&ones[..L::COUNT.min(x.len() - at)]);
+                (sum, product) = (sum + head, head.mul_add(distance, product));
+                drift = is_inside.mul_add(distance, drift);
             }
             (sums[0], products[0]) = (T::from_f64(sum.total()), T::from_f64(product.total()));
+            drifts[0] = T::from_f64(drift.total());
             return;
         }
         for (head, x) in head.chunks_exact(width).zip(x.chunks_exact(width)) {
             for at in L::starts(width) {
-                let head = L::read(&head[at..]);
+                let (head, distance) = (L::read(&head[at..]), L::read(&x[at..]) - L::read(&centre[at..]));
                 head.add_to(&mut sums[at..]);
-                (head * (L::read(&x[at..]) - L::read(&centre[at..]))).add_to(&mut products[at..]);
+                (head * distance).add_to(&mut products[at..]);
+                distance.add_to(&mut drifts[at..]);
             }
         }
     }

@@ -2,7 +2,7 @@
 //! any strides, though channels-last ones need no rearranging.
 
 use super::matmul::Form;
-use super::{Epilogue, Tensor, Weights};
+use super::{Epilogue, Tensor, Weights, conv_scatter};
 use crate::base::{DType, Layout, Result, Shape, settings};
 use crate::cpu::conv::{self, Slide, depthwise, winograd};
 use crate::cpu::gemm::Packed;
@@ -65,10 +65,13 @@ impl Tensor {
         window: &Window,
         epilogue: Epilogue,
     ) -> Result<()> {
-        let (slides, weights) = (
-            window.slides(&weights.shape()[2..]),
-            weights.split_first_axis(window.groups).move_axis(2, 1),
-        );
+        let slides = window.slides(&weights.shape()[2..]);
+        let has_work = x.len() > 0 && weights.len() > 0;
+        if has_work && conv_scatter::pays_off(&self.shape()[2..], &x.shape()[2..], &slides) {
+            self.deconvolve_by_scatter(x, weights, window.groups, &slides)?;
+            return epilogue.apply(self, 1);
+        }
+        let weights = weights.split_first_axis(window.groups).move_axis(2, 1);
         let phase_counts: Shape = slides
             .iter()
             .zip(&self.shape()[2..])

@@ -6,6 +6,7 @@
 
 mod conv;
 mod conv_gradient;
+mod conv_scatter;
 mod elementwise;
 mod epilogue;
 mod host;

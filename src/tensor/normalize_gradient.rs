@@ -37,14 +37,24 @@ impl Standardization<'_> {
         let (head, x) =
             (head.permute(&order).to_plain(dtype)?, self.x.permute(&order).to_plain(dtype)?);
         let centre = arrange(self.mean)?;
-        let totals = x.scratch(&[&[2], centre.shape()].concat(), DType::F64)?;
-        kernels::paired_sums(totals.view(), head.view(), x.view(), centre.view());
+        let totals = x.scratch(&[&[3], centre.shape()].concat(), DType::F64)?;
+        kernels::three_sums(totals.view(), head.view(), x.view(), centre.view());
 
         let back: Shape = (0..order.len()).map(|axis| place_of(axis, &order)).collect();
         let statistic = || x.scratch(self.mean.shape(), DType::F64);
         let (offset, slope, scale) = (statistic()?, statistic()?, statistic()?);
         offset.reduce(Fold::Sum, &totals.select(0, 0).permute(&back))?;
         slope.reduce(Fold::Sum, &totals.select(0, 1).permute(&back))?;
+        let count = scale.constant((x.len() / scale.len()) as f64)?;
+        if self.are_own {
+            // The mean was rounded, so the distances from it do not quite add up to zero. Without
+            // this, a head with a large mean would leak into the gradient.
+            let leak = statistic()?;
+            leak.reduce(Fold::Sum, &totals.select(0, 2).permute(&back))?;
+            leak.zip(Binary::Mul, &leak, &offset)?;
+            leak.zip(Binary::Div, &leak, &count)?;
+            slope.zip(Binary::Sub, &slope, &leak)?;
+        }
         slope.zip(Binary::Mul, &slope, self.inverse_deviation)?;
         of_beta.assign(&offset)?;
         of_gamma.assign(&slope)?;
@@ -55,7 +65,6 @@ impl Standardization<'_> {
         if !self.are_own {
             return of_x.permute(&order).zip(Binary::Mul, &head, &arrange(&scale)?);
         }
-        let count = scale.constant((x.len() / scale.len()) as f64)?;
         offset.zip(Binary::Div, &offset, &count)?;
         slope.zip(Binary::Div, &slope, &count)?;
         slope.zip(Binary::Mul, &slope, self.inverse_deviation)?;

@@ -138,3 +138,20 @@ def test_bad_calls():
     check_refused("FullyConnected", [x, values(3, 99)], num_hidden=3, no_bias=True)
     check_refused("dot", [values(2, 3), values(2, 3)])
     check_refused("batch_dot", [values(2, 3, 4), values(3, 4, 3)])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "shape, params",
+    [
+        ((3, 4, 9, 20), {"kernel": (3, 20)}),
+        ((2, 4, 13, 12), {"kernel": (12, 13), "pad": (1, 2), "num_group": 2}),
+        ((2, 4, 40), {"kernel": (19,), "dilate": (2,), "stride": (3,), "pad": (1,)}),
+        ((2, 4, 5, 6, 7), {"kernel": (5, 2, 7)}),
+    ],
+    ids=str,
+)
+def test_a_kernel_that_spans_most_of_the_image(shape, params, dtype):
+    weights = (6, 4 // params.get("num_group", 1), *params["kernel"])
+    inputs = [values(*each, dtype=dtype) for each in (shape, weights, (6,))]
+    check("Convolution", inputs, gradients=True, num_filter=6, **params)

@@ -79,6 +79,17 @@ def test_only_the_backward_pass_moves_the_statistics(hybrid, dtype):
     assert not results[0].any() and results[2].all()
 
 
+@pytest.mark.parametrize("axis", [1, -1])
+def test_a_constant_head_gives_no_gradient(axis):
+    x, *others = map(mx.nd.array, batch_inputs((4, 19, 33, 19), axis))
+    x += 100
+    x.attach_grad()
+    with mx.autograd.record():
+        y = mx.nd.BatchNorm(x, *others, axis=axis)
+    y.backward()
+    assert np.abs(x.grad.asnumpy()).max() < 1e-9
+
+
 def test_batch_norm_in_place():
     inputs = batch_inputs((2, 3, 11))
     x, *others = map(mx.nd.array, inputs)
