@@ -6,21 +6,42 @@ use smallvec::{SmallVec, smallvec};
 
 pub type Strides = SmallVec<[isize; 5]>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     pub offset: usize,
     pub shape: Shape,
     pub strides: Strides,
 }
 
+/// `SmallVec` clones element by element, and this is on the path of every call.
+impl Clone for Layout {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { offset: self.offset, shape: copy_of(&self.shape), strides: copy_of(&self.strides) }
+    }
+}
+
+#[inline(always)]
+fn copy_of<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 5]> {
+    if items.len() > 5 {
+        return SmallVec::from_slice(items);
+    }
+    let item = |i: usize| items.get(i).copied().unwrap_or_default();
+    SmallVec::from_buf_and_len(std::array::from_fn(item), items.len())
+}
+
 impl Layout {
     /// Plain row-major order.
     pub fn plain(shape: &[usize]) -> Self {
-        let mut strides: Strides = smallvec![1; shape.len()];
-        for axis in (1..shape.len()).rev() {
-            strides[axis - 1] = strides[axis] * shape[axis].max(1) as isize;
+        let mut strides: Strides = match shape.len() {
+            rank @ ..=5 => SmallVec::from_buf_and_len([1; 5], rank),
+            rank => smallvec![1; rank],
+        };
+        let mut stride = 1isize;
+        for (slot, &extent) in strides.iter_mut().zip(shape).rev() {
+            (*slot, stride) = (stride, stride.wrapping_mul(extent.max(1) as isize));
         }
-        Self { offset: 0, shape: shape.into(), strides }
+        Self { offset: 0, shape: copy_of(shape), strides }
     }
 
     /// A dense layout in which axis 1, the channels of `N C ...`, varies fastest.
@@ -53,11 +74,15 @@ impl Layout {
     /// The lowest position and one past the highest, which are equal for an empty view.
     pub fn span(&self) -> (isize, isize) {
         let start = self.offset as isize;
-        if self.len() == 0 {
-            return (start, start);
+        let (mut low, mut high) = (start, start + 1);
+        for (&extent, &stride) in self.shape.iter().zip(&self.strides) {
+            if extent == 0 {
+                return (start, start);
+            }
+            let reach = (extent as isize - 1) * stride;
+            (low, high) = (low + reach.min(0), high + reach.max(0));
         }
-        let reaches = self.shape.iter().zip(&self.strides).map(|(&n, &s)| (n as isize - 1) * s);
-        reaches.fold((start, start + 1), |(low, high), r| (low + r.min(0), high + r.max(0)))
+        (low, high)
     }
 
     pub fn permute(&self, axes: &[usize]) -> Self {

@@ -112,3 +112,25 @@ pub enum Binary {
     /// `a` if `b` is positive, else 0.
     WherePositive,
 }
+
+/// A float32 function of a few inputs, made of the functions above. Its value is its last part.
+pub struct Formula(pub Vec<Part>);
+
+impl Formula {
+    pub const MAX_INPUTS: usize = 3;
+    pub const MAX_PARTS: usize = 12;
+}
+
+#[derive(Clone, Copy)]
+pub enum Part {
+    Map(Unary, Operand),
+    Zip(Binary, Operand, Operand),
+}
+
+#[derive(Clone, Copy)]
+pub enum Operand {
+    Input(usize),
+    /// An earlier part.
+    Part(usize),
+    Number(f32),
+}

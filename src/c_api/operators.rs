@@ -1,14 +1,15 @@
 //! Listing, describing and calling operators. What these calls list and describe is static.
 
-use super::ndarray::tracked_list;
 use super::prelude::*;
-use super::results::TextList;
+use super::results::{TextList, refill};
 use crate::base::thread_state;
 use crate::ops::{OpDef, registry};
 use crate::profiler::Category;
 use crate::runtime::autograd::Tracked;
 use crate::runtime::imperative::{self, Env};
 use once_cell::sync::Lazy;
+use smallvec::SmallVec;
+use std::cell::Cell;
 
 struct Description {
     /// The name, the description and the count parameter.
@@ -149,13 +150,19 @@ pub unsafe fn call_on_arrays(
 ) -> Result<()> {
     outputs!(num_outputs, outputs);
     ensure!(out_stypes.is_none_or(|out| !out.is_null()), "the argument out_stypes is null");
-    let inputs = tracked_list(inputs, num_inputs, "inputs")?;
+    thread_local! {
+        static HANDLES: Cell<Vec<NDArrayHandle>> = const { Cell::new(Vec::new()) };
+        static STORAGE_TYPES: Cell<Vec<c_int>> = const { Cell::new(Vec::new()) };
+    }
+    let (handles, mut inputs) = (list!(inputs, num_inputs), SmallVec::<[_; 4]>::new());
+    for &handle in handles {
+        let input = object::<NDArray>(handle, "inputs")?.tracked();
+        inputs.push(input.map_err(|error| error.within("inputs"))?);
+    }
     if outputs.is_null() {
-        let handles: Vec<_> = run(&inputs, &[])?
-            .into_iter()
-            .map(|output| new_handle(NDArray::from(output)))
-            .collect();
-        (*num_outputs, *outputs) = (handles.len() as c_int, keep_list("outputs", handles));
+        let results = run(&inputs, &[])?;
+        *num_outputs = results.len() as c_int;
+        *outputs = refill(&HANDLES, results.into_iter().map(|x| new_handle(NDArray::from(x))));
     } else {
         ensure!(*num_outputs > 0, "outputs is not null, but num_outputs is {num_outputs}");
         let targets = objects::<NDArray>(*outputs, *num_outputs, "outputs")?;
@@ -171,7 +178,7 @@ pub unsafe fn call_on_arrays(
             Ok(object::<NDArray>(handle, "outputs")?.get().map_or(-1, |x| x.storage().code()))
         };
         let codes = super::arguments::slice(*outputs, *num_outputs, "outputs")?.iter().map(code);
-        *out_stypes = keep_list("storage types", codes.collect::<Result<Vec<_>>>()?);
+        *out_stypes = refill(&STORAGE_TYPES, codes.collect::<Result<SmallVec<[_; 4]>>>()?);
     }
     Ok(())
 }

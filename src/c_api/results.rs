@@ -2,8 +2,10 @@
 //! until that thread fills the same slot again, whatever other calls it makes in between.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CString, c_char};
+use std::mem::ManuallyDrop;
+use std::thread::LocalKey;
 
 thread_local! {
     static SLOTS: RefCell<Vec<(&'static str, Box<dyn Any>)>> = const { RefCell::new(Vec::new()) };
@@ -28,6 +30,19 @@ pub fn keep_list<T: Any>(slot: &'static str, items: impl IntoIterator<Item = T>)
     let mut items: Vec<T> = items.into_iter().collect();
     let start = items.as_mut_ptr();
     keep(slot, items);
+    start
+}
+
+/// Like `keep_list`, with no allocation: the slot is a thread-local list that is filled again.
+pub fn refill<T>(
+    slot: &'static LocalKey<Cell<Vec<T>>>,
+    items: impl IntoIterator<Item = T>,
+) -> *mut T {
+    let mut list = slot.try_with(Cell::take).unwrap_or_default();
+    list.clear();
+    list.extend(items);
+    let (start, list) = (list.as_mut_ptr(), ManuallyDrop::new(list));
+    let _ = slot.try_with(|slot| slot.set(ManuallyDrop::into_inner(list)));
     start
 }
 

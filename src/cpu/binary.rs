@@ -44,7 +44,7 @@ pub fn choose(out: View, condition: View, a: View, b: View) {
 }
 
 vectorized! {
-    fn zip_f32<V>(function: Binary, a: &[f32], b: &[f32], out: &mut [f32]) {
+    pub fn zip_f32<V>(function: Binary, a: &[f32], b: &[f32], out: &mut [f32]) {
         zip_slices(function, a, b, out)
     }
 }

@@ -1,6 +1,7 @@
 //! Copies between strided views, with a cast if their dtypes differ.
 
 use super::elementwise::{self, memory_order};
+use super::simd::{Vector, load_columns, vectorized};
 use super::view::{Ptr, View};
 use crate::base::{DType, Element, Layout};
 use crate::engine::parallel_ranges;
@@ -11,7 +12,11 @@ pub fn copy(to: View, from: View) {
     if to.len() == 0 {
         return;
     }
+    let is_one_short_run = to.len() <= 4096 && to.layout().is_plain() && from.layout().is_plain();
     match (to.dtype() == from.dtype(), to.dtype().size()) {
+        (true, _) if is_one_short_run => {
+            to.with_bytes_mut(|bytes| bytes.copy_from_slice(from.as_bytes()))
+        }
         (true, 1) => move_elements::<u8>(to, from),
         (true, 2) => move_elements::<u16>(to, from),
         (true, 4) => move_elements::<u32>(to, from),
@@ -68,7 +73,7 @@ fn move_elements<T: Copy>(to: View, from: View) {
     let across = outer.iter().position(|axis| axis.from == 1).filter(|_| columns.from.abs() > 1);
     let rows = across.map(|index| outer.remove(index)).or_else(|| outer.pop()).unwrap_or(SINGLE);
     let tile_columns = columns.extent.min(if across.is_some() { 64 } else { 1 << 14 });
-    let tile_rows = rows.extent.min((4096 / tile_columns).max(1));
+    let tile_rows = rows.extent.min(1 << (4096 / tile_columns).max(1).ilog2());
     let (column_tiles, row_tiles) =
         (columns.extent.div_ceil(tile_columns), rows.extent.div_ceil(tile_rows));
     let tiles = outer.iter().map(|axis| axis.extent).product::<usize>() * row_tiles * column_tiles;
@@ -108,22 +113,13 @@ unsafe fn move_tile<T: Copy>(target: Ptr<T>, source: Ptr<T>, rows: Axis, columns
             source.offset(row * rows.from + column * columns.from),
         )
     };
-    let mut first_plain_row = 0;
+    if size_of::<T>() == 4 && columns.to == 1 && rows.from == 1 && rows.extent * columns.extent > 32
+    {
+        return transpose(target.get().cast(), source.get().cast(), rows, columns);
+    }
     // SAFETY: by the contract above.
     unsafe {
-        if size_of::<T>() == 4 && columns.to == 1 && rows.from == 1 && columns.extent >= 4 {
-            first_plain_row = rows.extent / 4 * 4;
-            for row in (0..first_plain_row).step_by(4) {
-                // The last square steps back over columns that are already done.
-                for column in
-                    (0..columns.extent).step_by(4).map(|column| column.min(columns.extent - 4))
-                {
-                    let (to, from) = at(row, column);
-                    transpose_4x4(to.get().cast(), rows.to, from.get().cast(), columns.from);
-                }
-            }
-        }
-        for row in first_plain_row..rows.extent {
+        for row in 0..rows.extent {
             let (to, from) = at(row, 0);
             match (columns.to, columns.from) {
                 (1, 1) if columns.extent > 8 => {
@@ -138,28 +134,35 @@ unsafe fn move_tile<T: Copy>(target: Ptr<T>, source: Ptr<T>, rows: Axis, columns
     }
 }
 
-/// # Safety
-/// Four runs of four elements must be valid at each pointer, its stride apart.
-#[inline(always)]
-unsafe fn transpose_4x4(to: *mut f32, to_stride: isize, from: *const f32, from_stride: isize) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: by the contract above; every x86-64 has SSE, and shuffles keep every bit.
-    unsafe {
-        use std::arch::x86_64::{_MM_TRANSPOSE4_PS, _mm_loadu_ps, _mm_storeu_ps};
-        let load = |row: isize| _mm_loadu_ps(from.offset(row * from_stride));
-        let (mut a, mut b, mut c, mut d) = (load(0), load(1), load(2), load(3));
-        _MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d);
-        _mm_storeu_ps(to, a);
-        _mm_storeu_ps(to.offset(to_stride), b);
-        _mm_storeu_ps(to.offset(2 * to_stride), c);
-        _mm_storeu_ps(to.offset(3 * to_stride), d);
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    for (row, column) in (0..16).map(|i| (i / 4, i % 4)) {
-        // SAFETY: by the contract above.
-        unsafe {
-            to.offset(row * to_stride + column)
-                .write(from.offset(column * from_stride + row).read())
+vectorized! {
+    /// Only for `move_tile`, and a tile whose target runs along its columns and source along its rows.
+    fn transpose<V>(target: *mut f32, source: *const f32, rows: Axis, columns: Axis) {
+        #[inline(always)]
+        unsafe fn square<V: Vector>(to: *mut f32, from: *const f32, rows: Axis, columns: Axis) {
+            // SAFETY: the square is part of the tile.
+            unsafe {
+                let lines = load_columns::<V>(from, columns.from, columns.extent, rows.extent);
+                for (row, line) in lines.iter().enumerate().take(V::LANES) {
+                    if row < rows.extent {
+                        line.store_up_to(to.offset(row as isize * rows.to), columns.extent);
+                    }
+                }
+            }
+        }
+        for row in (0..rows.extent).step_by(V::LANES) {
+            for column in (0..columns.extent).step_by(V::LANES) {
+                let (height, width) = (rows.extent - row, columns.extent - column);
+                let (row, column) = (row as isize, column as isize);
+                // SAFETY: by the contract of `move_tile`.
+                unsafe {
+                    let (to, from) = (target.offset(row * rows.to + column), source.offset(row + column * columns.from));
+                    if height.min(width) >= V::LANES {
+                        square::<V>(to, from, Axis { extent: V::LANES, ..rows }, Axis { extent: V::LANES, ..columns });
+                    } else {
+                        square::<V>(to, from, Axis { extent: height, ..rows }, Axis { extent: width, ..columns });
+                    }
+                }
+            }
         }
     }
 }

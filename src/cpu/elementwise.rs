@@ -170,9 +170,30 @@ pub type Kernel<'a, T> = &'a (dyn Fn(&[&[T]], &mut [T]) + Sync);
 /// Runs `kernel` over up to three inputs of the output's shape. An input may be the output itself.
 /// `cost` is roughly the number of simple operations per element.
 pub fn run<T: Element>(out: View, inputs: &[View], cost: usize, kernel: Kernel<T>) {
-    assert!(inputs.len() <= 3 && inputs.iter().all(|input| input.shape() == out.shape()));
-    let order = memory_order(out.layout());
+    assert!(inputs.len() <= 3 && inputs.iter().all(|input| input.shape().iter().eq(out.shape())));
     let aliased = inputs.iter().any(|input| input.overlaps(&out));
+    let (len, is_one_run) =
+        (out.len(), |view: &View| view.dtype() == T::DTYPE && view.layout().is_plain());
+    if (1..=BLOCK).contains(&len) && !aliased && is_one_run(&out) && inputs.iter().all(is_one_run) {
+        let mut values: [&[T]; 3] = [&[]; 3];
+        // SAFETY: each view is one run of that length, and no input overlaps the output.
+        return unsafe {
+            values.iter_mut().zip(inputs).for_each(|(values, x)| *values = x.ptr().slice(len));
+            kernel(&values[..inputs.len()], out.ptr_mut().slice_mut(len))
+        };
+    }
+    run_by_blocks(out, inputs, aliased, cost, kernel)
+}
+
+#[inline(never)]
+fn run_by_blocks<T: Element>(
+    out: View,
+    inputs: &[View],
+    aliased: bool,
+    cost: usize,
+    kernel: Kernel<T>,
+) {
+    let order = memory_order(out.layout());
     let sources: SmallVec<[_; 3]> =
         inputs.iter().map(|input| Sequence::new(*input, &order)).collect();
     let target = Sequence { first: out.ptr_mut(), ..Sequence::new(out, &order) };

@@ -12,10 +12,9 @@ pub fn map(function: Unary, out: View, x: View) {
         other => other,
     };
     match (compute_type, exact_on_integers(function)) {
-        (DType::F32, _) => elementwise::run::<f32>(out, &[x], cost(function), &|x, out| {
-            // SAFETY: the driver gives slices of one length.
-            unsafe { map_f32(function, x[0].as_ptr(), out.as_mut_ptr(), out.len()) }
-        }),
+        (DType::F32, _) => {
+            elementwise::run(out, &[x], cost(function), &|x, out| map_run(function, x[0], out))
+        }
         (DType::I64, Some(exact)) => elementwise::run::<i64>(out, &[x], 4, &|x, out| {
             out.iter_mut().zip(x[0]).for_each(|(out, &x)| *out = exact(function, x));
         }),
@@ -48,6 +47,12 @@ fn exact_on_integers(function: Unary) -> Option<fn(Unary, i64) -> i64> {
         Square => |_, x| x.wrapping_mul(x),
         _ => return None,
     })
+}
+
+pub fn map_run(function: Unary, x: &[f32], out: &mut [f32]) {
+    assert_eq!(x.len(), out.len());
+    // SAFETY: the runs are the two slices.
+    unsafe { map_f32(function, x.as_ptr(), out.as_mut_ptr(), out.len()) }
 }
 
 /// Applies `function` to a run of floats where it lies.

@@ -2,6 +2,7 @@
 
 use super::pool;
 use super::signal::spin_until;
+use crate::base::Result;
 use crate::base::sync::Mutex;
 use std::any::Any;
 use std::cell::Cell;
@@ -115,6 +116,17 @@ pub fn parallel_for(items: usize, body: &(dyn Fn(usize) + Sync)) {
     }
 }
 
+/// Like `parallel_for`. Returns the error of one of the items that failed.
+pub fn try_parallel_for(items: usize, body: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
+    let outcome = Mutex::new(Ok(()));
+    parallel_for(items, &|item| {
+        if let Err(error) = body(item) {
+            *outcome.lock() = Err(error);
+        }
+    });
+    outcome.lock().clone()
+}
+
 fn range_len(items: usize, item_cost: usize) -> usize {
     let worthwhile = MIN_RANGE_COST.div_ceil(item_cost.max(1));
     if items <= worthwhile {
@@ -128,6 +140,9 @@ fn range_len(items: usize, item_cost: usize) -> usize {
 /// of simple element operations per item. The cuts depend on the thread count; results must not.
 pub fn parallel_ranges(items: usize, item_cost: usize, body: &(dyn Fn(Range<usize>) + Sync)) {
     let len = range_len(items, item_cost);
+    if len == items {
+        return body(0..items);
+    }
     parallel_for(items.div_ceil(len), &|i| body(i * len..items.min((i + 1) * len)));
 }
 

@@ -12,7 +12,7 @@ mod signal;
 #[cfg(test)]
 mod tests;
 
-pub use loops::{parallel_chunks, parallel_for, parallel_ranges};
+pub use loops::{parallel_chunks, parallel_ranges, try_parallel_for};
 pub use pool::{drain, set_thread_limit, thread_count};
 pub use scheduler::{Access, Var};
 
@@ -50,16 +50,20 @@ pub fn push(access: Access, demand: Demand, mut work: impl Work) -> Result<()> {
     if *NAIVE {
         return run_and_wait(access, work);
     }
-    if demand.cost <= INLINE_COST {
-        let claimed = SCHEDULER.lock().try_claim(&access);
-        if let Some(inherited) = claimed {
-            let outcome = failure::attempt(&mut work, inherited);
-            drop(work);
-            pool::finish(None, &access, outcome);
-            return Ok(());
-        }
+    if try_inline(&access, demand.cost, &mut work) {
+        return Ok(());
     }
     pool::enqueue(access, demand.bytes, Box::new(work))
+}
+
+/// The short cut of `push`, for a caller that would rather not move its task. Tells whether it ran.
+pub fn try_inline(access: &Access, cost: usize, work: &mut dyn Work) -> bool {
+    if cost > INLINE_COST || *NAIVE {
+        return false;
+    }
+    let Some(inherited) = SCHEDULER.lock().try_claim(access) else { return false };
+    pool::finish(None, access, failure::attempt(work, inherited));
+    true
 }
 
 fn run_and_wait(access: Access, mut work: impl Work) -> Result<()> {

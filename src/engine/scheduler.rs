@@ -82,11 +82,13 @@ impl Access {
         reads: impl IntoIterator<Item = &'a Var>,
         writes: impl IntoIterator<Item = &'a Var>,
     ) -> Self {
-        let reads = reads.into_iter().map(|var| (var.clone(), Mode::Read));
-        let writes = writes.into_iter().map(|var| (var.clone(), Mode::Write));
-        let mut uses: SmallVec<[_; 4]> = reads.chain(writes).collect();
-        uses.sort_unstable_by_key(|(var, mode)| (Arc::as_ptr(&var.0), *mode == Mode::Read));
-        uses.dedup_by_key(|(var, _)| Arc::as_ptr(&var.0));
+        let mut uses = SmallVec::<[_; 4]>::new();
+        reads.into_iter().for_each(|var| uses.push((var.clone(), Mode::Read)));
+        writes.into_iter().for_each(|var| uses.push((var.clone(), Mode::Write)));
+        if uses.len() > 1 {
+            uses.sort_unstable_by_key(|(var, mode)| (Arc::as_ptr(&var.0), *mode == Mode::Read));
+            uses.dedup_by_key(|(var, _)| Arc::as_ptr(&var.0));
+        }
         Self(uses)
     }
 }

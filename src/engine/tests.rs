@@ -1,3 +1,4 @@
+use super::loops::parallel_for;
 use super::*;
 use crate::base::sync::Mutex;
 use crate::base::{ErrorKind, bail};

@@ -3,6 +3,8 @@
 pub mod attributes;
 pub mod backends;
 mod backward;
+mod batch_slices;
+mod chains;
 mod common_subexpressions;
 mod compose;
 mod fusion;

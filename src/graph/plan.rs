@@ -1,7 +1,8 @@
 //! The compiler: a graph and the signatures of its inputs give a plan. A plan never changes, and
 //! each run takes its own scratch memory, so any number of threads can share one.
 
-use super::{BackwardPass, Graph, Node, ValueId, backward, fusion};
+use super::batch_slices::{self, Slicing};
+use super::{BackwardPass, Graph, Node, ValueId, backward, chains, fusion};
 use crate::base::sync::Mutex;
 use crate::base::{PartialShape, Result, Signature, ensure, settings, thread_state};
 use crate::ops::OpInstance;
@@ -29,6 +30,8 @@ pub struct Step {
     pub norm: Option<FusedNorm>,
     pub residual: Option<ValueId>,
     pub activation: Option<Unary>,
+    /// It is several elementwise operators in one.
+    pub is_chain: bool,
     /// The values that no later step needs.
     pub last_uses: Vec<ValueId>,
     /// The node's position in the graph, which picks its random numbers.
@@ -43,8 +46,21 @@ impl Step {
         outputs: Vec<ValueId>,
         position: usize,
     ) -> Self {
-        let (label, (norm, residual, activation, last_uses)) = (op.name.into(), Default::default());
-        Self { node, op, label, inputs, outputs, norm, residual, activation, last_uses, position }
+        let (label, (norm, residual, activation, is_chain, last_uses)) =
+            (op.name.into(), Default::default());
+        Self {
+            node,
+            op,
+            label,
+            inputs,
+            outputs,
+            norm,
+            residual,
+            activation,
+            is_chain,
+            last_uses,
+            position,
+        }
     }
 
     pub fn reads(&self) -> impl Iterator<Item = ValueId> + '_ {
@@ -63,6 +79,7 @@ pub struct Mode {
 pub struct Plan {
     pub mode: Mode,
     pub steps: Vec<Step>,
+    pub(super) slicings: Vec<Slicing>,
     pub values: Vec<Signature>,
     pub inputs: Vec<ValueId>,
     pub outputs: Vec<ValueId>,
@@ -134,8 +151,11 @@ impl Plan {
         let (written_inputs, updated_inputs) = (positions(&written), positions(&updated));
         if optimize {
             steps = fusion::fuse_epilogues(steps, &values, &kept, mode.training);
+            steps = chains::join(steps, &values, &kept);
         }
         mark_last_uses(&mut steps, &kept, values.len());
+        let only_infers = optimize && !mode.training && backward.is_none();
+        let slicings = if only_infers { batch_slices::find(&steps, &values) } else { Vec::new() };
 
         let elements = |value: &Signature| value.shape.iter().product::<usize>();
         Ok(Self {
@@ -149,6 +169,7 @@ impl Plan {
             cost: values.iter().map(elements).fold(0, usize::saturating_add),
             free_strides: optimize,
             steps,
+            slicings,
             values,
         })
     }

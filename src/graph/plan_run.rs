@@ -4,10 +4,12 @@
 //! so the next step tends to get memory that is still in cache. Values are strided views:
 //! rearranging one costs nothing, and feature maps stay channels-last between convolutions.
 
+use super::batch_slices::Slicing;
 use super::plan::{Plan, Step};
 use super::{BackwardPass, ValueId};
 use crate::base::error::catch_panic;
-use crate::base::{Context, Layout, Result};
+use crate::base::{Context, Layout, Result, Shape};
+use crate::engine::{thread_count, try_parallel_for};
 use crate::ops::random_stream::RandomStream;
 use crate::ops::{Call, OutputOrder};
 use crate::profiler::Span;
@@ -25,6 +27,8 @@ struct Run<'a> {
     plan: &'a Plan,
     options: RunOptions,
     values: Vec<Option<Tensor>>,
+    /// In a slice of the batch, the extent of axis 0 of every value that is made.
+    samples: Option<usize>,
 }
 
 /// What a forward pass leaves for its backward pass.
@@ -34,12 +38,13 @@ pub struct Frame(Vec<Option<Tensor>>);
 impl Plan {
     /// The tensors have the signatures that the plan was made for, and no output overlaps an input.
     pub fn run(&self, inputs: &[Tensor], outputs: &[Tensor], options: RunOptions) -> Result<Frame> {
-        let mut run = Run { plan: self, options, values: vec![None; self.values.len()] };
+        let mut run =
+            Run { plan: self, options, values: vec![None; self.values.len()], samples: None };
         self.inputs
             .iter()
             .zip(inputs)
             .for_each(|(&value, input)| run.values[value] = Some(input.clone()));
-        run.steps_into(&self.steps, self.outputs.iter().copied().zip(outputs))?;
+        run.steps_into(&self.steps, &self.slicings, self.outputs.iter().copied().zip(outputs))?;
         Ok(Frame(run.values))
     }
 
@@ -52,12 +57,12 @@ impl Plan {
         targets: &[(ValueId, Tensor)],
         options: RunOptions,
     ) -> Result<()> {
-        let mut run = Run { plan: self, options, values: frame.0 };
+        let mut run = Run { plan: self, options, values: frame.0, samples: None };
         pass.heads
             .iter()
             .zip(heads)
             .for_each(|(&value, head)| run.values[value] = Some(head.clone()));
-        run.steps_into(&pass.steps, targets.iter().map(|(value, target)| (*value, target)))
+        run.steps_into(&pass.steps, &[], targets.iter().map(|(value, target)| (*value, target)))
     }
 }
 
@@ -65,18 +70,58 @@ impl Run<'_> {
     fn steps_into<'t>(
         &mut self,
         steps: &[Step],
+        slicings: &[Slicing],
         results: impl Iterator<Item = (ValueId, &'t Tensor)> + Clone,
     ) -> Result<()> {
         // A step writes straight into a result that is waiting for it.
         for (value, result) in results.clone() {
             self.values[value].get_or_insert_with(|| result.clone());
         }
+        let mut done = 0;
+        for slicing in slicings {
+            self.steps(&steps[done..slicing.steps.start])?;
+            self.slices(&steps[slicing.steps.clone()], slicing)?;
+            done = slicing.steps.end;
+        }
+        self.steps(&steps[done..])?;
+        results.into_iter().try_for_each(|(value, result)| result.assign(self.value(value)))
+    }
+
+    fn steps(&mut self, steps: &[Step]) -> Result<()> {
         for step in steps {
             let _span = self.options.profiled.then(|| Span::operator(step.label.clone()));
             catch_panic(|| self.step(step)).map_err(|error| step.node.blame(error))?;
             step.last_uses.iter().for_each(|&value| self.values[value] = None);
         }
-        results.into_iter().try_for_each(|(value, result)| result.assign(self.value(value)))
+        Ok(())
+    }
+
+    fn slices(&mut self, steps: &[Step], slicing: &Slicing) -> Result<()> {
+        for &(value, channels_last) in &slicing.results {
+            if self.values[value].is_none() {
+                self.values[value] = Some(self.allocate(value, channels_last)?);
+            }
+        }
+        let slice = |index: usize| {
+            let first = index * slicing.samples;
+            let count = slicing.samples.min(slicing.batch - first);
+            let mut run = Run { values: self.values.clone(), samples: Some(count), ..*self };
+            for &value in
+                slicing.inputs.iter().chain(slicing.results.iter().map(|(value, _)| value))
+            {
+                run.values[value] = Some(self.value(value).narrow(0, first, count));
+            }
+            run.steps(steps)
+        };
+        // Threads with slices of their own share nothing and never wait, if the slices go round.
+        let count = slicing.batch.div_ceil(slicing.samples);
+        if count.is_multiple_of(thread_count()) || count >= 8 * thread_count() {
+            try_parallel_for(count, &slice)?;
+        } else {
+            (0..count).try_for_each(slice)?;
+        }
+        steps.iter().flat_map(|step| &step.last_uses).for_each(|&value| self.values[value] = None);
+        Ok(())
     }
 
     fn value(&self, value: ValueId) -> &Tensor {
@@ -145,11 +190,9 @@ impl Run<'_> {
 
     fn allocate(&self, value: ValueId, channels_last: bool) -> Result<Tensor> {
         let signature = &self.plan.values[value];
-        let plain = Tensor::empty(&signature.shape, signature.dtype, self.options.context)?;
-        Ok(if channels_last {
-            plain.with_layout(Layout::channels_last(&signature.shape))
-        } else {
-            plain
-        })
+        let mut shape = Shape::from_slice(&signature.shape);
+        self.samples.into_iter().for_each(|samples| shape[0] = samples);
+        let plain = Tensor::empty(&shape, signature.dtype, self.options.context)?;
+        Ok(if channels_last { plain.with_layout(Layout::channels_last(&shape)) } else { plain })
     }
 }

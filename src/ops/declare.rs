@@ -6,7 +6,7 @@ use super::random_stream::RandomStream;
 use super::sparse::Routine;
 use crate::base::params::{Pairs, Params};
 use crate::base::{DType, PartialShape, Result, Shape, Storage};
-use crate::tensor::{Epilogue, Tensor, Unary};
+use crate::tensor::{Binary, Epilogue, Tensor, Unary};
 use std::any::Any;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ pub struct Call<'a> {
     pub training: bool,
     /// This run's own numbers, for an operator declared `random`.
     pub random: RandomStream,
-    /// What a plan has fused behind an operator of `Role::Producer`. It never holds the bias.
+    /// What a plan has fused behind an operator, as its `Role` allows. It never holds the bias.
     pub epilogue: Epilogue<'a>,
 }
 
@@ -47,14 +47,23 @@ pub enum Role {
         channel_axis: i32,
     },
     /// Outside training, normalises input 0 by inputs 1 to 4: gamma, beta, mean and variance.
+    /// It applies the activation of `Call::epilogue`.
     ChannelNorm {
         axis: i32,
         epsilon: f64,
         fix_gamma: bool,
     },
-    /// Adds its two inputs.
-    Add,
+    /// One function of its two inputs, which may broadcast.
+    Binary(Binary),
+    /// One function of its input and a number.
+    WithScalar {
+        function: Binary,
+        scalar: f64,
+        scalar_first: bool,
+    },
     Activation(Unary),
+    /// Each position of axis 0 of its output depends only on that position of its inputs.
+    PerSample,
     /// Does just what its one subgraph does.
     Subgraph,
 }

@@ -134,7 +134,7 @@ pub fn named<P: crate::base::params::Params>(names: Names, about: &'static str) 
 }
 
 pub fn of_two_arrays(op: Op, function: Binary) -> OpDef {
-    op.role(move |_| if function == Binary::Add { Role::Add } else { Role::None })
+    op.role(move |_| Role::Binary(function))
         .gradient(move |_, b| b.set_for_binary(function))
         .compute(move |_, call| call.outputs[0].zip(function, &call.inputs[0], &call.inputs[1]))
 }
@@ -168,18 +168,19 @@ pub fn with_scalar(
     scalar_first: bool,
     scalar_type: fn(&ScalarParams, DType) -> DType,
 ) -> OpDef {
-    op.gradient(move |p, b| {
-        b.set_for_operands(
-            function,
-            if scalar_first { [Err(p.scalar), Ok(0)] } else { [Ok(0), Err(p.scalar)] },
-        )
-    })
-    .compute(move |p, call| {
-        let array = &call.inputs[0];
-        let scalar = array.constant_as(p.scalar.into(), scalar_type(p, array.dtype()))?;
-        let (a, b) = if scalar_first { (&scalar, array) } else { (array, &scalar) };
-        call.outputs[0].zip(function, a, b)
-    })
+    op.role(move |p| Role::WithScalar { function, scalar: p.scalar, scalar_first })
+        .gradient(move |p, b| {
+            b.set_for_operands(
+                function,
+                if scalar_first { [Err(p.scalar), Ok(0)] } else { [Ok(0), Err(p.scalar)] },
+            )
+        })
+        .compute(move |p, call| {
+            let array = &call.inputs[0];
+            let scalar = array.constant_as(p.scalar.into(), scalar_type(p, array.dtype()))?;
+            let (a, b) = if scalar_first { (&scalar, array) } else { (array, &scalar) };
+            call.outputs[0].zip(function, a, b)
+        })
 }
 
 fn sum_of_arrays(_: &SumParams, call: &Call) -> Result<()> {
@@ -205,7 +206,7 @@ pub fn ops() -> Vec<OpDef> {
             .advertise("num_args", None)
             .in_place(&[0, 1])
             .output_order(OutputOrder::LikeInputs)
-            .role(|p| if p.num_args == 2 { Role::Add } else { Role::None })
+            .role(|p| if p.num_args == 2 { Role::Binary(Binary::Add) } else { Role::None })
             .gradient(|_, b| {
                 (0..b.input_count()).for_each(|input| b.set(input, b.head(0)));
                 Ok(())

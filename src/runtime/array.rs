@@ -6,18 +6,25 @@ use crate::base::{
 };
 use crate::engine::{self, Access, Var};
 use crate::tensor::{Stored, Tensor, sparse::Sparse};
+use std::sync::Arc;
 
 /// Cloning shares the memory and the variable, and so does every view.
 #[derive(Clone)]
-pub struct Array {
+pub struct Array(Arc<Parts>);
+
+struct Parts {
     stored: Stored,
     var: Var,
 }
 
 impl Array {
+    fn of(stored: Stored, var: Var) -> Self {
+        Self(Arc::new(Parts { stored, var }))
+    }
+
     /// Takes a plain tensor that no task is using.
     pub fn new(tensor: Tensor) -> Self {
-        Self { stored: Stored::Dense(tensor), var: Var::default() }
+        Self::of(Stored::Dense(tensor), Var::default())
     }
 
     pub fn empty(shape: &[usize], dtype: DType, context: Context) -> Result<Self> {
@@ -31,12 +38,12 @@ impl Array {
         dtype: DType,
         context: Context,
     ) -> Result<Self> {
-        Ok(Self { stored: Stored::new(storage, shape, dtype, context)?, var: Var::default() })
+        Ok(Self::of(Stored::new(storage, shape, dtype, context)?, Var::default()))
     }
 
     /// Takes a value that no task is using.
     pub fn from_sparse(value: Sparse) -> Result<Self> {
-        Ok(Self { stored: Stored::holding(value)?, var: Var::default() })
+        Ok(Self::of(Stored::holding(value)?, Var::default()))
     }
 
     pub fn zeros(shape: &[usize], dtype: DType, context: Context) -> Result<Self> {
@@ -45,7 +52,7 @@ impl Array {
 
     pub fn zeros_of(storage: Storage, signature: &Signature, context: Context) -> Result<Self> {
         let array = Self::of_storage(storage, &signature.shape, signature.dtype, context)?;
-        array.stored.clear()?;
+        array.0.stored.clear()?;
         Ok(array)
     }
 
@@ -59,12 +66,12 @@ impl Array {
 
     /// Its elements may only be touched while the variable is held.
     pub fn stored(&self) -> &Stored {
-        &self.stored
+        &self.0.stored
     }
 
     /// Like `stored`. Fails for a sparse array.
     pub fn dense_tensor(&self) -> Result<&Tensor> {
-        match &self.stored {
+        match &self.0.stored {
             Stored::Dense(tensor) => Ok(tensor),
             Stored::Sparse(_) => {
                 Err(error!("this is not supported for a {} array", self.storage()))
@@ -78,36 +85,36 @@ impl Array {
     }
 
     pub fn var(&self) -> &Var {
-        &self.var
+        &self.0.var
     }
 
     pub fn storage(&self) -> Storage {
-        self.stored.storage()
+        self.0.stored.storage()
     }
 
     pub fn is_sparse(&self) -> bool {
-        matches!(self.stored, Stored::Sparse(_))
+        matches!(self.0.stored, Stored::Sparse(_))
     }
 
     pub fn shape(&self) -> &[usize] {
-        self.stored.shape()
+        self.0.stored.shape()
     }
 
     pub fn dtype(&self) -> DType {
-        self.stored.dtype()
+        self.0.stored.dtype()
     }
 
     pub fn context(&self) -> Context {
-        self.stored.context()
+        self.0.stored.context()
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
-        self.stored.is_same(&other.stored)
+        self.0.stored.is_same(&other.0.stored)
     }
 
     /// Waits for pending writes, then runs `body` with no write in between.
     pub fn read_stored<T>(&self, body: impl FnOnce(&Stored) -> Result<T>) -> Result<T> {
-        engine::run_here(Access::new([&self.var], []), || body(&self.stored))
+        engine::run_here(Access::new([&self.0.var], []), || body(&self.0.stored))
     }
 
     /// Like `read_stored`. A sparse array is read through a dense copy.
@@ -124,7 +131,7 @@ impl Array {
 
     /// Waits for pending reads and writes, then runs `body` with none in between.
     pub fn write<T>(&self, body: impl FnOnce(&Stored) -> Result<T>) -> Result<T> {
-        engine::run_here(Access::new([], [&self.var]), || body(&self.stored))
+        engine::run_here(Access::new([], [&self.0.var]), || body(&self.0.stored))
     }
 
     pub fn check_index(&self, index: usize) -> Result<()> {
@@ -174,7 +181,7 @@ impl Array {
 
     /// Another plain view of the same memory.
     pub(super) fn with_tensor(&self, tensor: Tensor) -> Self {
-        Self { stored: Stored::Dense(tensor), var: self.var.clone() }
+        Self::of(Stored::Dense(tensor), self.0.var.clone())
     }
 
     /// Rows `begin..end`.

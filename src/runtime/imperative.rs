@@ -3,6 +3,7 @@
 
 use super::Array;
 use super::autograd::{Source, Tracked, record_operator};
+use super::call_cache::Key;
 use super::operator_task;
 use crate::base::params::Pairs;
 use crate::base::{
@@ -70,13 +71,6 @@ pub fn invoke(
     targets: &[Option<&Array>],
     mut env: Env,
 ) -> Result<Vec<Tracked>> {
-    let op = def.instantiate_for(pairs, inputs.len())?;
-    // The frontend sends `None` where the inputs are to decide.
-    if let Some((_, text)) =
-        pairs.iter().rev().find(|(key, text)| *key == "ctx" && !matches!(*text, "" | "None"))
-    {
-        env.context = text.parse().map_err(|error| def.blame(error))?;
-    }
     let source = || {
         let count = Some((def.count_parameter.into(), inputs.len().to_string()))
             .filter(|_| !def.count_parameter.is_empty());
@@ -85,6 +79,33 @@ pub fn invoke(
             pairs.iter().map(|&(key, value)| (key.into(), value.into())).chain(count).collect(),
         )
     };
+    let (mut key, arrays) = (Key::default(), || inputs.iter().map(|input| &input.array));
+    let all_arrays = arrays().map(Some).chain(targets.iter().copied());
+    let can_be_kept = key.describe((def, pairs), (inputs.len(), all_arrays), env.recording);
+    if let Some(known) = can_be_kept.then(|| key.find()).flatten() {
+        env.context = known.context.unwrap_or(env.context);
+        let run = || {
+            let (context, mut outputs) = (context_of(inputs, env), Few::new());
+            for (i, signature) in known.outputs.iter().enumerate() {
+                let given = checked_target(targets, i)?;
+                outputs.push(given.map_or_else(|| Array::like(signature, context), Ok)?);
+            }
+            let is_new = |i| !matches!(targets.get(i), Some(Some(_)));
+            operator_task::push(&known.op, arrays(), &outputs, is_new, env)?;
+            Ok(finish(&known.op, inputs, outputs, source, env))
+        };
+        let mut outputs = run().map_err(|error| def.blame(error))?;
+        outputs.truncate(known.op.visible_output_count.max(targets.len()));
+        return Ok(outputs);
+    }
+
+    let op = def.instantiate_for(pairs, inputs.len())?;
+    // The frontend sends `None` where the inputs are to decide.
+    let named =
+        pairs.iter().rev().find(|(key, text)| *key == "ctx" && !matches!(*text, "" | "None"));
+    let context =
+        named.map(|(_, text)| text.parse()).transpose().map_err(|error| def.blame(error))?;
+    env.context = context.unwrap_or(env.context);
     let application = Application {
         op: &op,
         inputs,
@@ -96,8 +117,27 @@ pub fn invoke(
         env,
     };
     let mut outputs = application.run().map_err(|error| def.blame(error))?;
-    outputs.truncate(op.visible_output_count.max(targets.len()));
+    let count = op.visible_output_count.max(targets.len());
+    if can_be_kept && op.is_static() && !outputs.iter().any(|output| output.array.is_sparse()) {
+        key.keep(op, context, outputs.iter().map(|output| output.array.signature()).collect());
+    }
+    outputs.truncate(count);
     Ok(outputs)
+}
+
+/// The context of the outputs that a call makes.
+fn context_of(inputs: &[Tracked], env: Env) -> Context {
+    inputs.first().map_or(env.context, |first| first.array.context().for_results())
+}
+
+/// The caller's array for output `i`, if there is one.
+fn checked_target(targets: &[Option<&Array>], i: usize) -> Result<Option<Array>> {
+    let Some(&Some(array)) = targets.get(i) else { return Ok(None) };
+    let overlaps = |other: &&Array| {
+        other.is_same(array) || other.stored().values().overlaps(&array.stored().values())
+    };
+    ensure!(!targets[..i].iter().flatten().any(overlaps), "output {i} overlaps another");
+    Ok(Some(array.clone()))
 }
 
 /// The first output of the named operator.
@@ -135,7 +175,7 @@ pub fn run_as(
             };
             let outputs = outputs.iter().enumerate().map(output).collect::<Result<Vec<_>>>()?;
             operator_task::push(
-                op.clone(),
+                op,
                 inputs.iter().map(|input| &input.array),
                 &outputs,
                 |_| true,
@@ -158,12 +198,12 @@ fn sparse_outputs(op: &OpInstance, inputs: &[Tracked]) -> Result<Vec<Storage>> {
 fn finish(
     op: &OpInstance,
     inputs: &[Tracked],
-    outputs: Vec<Array>,
+    outputs: impl IntoIterator<Item = Array>,
     source: impl FnOnce() -> Source,
     env: Env,
 ) -> Vec<Tracked> {
     if env.recording {
-        record_operator(op, inputs, outputs, source(), env.training)
+        record_operator(op, inputs, Vec::from_iter(outputs), source(), env.training)
     } else {
         outputs.into_iter().map(Tracked::from).collect()
     }
@@ -193,7 +233,7 @@ pub fn stored_as(storage: Storage, array: Array) -> Result<Array> {
 pub fn fill(target: &Array, value: f64) -> Result<()> {
     let kernel = Kernel::new("fill", move |call| call.outputs[0].fill(value)).instance(0, 1);
     let env = Env::current(Category::Imperative);
-    operator_task::push(kernel, [].into_iter(), std::slice::from_ref(target), |_| false, env)
+    operator_task::push(&kernel, [].into_iter(), std::slice::from_ref(target), |_| false, env)
 }
 
 pub fn clear(target: &Array) -> Result<()> {
@@ -234,13 +274,7 @@ impl Application<'_> {
         }
         let outputs = self.outputs()?;
         let is_new = |i| self.target(i).is_none();
-        operator_task::push(
-            op.clone(),
-            inputs.iter().map(|input| &input.array),
-            &outputs,
-            is_new,
-            env,
-        )?;
+        operator_task::push(op, inputs.iter().map(|input| &input.array), &outputs, is_new, env)?;
         Ok(finish(op, inputs, outputs, self.source, env))
     }
 
@@ -250,7 +284,7 @@ impl Application<'_> {
 
     /// The context of the outputs that are made.
     pub fn context(&self) -> Context {
-        self.inputs.first().map_or(self.env.context, |first| first.array.context().for_results())
+        context_of(self.inputs, self.env)
     }
 
     pub fn inferred_outputs(&self) -> Result<(Few<PartialShape>, Few<Option<DType>>)> {
@@ -283,16 +317,8 @@ impl Application<'_> {
                 .try_for_each(|(shape, size)| shape.merge_from(&PartialShape::of(&size)))?;
         }
         let storage = sparse_outputs(op, inputs)?;
-        let output = |i: usize| match self.target(i) {
-            Some(array) => {
-                let mut earlier = (0..i).filter_map(|i| self.target(i));
-                ensure!(
-                    !earlier.any(|other| other.is_same(array)
-                        || other.stored().values().overlaps(&array.stored().values())),
-                    "output {i} overlaps another"
-                );
-                Ok(array.clone())
-            }
+        let output = |i: usize| match checked_target(self.targets, i)? {
+            Some(array) => Ok(array),
             None => {
                 let shape = shapes[i]
                     .to_shape()

@@ -4,6 +4,7 @@ pub mod array;
 pub mod array_files;
 pub mod autograd;
 pub mod cached_op;
+mod call_cache;
 pub mod callbacks;
 pub mod dlpack;
 pub mod executor;

@@ -13,8 +13,8 @@ use smallvec::SmallVec;
 
 struct OperatorTask {
     op: OpInstance,
-    inputs: SmallVec<[Tensor; 2]>,
-    outputs: SmallVec<[Tensor; 1]>,
+    /// The inputs, then the outputs.
+    tensors: SmallVec<[Tensor; 3]>,
     /// Which outputs the call made, and so hold nothing of the caller's.
     is_new: SmallVec<[bool; 8]>,
     random: RandomStream,
@@ -24,7 +24,7 @@ struct OperatorTask {
 
 /// Queues a run whose arrays have passed inference. `is_new` tells which outputs were made for it.
 pub fn push<'a>(
-    op: OpInstance,
+    op: &OpInstance,
     inputs: impl Iterator<Item = &'a Array>,
     outputs: &[Array],
     is_new: impl Fn(usize) -> bool,
@@ -40,30 +40,40 @@ pub fn push<'a>(
         RandomStream::default()
     };
     if inputs.iter().copied().chain(outputs).any(Array::is_sparse) || op.makes_sparse() {
+        let op = op.clone();
         return super::sparse_task::push(op, (&inputs, outputs), is_new, (access, random), env);
     }
-    let task = OperatorTask {
-        inputs: inputs.iter().map(|input| input.tensor().clone()).collect(),
-        outputs: outputs.iter().map(|output| output.tensor().clone()).collect(),
-        is_new: (0..outputs.len()).map(is_new).collect(),
+    let mut task = OperatorTask {
+        op: op.clone(),
+        tensors: SmallVec::new(),
+        is_new: SmallVec::new(),
         label: env.profiled.then(|| Label::new(op.name)),
         training: env.training,
         random,
-        op,
     };
-    let bytes = task.inputs.iter().chain(&task.outputs).map(Tensor::byte_len).sum();
-    engine::push(access, Demand { cost: task.op.cost(&task.inputs, &task.outputs), bytes }, task)
+    inputs.iter().for_each(|input| task.tensors.push(input.tensor().clone()));
+    for (i, output) in outputs.iter().enumerate() {
+        task.tensors.push(output.tensor().clone());
+        task.is_new.push(is_new(i));
+    }
+    let cost = op.cost(&task.tensors[..inputs.len()], &task.tensors[inputs.len()..]);
+    if engine::try_inline(&access, cost, &mut task) {
+        return Ok(());
+    }
+    let bytes = task.tensors.iter().map(Tensor::byte_len).sum();
+    engine::push(access, Demand { cost, bytes }, task)
 }
 
 impl OperatorTask {
     /// The one place where overlap is dealt with: the result is that of copying the input first.
     fn separate_inputs_from_outputs(&mut self) -> Result<()> {
-        for (i, input) in self.inputs.iter_mut().enumerate().filter(|(i, _)| !self.op.mutates(*i)) {
+        let (inputs, outputs) = self.tensors.split_at_mut(self.op.input_count);
+        for (i, input) in inputs.iter_mut().enumerate().filter(|(i, _)| !self.op.mutates(*i)) {
             let in_place = (self.op.def.works_in_place)(i);
             let collides = |output: &Tensor| {
                 output.overlaps(input) && !(in_place && output.is_same_view(input))
             };
-            if self.outputs.iter().any(collides) {
+            if outputs.iter().any(collides) {
                 *input = input.copy_as(input.dtype())?;
             }
         }
@@ -74,7 +84,7 @@ impl OperatorTask {
         if self.is_new.contains(&false) {
             self.separate_inputs_from_outputs()?;
         }
-        let (inputs, outputs) = (&self.inputs[..], &self.outputs[..]);
+        let (inputs, outputs) = self.tensors.split_at(self.op.input_count);
         self.op.compute(&Call {
             inputs,
             outputs,
@@ -94,7 +104,8 @@ impl Work for OperatorTask {
     }
 
     fn abandon(&mut self) {
-        for (output, _) in self.outputs.iter().zip(&self.is_new).filter(|(_, is_new)| **is_new) {
+        let outputs = &self.tensors[self.op.input_count..];
+        for (output, _) in outputs.iter().zip(&self.is_new).filter(|(_, is_new)| **is_new) {
             output.with_bytes_mut(|bytes| bytes.fill(0));
         }
     }

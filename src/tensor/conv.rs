@@ -5,7 +5,6 @@ use super::matmul::Form;
 use super::{Epilogue, Tensor, Weights, conv_scatter};
 use crate::base::{DType, Layout, Result, Shape, settings};
 use crate::cpu::conv::{self, Slide, depthwise, winograd};
-use crate::cpu::gemm::Packed;
 use once_cell::sync::Lazy;
 use smallvec::SmallVec;
 
@@ -146,8 +145,8 @@ impl Tensor {
             return epilogue.apply(self, 1);
         }
         let (out, x, groups) = (self.channels_last(), x.channels_last(), weights.shape()[0]);
-        let taps_then_channels = weights.move_axis(2, weights.rank() - 1);
         if self.dtype == DType::F64 {
+            let taps_then_channels = weights.move_axis(2, weights.rank() - 1);
             out.convolve_by_im2col(&x.windows(&out, slides, groups)?, &taps_then_channels)?;
             return epilogue.apply(self, 1);
         }
@@ -192,13 +191,11 @@ impl Tensor {
                     )?;
                 }
                 _ => {
-                    let packed = life.packed(&taps_then_channels, Form::Panels, Packed::new)?;
-                    conv::direct(
-                        out.view(),
-                        x.windows(out, slides, groups)?.view(),
-                        &packed,
-                        finish,
-                    );
+                    let windows = x.windows(out, slides, groups)?;
+                    let pixels = out.shape()[..out.rank() - 1].iter().product();
+                    life.as_operand(weights, pixels, |weights| {
+                        conv::direct(out.view(), windows.view(), weights, finish)
+                    })?;
                 }
             }
             Ok(())

@@ -3,7 +3,7 @@
 use super::{Tensor, Window};
 use crate::base::{DType, Result};
 use crate::cpu::conv::{self, Slide, depthwise};
-use crate::cpu::gemm::{Finish, Packed};
+use crate::cpu::gemm::{Finish, Operand, Packed};
 use crate::tensor::reduce::Fold;
 
 impl Tensor {
@@ -40,13 +40,8 @@ impl Tensor {
             return out.convolve_by_im2col(&windows, &filters);
         }
         out.write_through_plain(DType::F32, |out| {
-            conv::direct(
-                out.view(),
-                windows.view(),
-                &Packed::new(filters.view())?,
-                Finish::default(),
-            );
-            Ok(())
+            let packed = Packed::new(filters.view())?;
+            conv::direct(out.view(), windows.view(), Operand::Packed(&packed), Finish::default())
         })
     }
 

@@ -1,7 +1,7 @@
 //! Copies and elementwise functions. Inputs are broadcast to the output's shape, results are cast to
 //! its dtype, and an input may be the very same view as the output.
 
-use super::{Binary, Tensor, Unary};
+use super::{Binary, Formula, Tensor, Unary};
 use crate::base::dtype::with_element;
 use crate::base::{DType, Element, Result, Scalar};
 use crate::cpu;
@@ -9,7 +9,7 @@ use std::borrow::Cow;
 
 impl Tensor {
     fn stretched_to(&self, shape: &[usize]) -> Result<Cow<'_, Self>> {
-        if self.shape() == shape {
+        if self.shape().iter().eq(shape) {
             Ok(Cow::Borrowed(self))
         } else {
             self.broadcast_to(shape).map(Cow::Owned)
@@ -53,6 +53,15 @@ impl Tensor {
     pub fn zip(&self, function: Binary, a: &Self, b: &Self) -> Result<()> {
         let (a, b) = (a.stretched_to(self.shape())?, b.stretched_to(self.shape())?);
         cpu::binary::zip(function, self.view(), a.view(), b.view());
+        Ok(())
+    }
+
+    /// Everything is float32, and no input overlaps the output.
+    pub fn evaluate(&self, formula: &Formula, inputs: &[Self]) -> Result<()> {
+        let stretched = inputs.iter().map(|input| input.stretched_to(self.shape()));
+        let inputs = stretched.collect::<Result<Vec<_>>>()?;
+        let views: Vec<_> = inputs.iter().map(|input| input.view()).collect();
+        cpu::formula::evaluate(formula, self.view(), &views);
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use super::{Epilogue, Tensor};
 use crate::base::{DType, Result};
 use crate::cpu::View;
-use crate::cpu::gemm::{self, Finish, Packed};
+use crate::cpu::gemm::{self, Finish, Operand, Packed, Streamed};
 use std::sync::Arc;
 
 /// The forms in which weights are kept beside the array that they come from.
@@ -43,6 +43,27 @@ impl Weights {
             Self::Changing => {
                 weights.buffer.forget_derived();
                 Ok(Arc::new(make()?.0))
+            }
+        }
+    }
+
+    /// Gives `product` the weights `[groups, N, C, kernel...]` in the form that suits so many rows.
+    pub(super) fn as_operand(
+        self,
+        weights: &Tensor,
+        rows: usize,
+        product: impl FnOnce(Operand) -> Result<()>,
+    ) -> Result<()> {
+        let matrix = weights.select(0, 0);
+        match Streamed::of(matrix.view(), rows, self == Self::Lasting) {
+            Some(streamed) if weights.shape()[0] == 1 => product(Operand::Streamed(streamed)),
+            _ => {
+                let taps_then_channels = weights.move_axis(2, weights.rank() - 1);
+                product(Operand::Packed(&*self.packed(
+                    &taps_then_channels,
+                    Form::Panels,
+                    Packed::new,
+                )?))
             }
         }
     }
@@ -91,15 +112,10 @@ impl Tensor {
             let a = a.with_f32_rows()?;
             if columns <= THIN || rows <= THIN && b_transposed.has_contiguous_rows() {
                 gemm::multiply_rows(out.view(), a.view(), b_transposed.with_f32_rows()?.view());
-            } else {
-                gemm::multiply(
-                    out.view(),
-                    a.view(),
-                    &Packed::new(b_transposed.view())?,
-                    Finish::default(),
-                );
+                return Ok(());
             }
-            Ok(())
+            let packed = Packed::new(b_transposed.view())?;
+            gemm::multiply(out.view(), a.view(), Operand::Packed(&packed), Finish::default())
         };
         if self.dtype == DType::F32 && self.has_contiguous_rows() {
             multiply(self)
@@ -121,13 +137,14 @@ impl Tensor {
             self.insert_axis(0).matmul(&x, &weights.permute(&[0, 2, 1]))?;
             return epilogue.apply(self, 1);
         }
-        let (x, packed) = (x.with_f32_rows()?, life.packed(&weights, Form::Panels, Packed::new)?);
+        let x = x.with_f32_rows()?;
         let residual = epilogue.residual.map(|residual| residual.insert_axis(0));
         Epilogue { residual: residual.as_ref(), ..epilogue }.fused(
             &self.insert_axis(0),
             |out, finish| {
-                gemm::multiply(out.view(), x.view(), &packed, finish);
-                Ok(())
+                life.as_operand(&weights, x.shape()[1], |weights| {
+                    gemm::multiply(out.view(), x.view(), weights, finish)
+                })
             },
         )
     }

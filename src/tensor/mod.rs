@@ -22,7 +22,7 @@ pub mod sparse;
 #[cfg(test)]
 pub mod tests;
 
-pub use crate::base::math::{Binary, Unary};
+pub use crate::base::math::{Binary, Formula, Operand, Part, Unary};
 pub use crate::cpu::Buffer;
 pub use crate::cpu::memory::release_idle as release_idle_memory;
 pub use crate::cpu::raster;

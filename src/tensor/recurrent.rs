@@ -4,7 +4,7 @@ use super::matmul::Form;
 use super::{Tensor, Weights};
 use crate::base::{DType, Result};
 use crate::cpu;
-use crate::cpu::gemm::{self, Finish, Packed};
+use crate::cpu::gemm::{self, Finish, Operand, Packed};
 use std::sync::Arc;
 
 pub use crate::cpu::recurrent::{Cell, Clip};
@@ -35,8 +35,12 @@ impl Tensor {
         let Some(packed) = &factor.packed else {
             return out.matmul(&x, &factor.weights.permute(&[0, 2, 1]));
         };
-        gemm::multiply(out.view(), x.with_f32_rows()?.view(), packed, Finish::default());
-        Ok(())
+        gemm::multiply(
+            out.view(),
+            x.with_f32_rows()?.view(),
+            Operand::Packed(packed),
+            Finish::default(),
+        )
     }
 }
 

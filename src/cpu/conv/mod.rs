@@ -6,22 +6,24 @@ pub mod depthwise;
 pub mod winograd;
 
 use super::View;
-use super::gemm::{Finish, Packed, Product, Run};
+use super::gemm::{Finish, Operand, Product, Run};
+use crate::base::Result;
 
 /// Any convolution, as a product whose rows are read straight from the image. `windows` is that
 /// image seen as `[groups, N, output..., kernel..., C / groups]`, so it must already be padded.
-pub fn direct(out: View, windows: View, weights: &Packed, finish: Finish) {
+pub fn direct(out: View, windows: View, weights: Operand, finish: Finish) -> Result<()> {
+    let [groups, filters, depth] = weights.extents();
     let (shape, strides) = (windows.shape(), &windows.layout().strides);
     let (kernel_axis, channel_axis) = (out.shape().len(), shape.len() - 1);
     let part = |axes| windows.layout().axes(axes);
     let (pixels, taps, channels) =
-        (part(1..kernel_axis), part(kernel_axis..channel_axis), weights.batches * weights.columns);
+        (part(1..kernel_axis), part(kernel_axis..channel_axis), groups * filters);
     assert!(
         out.layout().is_plain()
             && out.shape() == [&pixels.shape[..], &[channels]].concat()
             && finish.fits(out, channels)
     );
-    assert!((weights.batches, weights.depth) == (shape[0], taps.len() * shape[channel_axis]));
+    assert!((groups, depth) == (shape[0], taps.len() * shape[channel_axis]));
     assert!(shape[channel_axis] <= 1 || strides[channel_axis] == 1);
     let runs: Vec<_> =
         taps.positions().map(|at| Run { offset: at as isize, len: shape[channel_axis] }).collect();
@@ -32,7 +34,7 @@ pub fn direct(out: View, windows: View, weights: &Packed, finish: Finish) {
         a_runs: &runs,
         b: weights,
         c: out.ptr_mut(),
-        c_batch_stride: weights.columns as isize,
+        c_batch_stride: filters as isize,
         c_row_stride: channels as isize,
         finish,
     };

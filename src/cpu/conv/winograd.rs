@@ -6,14 +6,13 @@
 //! The interpolation points are 0, ±√½, ±√2 and infinity, which lose less than the usual ±1 and ±2.
 
 use super::image_extents;
-use crate::base::sync::Mutex;
 use crate::base::{Context, DType, Layout, Result};
-use crate::cpu::gemm::{Finish, Finisher, Packed, Product, Run};
+use crate::cpu::gemm::{Finish, Finisher, Operand, Packed, Product, Run};
 use crate::cpu::memory::Block;
 use crate::cpu::simd::{Vector, vectorized};
 use crate::cpu::view::Ptr;
 use crate::cpu::{Buffer, View, copy};
-use crate::engine::{parallel_for, parallel_ranges, thread_count};
+use crate::engine::{parallel_ranges, thread_count, try_parallel_for};
 use std::f32::consts::{FRAC_1_SQRT_2 as NEAR, SQRT_2 as FAR};
 
 const TILE: usize = 4;
@@ -43,7 +42,7 @@ pub fn transform_filters(weights: View) -> Result<Packed> {
     let &[out_channels, in_channels, 3, 3] = weights.shape() else { panic!("not 3x3 filters") };
     let (packed, width) =
         (Packed::unfilled(POSITIONS, out_channels, in_channels)?, Packed::panel_width());
-    try_each(out_channels.div_ceil(width), true, &|panel| {
+    try_parallel_for(out_channels.div_ceil(width), &|panel| {
         let count = width.min(out_channels - panel * width);
         let filters = weights.layout().slice(0, panel * width, count, 1).permute(&[2, 3, 1, 0]);
         let (taps, results) =
@@ -61,23 +60,6 @@ pub fn transform_filters(weights: View) -> Result<Packed> {
         Ok(())
     })?;
     Ok(packed)
-}
-
-fn try_each(
-    items: usize,
-    in_parallel: bool,
-    body: &(dyn Fn(usize) -> Result<()> + Sync),
-) -> Result<()> {
-    if !in_parallel {
-        return (0..items).try_for_each(body);
-    }
-    let outcome = Mutex::new(Ok(()));
-    parallel_for(items, &|item| {
-        if let Err(error) = body(item) {
-            *outcome.lock() = Err(error);
-        }
-    });
-    outcome.lock().clone()
 }
 
 #[inline(always)]
@@ -306,7 +288,7 @@ pub fn convolve(
     } else {
         tiles.div_ceil(2 * block_len)
     };
-    try_each(blocks, block_per_thread, &|block| {
+    let compute_block = |block: usize| {
         let first = block * tiles / blocks;
         let len = (block + 1) * tiles / blocks - first;
         let ((_inputs, inputs), (_sums, sums)) =
@@ -320,17 +302,22 @@ pub fn convolve(
             a_batches: &spaced(POSITIONS, inputs.stride),
             a_rows: &spaced(len, POSITIONS * inputs.stride),
             a_runs: &[Run { offset: 0, len: channels }],
-            b: filters,
+            b: Operand::Packed(filters),
             c: sums.start,
             c_batch_stride: sums.stride as isize,
             c_row_stride: (POSITIONS * sums.stride) as isize,
             finish: Finish::default(),
         };
         // SAFETY: the product describes the two spectra, which are this block's own.
-        unsafe { product.compute() };
+        unsafe { product.compute()? };
         parallel_ranges(len, POSITIONS * out_channels, &|part| {
             part.for_each(|i| transform_back(sums.of_tile(i), &tile_of(first + i)))
         });
         Ok(())
-    })
+    };
+    if block_per_thread {
+        try_parallel_for(blocks, &compute_block)
+    } else {
+        (0..blocks).try_for_each(compute_block)
+    }
 }

@@ -5,14 +5,16 @@
 //! each result is summed in one order, so the thread count never changes an answer.
 
 use super::finish::Finisher;
-use super::tile::{self, MAX_ROWS, Strip, UNROLL};
+use super::streamed::{self, Room, Streamed};
+use super::tile::{self, Ahead, MAX_ROWS, Sheet, UNROLL};
 use super::{Finish, Packed};
-use crate::base::Layout;
+use crate::base::{Layout, Result};
 use crate::cpu::simd;
 use crate::cpu::view::Ptr;
-use crate::engine::{parallel_for, thread_count};
+use crate::engine::{thread_count, try_parallel_for};
 use once_cell::sync::Lazy;
 use smallvec::SmallVec;
+use std::ops::Range;
 
 const MAX_CHUNK_ROWS: usize = 32 * MAX_ROWS;
 /// A piece with fewer multiplications than this is not worth a hand-over.
@@ -32,6 +34,24 @@ pub struct Run {
     pub len: usize,
 }
 
+/// The matrices `B`.
+#[derive(Clone, Copy)]
+pub enum Operand<'a> {
+    Packed(&'a Packed),
+    /// One matrix. `A` must have a run of all the channels for each tap.
+    Streamed(Streamed<'a>),
+}
+
+impl Operand<'_> {
+    /// The batches, the columns and the depth.
+    pub fn extents(&self) -> [usize; 3] {
+        match self {
+            Self::Packed(b) => [b.batches, b.columns, b.depth],
+            Self::Streamed(b) => [1, b.columns, b.channels * b.taps],
+        }
+    }
+}
+
 /// Offsets and strides count floats. Batch `i` has the channels from `i * b.columns`.
 pub struct Product<'a> {
     pub a: Ptr<f32>,
@@ -41,7 +61,7 @@ pub struct Product<'a> {
     pub a_rows: &'a Layout,
     /// What a row is made of. The lengths add up to the depth of `B`.
     pub a_runs: &'a [Run],
-    pub b: &'a Packed,
+    pub b: Operand<'a>,
     pub c: Ptr<f32>,
     pub c_batch_stride: isize,
     pub c_row_stride: isize,
@@ -50,6 +70,7 @@ pub struct Product<'a> {
 
 /// A part of the depth that one pass covers.
 struct Slab {
+    /// The first step of depth, or for streamed weights the first channel.
     start: usize,
     depth: usize,
     runs: SmallVec<[Run; 9]>,
@@ -77,6 +98,18 @@ fn slabs(runs: &[Run], limit: usize) -> Vec<Slab> {
     slabs
 }
 
+/// Cuts the depth between channels, as streamed weights lie.
+fn slabs_of_channels(runs: &[Run], channels: usize, limit: usize) -> Vec<Slab> {
+    assert!(runs.iter().all(|run| run.len == channels));
+    let step = even_part(channels, limit / runs.len(), 16);
+    let slab = |start: usize| {
+        let len = step.min(channels - start);
+        let runs = runs.iter().map(|run| Run { offset: run.offset + start as isize, len });
+        Slab { start, depth: len * runs.len(), runs: runs.collect() }
+    };
+    (0..channels).step_by(step).map(slab).collect()
+}
+
 /// The size of each of the fewest equal parts of `total` that are at most `limit`, in whole `unit`s.
 fn even_part(total: usize, limit: usize, unit: usize) -> usize {
     let units = total.div_ceil(unit).max(1);
@@ -85,68 +118,81 @@ fn even_part(total: usize, limit: usize, unit: usize) -> usize {
 
 struct Cuts {
     slabs: Vec<Slab>,
-    block_columns: usize,
-    chunk_rows: usize,
     finisher: Finisher,
+}
+
+/// The part of `C` that one thread computes at a time.
+struct Piece {
+    batch: usize,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    /// The piece after this one uses the block of `B` that follows in memory.
+    moves_on: bool,
+    /// No piece before this one has read its rows of `A`.
+    has_new_rows: bool,
 }
 
 impl Product<'_> {
     /// # Safety
     /// Every row described must lie inside `A` and `C`, `finish` must fit `C`, and nothing else may
     /// use `C` meanwhile.
-    pub unsafe fn compute(&self) {
-        let Packed { batches, columns, depth, .. } = *self.b;
+    pub unsafe fn compute(&self) -> Result<()> {
+        let [batches, columns, depth] = self.b.extents();
         let (rows, width) = (self.a_rows.len(), Packed::panel_width());
         if batches * rows * columns == 0 {
-            return;
+            return Ok(());
         }
         let work = (batches * rows * columns).saturating_mul(depth + 8);
         let pieces_wanted = (work / MIN_PIECE_WORK).clamp(1, 8 * thread_count());
         let mut block_columns = even_part(columns, *BLOCK_LEN / depth.max(1), width);
         // Threads share out the larger operand, so that each reads only its own part of it.
-        let by_columns = columns > rows;
+        let by_columns = columns > rows || matches!(self.b, Operand::Streamed(_));
         if by_columns {
-            block_columns = block_columns.min(even_part(
-                columns,
-                columns / pieces_wanted.div_ceil(batches),
-                width,
-            ));
+            let share = even_part(columns, columns / pieces_wanted.div_ceil(batches), width);
+            block_columns = block_columns.min(share);
         }
         let blocks = columns.div_ceil(block_columns);
-        let chunks_wanted = pieces_wanted.div_ceil(batches * blocks);
-        let chunk_rows = even_part(
-            rows,
-            rows.div_ceil(chunks_wanted)
-                .next_multiple_of(MAX_ROWS)
-                .clamp(4 * MAX_ROWS, MAX_CHUNK_ROWS),
-            MAX_ROWS,
-        );
+        let (chunk_rows, slabs) = match self.b {
+            Operand::Packed(_) => {
+                let share = rows.div_ceil(pieces_wanted.div_ceil(batches * blocks));
+                let limit = share.next_multiple_of(MAX_ROWS).clamp(4 * MAX_ROWS, MAX_CHUNK_ROWS);
+                let slab_depth = even_part(depth, *BLOCK_LEN * 5 / 4 / width, 16);
+                (even_part(rows, limit, MAX_ROWS), slabs(self.a_runs, slab_depth))
+            }
+            // Each chunk packs its block again, so there are only as many as idle threads need.
+            Operand::Streamed(b) => (
+                even_part(
+                    rows,
+                    rows.div_ceil(thread_count().div_ceil(blocks)).max(24) + 5,
+                    MAX_ROWS,
+                ),
+                slabs_of_channels(self.a_runs, b.channels, *BLOCK_LEN / width),
+            ),
+        };
         let chunks = rows.div_ceil(chunk_rows);
-        let slabs = slabs(self.a_runs, even_part(depth, *BLOCK_LEN * 5 / 4 / width, 16));
-        let cuts =
-            Cuts { slabs, block_columns, chunk_rows, finisher: self.finish.for_output(self.c) };
+        let cuts = Cuts { slabs, finisher: self.finish.for_output(self.c) };
 
         let pieces = batches * blocks * chunks;
         let per_item = (pieces / (work / MIN_PIECE_WORK).max(1)).max(1);
-        parallel_for(pieces.div_ceil(per_item), &|item| {
-            for piece in item * per_item..pieces.min((item + 1) * per_item) {
+        try_parallel_for(pieces.div_ceil(per_item), &|item| {
+            (item * per_item..pieces.min((item + 1) * per_item)).try_for_each(|piece| {
                 let (batch, rest) = (piece / (blocks * chunks), piece % (blocks * chunks));
                 let (block, chunk) = if by_columns {
                     (rest / chunks, rest % chunks)
                 } else {
                     (rest % blocks, rest / blocks)
                 };
-                let moves_on = if by_columns {
-                    chunk + 1 == chunks
-                } else {
-                    block + 1 < blocks || chunk + 1 == chunks
+                let piece = Piece {
+                    batch,
+                    rows: chunk * chunk_rows..rows.min((chunk + 1) * chunk_rows),
+                    columns: block * block_columns..columns.min((block + 1) * block_columns),
+                    moves_on: chunk + 1 == chunks || !by_columns && block + 1 < blocks,
+                    has_new_rows: !by_columns && block == 0 && batches == 1,
                 };
                 // SAFETY: by the contract above, and pieces do not overlap.
-                unsafe {
-                    self.piece(&cuts, batch, block * block_columns, chunk * chunk_rows, moves_on)
-                };
-            }
-        });
+                unsafe { self.piece(&cuts, &piece) }
+            })
+        })
     }
 
     fn row_starts(&self, batch: usize, first: usize, starts: &mut [*const f32]) {
@@ -164,82 +210,91 @@ impl Product<'_> {
         }
     }
 
-    /// `moves_on` tells that the piece after this one uses the block that follows in memory.
-    unsafe fn piece(
-        &self,
-        cuts: &Cuts,
-        batch: usize,
-        column: usize,
-        first_row: usize,
-        moves_on: bool,
-    ) {
-        let (rows, columns) = (
-            cuts.chunk_rows.min(self.a_rows.len() - first_row),
-            cuts.block_columns.min(self.b.columns - column),
-        );
-        let mut starts = [std::ptr::null(); MAX_CHUNK_ROWS];
-        self.row_starts(batch, first_row, &mut starts[..rows]);
-        let c = self
-            .c
-            .offset(batch as isize * self.c_batch_stride + first_row as isize * self.c_row_stride)
-            .at(column);
-        let c_row = |row: usize| c.offset(row as isize * self.c_row_stride);
+    /// The part of `B` that the pass after slab `index` reads, to be fetched over so many turns.
+    fn next_of_b(&self, slabs: &[Slab], index: usize, piece: &Piece, turns: usize) -> Ahead {
+        let (next, is_last) = (&slabs[(index + 1) % slabs.len()], index + 1 == slabs.len());
+        let (first, count) = (piece.columns.start, piece.columns.len());
+        let turns = if is_last && !piece.moves_on { usize::MAX } else { turns };
+        match self.b {
+            Operand::Packed(b) => {
+                let at = match is_last {
+                    true => count.next_multiple_of(simd::isa().lanes()) * b.depth,
+                    false => next.start * Packed::panel_width(),
+                };
+                let len = count * next.depth;
+                Ahead::new(b.panel(piece.batch, first).at(at).get(), [1, len, len], turns)
+            }
+            Operand::Streamed(b) => {
+                let first = if is_last { first + count } else { first };
+                b.ahead(first..first + count, next.start..next.start + next.depth / b.taps, turns)
+            }
+        }
+    }
+
+    unsafe fn piece(&self, cuts: &Cuts, piece: &Piece) -> Result<()> {
+        let (rows, column, columns) = (piece.rows.len(), piece.columns.start, piece.columns.len());
+        let mut starts = [std::ptr::null(); streamed::MAX_ROWS];
+        self.row_starts(piece.batch, piece.rows.start, &mut starts[..rows]);
+        let first_row = piece.batch as isize * self.c_batch_stride
+            + piece.rows.start as isize * self.c_row_stride;
+        let c = self.c.offset(first_row).at(column);
         let (width, lanes, unfinished) =
             (Packed::panel_width(), simd::isa().lanes(), Finisher::default());
         // The last panel goes with the others if it has as many vectors.
         let wide = if columns % width > width - lanes { columns } else { columns / width * width };
         let groups =
             [(0, wide, width / lanes), (wide, columns - wide, (columns - wide).div_ceil(lanes))];
+        let follows_a = piece.has_new_rows && cuts.slabs.len() == 1 && self.a_runs.len() == 1;
         for (index, slab) in cuts.slabs.iter().enumerate() {
-            let is_last = index + 1 == cuts.slabs.len();
-            let block_end = if is_last {
-                columns.next_multiple_of(lanes) * self.b.depth
+            let turns_per_strip = columns.div_ceil(width) * (slab.depth / UNROLL);
+            let mut ahead = if follows_a {
+                let stride = self.a_rows.strides.last().map_or(0, |stride| stride.unsigned_abs());
+                Ahead::new(starts[0], [MAX_ROWS, slab.depth, stride], turns_per_strip)
             } else {
-                (slab.start + slab.depth) * width
+                self.next_of_b(&cuts.slabs, index, piece, turns_per_strip * rows.div_ceil(MAX_ROWS))
             };
-            let mut upcoming = self.b.panel(batch, column).at(block_end).get().cast_const();
-            let pace = if moves_on || !is_last {
-                (UNROLL * width * size_of::<f32>() / rows.div_ceil(MAX_ROWS)).min(64)
-            } else {
-                0
+            let (room, panels, panel_depth, skipped) = match self.b {
+                Operand::Packed(b) => (None, b.panel(piece.batch, column), b.depth, slab.start),
+                Operand::Streamed(b) => {
+                    let room = Room::take(columns.next_multiple_of(width) * slab.depth)?;
+                    b.pack(
+                        &room,
+                        piece.columns.clone(),
+                        slab.start..slab.start + slab.depth / b.taps,
+                    );
+                    let panels = room.start();
+                    (Some(room), panels, slab.depth, 0)
+                }
             };
-            if pace == 0 {
-                upcoming = starts[0];
+            for (first, count, vectors) in groups.into_iter().filter(|group| group.1 > 0) {
+                let mut sheet = Sheet {
+                    a: &starts[..rows],
+                    runs: &slab.runs,
+                    b: panels.at(first * panel_depth + skipped * vectors * lanes).get(),
+                    panel_stride: width * panel_depth,
+                    c: c.at(first).get(),
+                    c_row_stride: self.c_row_stride,
+                    columns: count,
+                    channel: piece.batch * self.b.extents()[1] + column + first,
+                    resumes: index > 0,
+                    finisher: if index + 1 == cuts.slabs.len() {
+                        &cuts.finisher
+                    } else {
+                        &unfinished
+                    },
+                    ahead,
+                    follows_a,
+                };
+                // SAFETY: the sheet is part of this piece.
+                unsafe { tile::compute(&mut sheet, vectors) };
+                ahead = sheet.ahead;
             }
-            let mut row = 0;
-            while row < rows {
-                let height = tile::next_height(rows - row);
-                let row_of = |r: usize| row + r.min(height - 1);
-                for (first, count, vectors) in groups.into_iter().filter(|group| group.1 > 0) {
-                    let mut strip = Strip {
-                        a: std::array::from_fn(|r| starts[row_of(r)]),
-                        c: std::array::from_fn(|r| c_row(row_of(r)).at(first).get()),
-                        rows: height,
-                        runs: &slab.runs,
-                        b: self
-                            .b
-                            .panel(batch, column + first)
-                            .at(slab.start * vectors * lanes)
-                            .get(),
-                        panel_stride: width * self.b.depth,
-                        columns: count,
-                        channel: batch * self.b.columns + column + first,
-                        resumes: index > 0,
-                        finisher: if is_last { &cuts.finisher } else { &unfinished },
-                        upcoming,
-                        pace,
-                    };
-                    // SAFETY: the strip is part of this piece.
-                    unsafe { tile::compute(&mut strip, vectors) };
-                    upcoming = strip.upcoming;
-                }
-                if is_last {
-                    // SAFETY: these rows are part of this piece.
-                    (row..row + height)
-                        .for_each(|row| unsafe { cuts.finisher.activate(c_row(row), columns) });
-                }
-                row += height;
-            }
+            room.into_iter().for_each(Room::put_back);
         }
+        for row in 0..rows as isize {
+            // SAFETY: the row is part of this piece.
+            unsafe { cuts.finisher.activate(c.offset(row * self.c_row_stride), columns) };
+        }
+        Ok(())
     }
 }

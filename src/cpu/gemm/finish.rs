@@ -1,7 +1,7 @@
 //! The epilogue, as the float32 kernels apply it.
 
 use crate::base::math::Unary;
-use crate::cpu::simd::Vector;
+use crate::cpu::simd::{Vector, prefetch};
 use crate::cpu::view::Ptr;
 use crate::cpu::{View, unary};
 
@@ -52,6 +52,18 @@ pub struct Finisher {
 }
 
 impl Finisher {
+    /// Asks for what `store` will touch: `width` channels from `column` in each row.
+    #[inline(always)]
+    pub fn fetch<const N: usize>(&self, rows: [*mut f32; N], column: usize, width: usize) {
+        for distance in [Some(0), self.residual_distance].into_iter().flatten() {
+            for row in rows {
+                for line in 0..width.div_ceil(16) {
+                    prefetch(row.wrapping_add(column + 16 * line).wrapping_byte_add(distance));
+                }
+            }
+        }
+    }
+
     /// Finishes one vector of channels for each of `N` places, and stores those before `used`.
     /// `count` channels remain from `channel`; it may be more than a vector.
     ///

@@ -7,14 +7,17 @@
 mod driver;
 mod finish;
 mod packed;
+mod streamed;
 mod tile;
 
-pub use driver::{Product, Run};
+pub use driver::{Operand, Product, Run};
 pub use finish::{Finish, Finisher};
 pub use packed::Packed;
+pub use streamed::Streamed;
 
 use super::View;
 use super::simd::{MAX_LANES, vectorized};
+use crate::base::Result;
 use crate::engine::parallel_ranges;
 
 fn is_contiguous_along(view: View, axis: usize) -> bool {
@@ -22,11 +25,12 @@ fn is_contiguous_along(view: View, axis: usize) -> bool {
 }
 
 /// `out` is `[batch, M, N]` and `a` is `[batch, M, K]`, each contiguous along its last axis.
-pub fn multiply(out: View, a: View, b: &Packed, finish: Finish) {
+pub fn multiply(out: View, a: View, b: Operand, finish: Finish) -> Result<()> {
     let (&[batches, rows, columns], strides) = (out.shape(), &out.layout().strides) else {
         panic!("not a batch of matrices")
     };
-    assert!(a.shape() == [batches, rows, b.depth] && (b.batches, b.columns) == (batches, columns));
+    let depth = a.shape()[2];
+    assert!(a.shape() == [batches, rows, depth] && b.extents() == [batches, columns, depth]);
     assert!(
         is_contiguous_along(out, 2)
             && is_contiguous_along(a, 2)
@@ -36,7 +40,7 @@ pub fn multiply(out: View, a: View, b: &Packed, finish: Finish) {
         a: a.ptr(),
         a_batches: &a.layout().axes(0..1),
         a_rows: &a.layout().axes(1..2),
-        a_runs: &[Run { offset: 0, len: b.depth }],
+        a_runs: &[Run { offset: 0, len: depth }],
         b,
         c: out.ptr_mut(),
         c_batch_stride: strides[0],

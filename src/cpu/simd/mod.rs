@@ -103,6 +103,8 @@ pub trait Vector:
     fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self;
     /// `2^self`, for whole numbers in `-126..=127`.
     fn exp2_of_whole(self) -> Self;
+    /// Transposes the square of the first `LANES` vectors. Every bit is kept.
+    fn transposed(rows: [Self; MAX_LANES]) -> [Self; MAX_LANES];
 
     #[inline(always)]
     fn zero() -> Self {
@@ -188,6 +190,28 @@ macro_rules! vectorized {
 }
 
 pub(crate) use vectorized;
+
+/// Reads a square of `rows` by `columns` whose rows lie `stride` apart, and gives its columns,
+/// padded with zeros. Counts above the lanes mean all of them.
+///
+/// # Safety
+/// That much must be readable at `from`.
+#[inline(always)]
+pub unsafe fn load_columns<V: Vector>(
+    from: *const f32,
+    stride: isize,
+    rows: usize,
+    columns: usize,
+) -> [V; MAX_LANES] {
+    let mut square = [V::zero(); MAX_LANES];
+    for (i, row) in square.iter_mut().enumerate().take(V::LANES) {
+        if i < rows {
+            // SAFETY: by the contract above.
+            *row = unsafe { V::load_up_to(from.offset(i as isize * stride), columns) };
+        }
+    }
+    V::transposed(square)
+}
 
 /// Asks for the cache line at `address`, which need not be valid, to be brought to the second level.
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! Vectors as plain arrays, for any processor.
 
-use super::Vector;
+use super::{MAX_LANES, Vector};
 use std::ops::{Add, Div, Mul, Sub};
 
 #[derive(Clone, Copy)]
@@ -99,5 +99,14 @@ impl<const LANES: usize> Vector for Portable<LANES> {
     fn exp2_of_whole(self) -> Self {
         // Adding 2^23 leaves the biased exponent in the low bits.
         lanes!(|i| f32::from_bits((self.0[i] + (127.0 + 8_388_608.0)).to_bits() << 23))
+    }
+
+    #[inline(always)]
+    fn transposed(rows: [Self; MAX_LANES]) -> [Self; MAX_LANES] {
+        let mut columns = rows;
+        for (j, column) in columns.iter_mut().enumerate().take(LANES) {
+            *column = lanes!(|i| rows[i].0[j]);
+        }
+        columns
     }
 }

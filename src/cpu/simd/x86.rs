@@ -1,6 +1,6 @@
 //! AVX2 and AVX-512 vectors. Only `vectorized!` names these types, after checking the processor.
 
-use super::Vector;
+use super::{MAX_LANES, Vector};
 use std::arch::x86_64::*;
 use std::ops::{Add, Div, Mul, Sub};
 
@@ -28,6 +28,22 @@ macro_rules! arithmetic {
             intrinsics! { fn $method(self, other: Self) -> Self => Self($intrinsic(self.0, other.0)); }
         }
     )*};
+}
+
+/// Transposes the 4x4 squares that the four vectors from each `$first` form, 128 bits at a time.
+macro_rules! interleaved {
+    ($rows:ident, $($first:literal)*, $low:ident, $high:ident) => {{
+        let mut result = $rows;
+        $(
+            let (a, b, c, d) = ($rows[$first].0, $rows[$first + 1].0, $rows[$first + 2].0, $rows[$first + 3].0);
+            let (low_ac, high_ac, low_bd, high_bd) = ($low(a, c), $high(a, c), $low(b, d), $high(b, d));
+            result[$first] = Self($low(low_ac, low_bd));
+            result[$first + 1] = Self($high(low_ac, low_bd));
+            result[$first + 2] = Self($low(high_ac, high_bd));
+            result[$first + 3] = Self($high(high_ac, high_bd));
+        )*
+        result
+    }};
 }
 
 arithmetic!(Avx2: Add add _mm256_add_ps, Sub sub _mm256_sub_ps);
@@ -64,6 +80,15 @@ impl Vector for Avx2 {
             let biased = _mm256_add_epi32(_mm256_cvtps_epi32(self.0), _mm256_set1_epi32(127));
             Self(_mm256_castsi256_ps(_mm256_slli_epi32::<23>(biased)))
         };
+        fn transposed(rows: [Self; MAX_LANES]) -> [Self; MAX_LANES] => {
+            let rows = interleaved!(rows, 0 4, _mm256_unpacklo_ps, _mm256_unpackhi_ps);
+            let mut columns = rows;
+            for i in 0..4 {
+                columns[i] = Self(_mm256_permute2f128_ps::<0x20>(rows[i].0, rows[i + 4].0));
+                columns[i + 4] = Self(_mm256_permute2f128_ps::<0x31>(rows[i].0, rows[i + 4].0));
+            }
+            columns
+        };
     }
 }
 
@@ -97,6 +122,20 @@ impl Vector for Avx512 {
         fn exp2_of_whole(self) -> Self => {
             let biased = _mm512_add_epi32(_mm512_cvtps_epi32(self.0), _mm512_set1_epi32(127));
             Self(_mm512_castsi512_ps(_mm512_slli_epi32::<23>(biased)))
+        };
+        fn transposed(rows: [Self; MAX_LANES]) -> [Self; MAX_LANES] => {
+            let rows = interleaved!(rows, 0 4 8 12, _mm512_unpacklo_ps, _mm512_unpackhi_ps);
+            let mut columns = rows;
+            for i in 0..4 {
+                let (a, b, c, d) = (rows[i].0, rows[i + 4].0, rows[i + 8].0, rows[i + 12].0);
+                let (even_ab, odd_ab) = (_mm512_shuffle_f32x4::<0x88>(a, b), _mm512_shuffle_f32x4::<0xdd>(a, b));
+                let (even_cd, odd_cd) = (_mm512_shuffle_f32x4::<0x88>(c, d), _mm512_shuffle_f32x4::<0xdd>(c, d));
+                columns[i] = Self(_mm512_shuffle_f32x4::<0x88>(even_ab, even_cd));
+                columns[i + 4] = Self(_mm512_shuffle_f32x4::<0x88>(odd_ab, odd_cd));
+                columns[i + 8] = Self(_mm512_shuffle_f32x4::<0xdd>(even_ab, even_cd));
+                columns[i + 12] = Self(_mm512_shuffle_f32x4::<0xdd>(odd_ab, odd_cd));
+            }
+            columns
         };
     }
 }

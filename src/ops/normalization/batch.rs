@@ -144,8 +144,10 @@ fn batch_norm(settings: &Settings, call: &Call) -> Result<()> {
     if !settings.fix_gamma {
         scale.zip(Binary::Mul, &scale, &gamma)?;
     }
-    let rectify = settings.rectify;
-    call.outputs[0].rescale(x, Rescaling { centre: &mean, scale: &scale, shift: &beta, rectify })
+    let (out, activation) = (&call.outputs[0], call.epilogue.activation);
+    let rectify = settings.rectify || activation == Some(Unary::Relu);
+    out.rescale(x, Rescaling { centre: &mean, scale: &scale, shift: &beta, rectify })?;
+    activation.filter(|_| !rectify).map_or(Ok(()), |function| out.map(function, out))
 }
 
 /// As in the original, it is the backward pass that moves the statistics. So a forward pass alone

@@ -122,6 +122,7 @@ pub fn ops() -> Vec<OpDef> {
     vec![
         concatenating(
             Op::<ConcatParams>::new("Concat", "Joins arrays along an axis that they have.")
+                .role(|p| if p.dim > 0 { Role::PerSample } else { Role::None })
                 .aliases(&["concat", "_sparse_concat"])
                 .shapes(|p, inputs, outputs| link_parts(inputs, &mut outputs[0], p.dim).map(drop)),
         ),
