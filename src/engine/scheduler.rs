@@ -118,7 +118,7 @@ pub struct Scheduler {
 
 impl Scheduler {
     const MAX_TASKS: usize = 4096;
-    const MAX_BYTES: usize = 96 << 20;
+    const MAX_BYTES: usize = 32 << 20;
 
     fn state<'a>(&'a mut self, var: &'a Var) -> &'a mut VarState {
         // SAFETY: the only scheduler is borrowed mutably for as long as the result lives.

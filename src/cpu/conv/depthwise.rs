@@ -3,7 +3,7 @@
 use super::{Slide, image_extents};
 use crate::cpu::View;
 use crate::cpu::gemm::{Finish, Finisher};
-use crate::cpu::simd::{Vector, vectorized};
+use crate::cpu::simd::{MAX_LANES, Vector, prefetch, vectorized};
 use crate::cpu::view::Ptr;
 use crate::engine::{parallel_chunks, parallel_ranges};
 use std::ops::Range;
@@ -23,7 +23,10 @@ struct Row<'a> {
     tap_row_stride: isize,
     /// The kernel rows that fall inside the image.
     weights: Ptr<f32>,
+    first_kernel_row: usize,
     kernel_rows: usize,
+    /// From an input of this row to the same one of the next row.
+    next_row_distance: isize,
     across: Slide,
     /// The outputs whose window needs no padding on either side.
     interior: Range<usize>,
@@ -47,12 +50,14 @@ pub fn convolve(out: View, image: View, weights: View, [down, across]: [Slide; 2
     let interior = (0..out_width).find(is_whole).unwrap_or(0)
         ..(0..out_width).rfind(is_whole).map_or(0, |x| x + 1);
     let row_len = out_width * channels;
+    let is_small = |slide: Slide| (slide.kernel, slide.dilation) == (3, 1) && slide.stride <= 2;
+    let kernel = if is_small(down) && is_small(across) { slide_along_row } else { convolve_row };
     parallel_ranges(count * out_height, row_len * (down.kernel * across.kernel + 8) / 8, &|rows| {
         for row in rows {
             let (n, y) = (row / out_height, row % out_height);
             let taps = down.taps_inside(y, height);
             let first_row = down.origin(y) + (taps.start * down.dilation) as isize;
-            convolve_row(&Row {
+            kernel(&Row {
                 out: target.at(row * row_len),
                 out_width,
                 image: source.offset(n as isize * strides[0] + first_row * strides[1]),
@@ -60,7 +65,9 @@ pub fn convolve(out: View, image: View, weights: View, [down, across]: [Slide; 2
                 pixel_stride: strides[2],
                 tap_row_stride: down.dilation as isize * strides[1],
                 weights: weights.at(taps.start * across.kernel * channels),
+                first_kernel_row: taps.start,
                 kernel_rows: taps.len(),
+                next_row_distance: down.stride as isize * strides[1],
                 across,
                 interior: interior.clone(),
                 channels,
@@ -85,6 +92,83 @@ vectorized! {
                     _ => pixels::<V, 1>(row, x, row.across.taps_inside(x, row.width)),
                 }
             };
+        }
+    }
+}
+
+vectorized! {
+    /// For 3x3 kernels: the weights and the window stay in registers, so each input is loaded once.
+    fn slide_along_row<V>(row: &Row) {
+        let whole_vectors = row.channels / V::LANES * V::LANES;
+        // SAFETY: that many channels remain from each start.
+        unsafe {
+            for channel in (0..whole_vectors).step_by(V::LANES) {
+                match row.across.stride {
+                    1 => slide::<V, 1>(row, channel, V::LANES),
+                    _ => slide::<V, 2>(row, channel, V::LANES),
+                }
+            }
+            match (row.channels - whole_vectors, row.across.stride) {
+                (0, _) => {}
+                (rest, 1) => slide::<V, 1>(row, whole_vectors, rest),
+                (rest, _) => slide::<V, 2>(row, whole_vectors, rest),
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `count` channels must remain from `channel`.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)] // Constant bounds are what keeps the window in registers.
+unsafe fn slide<V: Vector, const STRIDE: usize>(row: &Row, channel: usize, count: usize) {
+    static ZEROS: [f32; MAX_LANES] = [0.0; MAX_LANES];
+    let Row { width, out_width, channels, next_row_distance, .. } = *row;
+    let (finisher, mut out) = (*row.finisher, row.out.at(channel));
+    let (mut weights, mut lines, mut steps) = ([[V::zero(); 3]; 3], [ZEROS.as_ptr(); 3], [0; 3]);
+    // SAFETY: only rows and columns inside the image are read, and zeros stand in for the others.
+    unsafe {
+        for y in 0..3 {
+            let inside = y - row.first_kernel_row as isize;
+            if (0..row.kernel_rows as isize).contains(&inside) {
+                let y = y as usize;
+                lines[y] = row.image.offset(inside * row.tap_row_stride).at(channel).get();
+                steps[y] = row.pixel_stride;
+                for x in 0..3 {
+                    let at = (3 * inside as usize + x) * channels + channel;
+                    weights[x][y] = V::load_up_to(row.weights.at(at).get(), count);
+                }
+            }
+        }
+        macro_rules! column {
+            ($x:expr) => {{
+                let (x, mut column) = ($x, [V::zero(); 3]);
+                if (x as usize) < width {
+                    for y in 0..3 {
+                        let at = lines[y].offset(x * steps[y]);
+                        column[y] = V::load_up_to(at, count);
+                        if y + STRIDE >= 3 {
+                            prefetch(at.wrapping_offset(next_row_distance));
+                        }
+                    }
+                }
+                column
+            }};
+        }
+        let mut x = row.across.origin(0);
+        let mut window = [column!(x), column!(x + 1), [V::zero(); 3]];
+        for _ in 0..out_width {
+            if STRIDE == 2 {
+                window[1] = column!(x + 1);
+            }
+            window[2] = column!(x + 2);
+            let mut sum = V::zero();
+            for tap in 0..9 {
+                sum = window[tap / 3][tap % 3].mul_add(weights[tap / 3][tap % 3], sum);
+            }
+            finisher.store([sum], [out.get()], 1, channel, count);
+            (window[0], window[1]) = (window[STRIDE], window[2]);
+            (x, out) = (x + STRIDE as isize, out.at(channels));
         }
     }
 }

@@ -144,9 +144,12 @@ impl Product<'_> {
         }
         let work = (batches * rows * columns).saturating_mul(depth + 8);
         let pieces_wanted = (work / MIN_PIECE_WORK).clamp(1, 8 * thread_count());
-        let mut block_columns = even_part(columns, *BLOCK_LEN / depth.max(1), width);
+        // A streamed block is in the cache twice: as it lies, and packed.
+        let is_streamed = matches!(self.b, Operand::Streamed(_));
+        let block_len = *BLOCK_LEN >> usize::from(is_streamed);
+        let mut block_columns = even_part(columns, block_len / depth.max(1), width);
         // Threads share out the larger operand, so that each reads only its own part of it.
-        let by_columns = columns > rows || matches!(self.b, Operand::Streamed(_));
+        let by_columns = columns > rows || is_streamed;
         if by_columns {
             let share = even_part(columns, columns / pieces_wanted.div_ceil(batches), width);
             block_columns = block_columns.min(share);
@@ -166,7 +169,7 @@ impl Product<'_> {
                     rows.div_ceil(thread_count().div_ceil(blocks)).max(24) + 5,
                     MAX_ROWS,
                 ),
-                slabs_of_channels(self.a_runs, b.channels, *BLOCK_LEN / width),
+                slabs_of_channels(self.a_runs, b.channels, block_len * 5 / 4 / width),
             ),
         };
         let chunks = rows.div_ceil(chunk_rows);
