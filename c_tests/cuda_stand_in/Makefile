@@ -1,0 +1,36 @@
+# make -j2 OUT=folder                builds folder/libcuda.so.1
+# make -j2 OUT=folder NVRTC=path test  tests it; the path is that of libnvrtc.so.13 or .12
+
+OUT ?= ../../build/cuda_stand_in
+# The interpreter's loops want this machine's vector instructions.
+MACHINE ?= $(if $(filter x86_64,$(shell uname -m)),-march=native -mprefer-vector-width=512)
+
+COMPILE := $(CXX) -std=c++17 -pthread -Wall -Wextra -Werror -fPIC -fvisibility=hidden \
+	-ffp-contract=off -MMD $(CXXFLAGS)
+objects = $(patsubst %.cc,$(OUT)/objects/%.o,$(1))
+HOT := $(call objects,ptx/float_operations.cc ptx/integer_operations.cc ptx/access.cc \
+	ptx/execute.cc ptx/collectives.cc)
+LIBRARY_OBJECTS := $(HOT) $(filter-out $(HOT),$(call objects,$(wildcard *.cc driver/*.cc ptx/*.cc)))
+TEST_OBJECTS := $(call objects,$(wildcard tests/*.cc))
+
+OPTIMIZE := -Og
+$(HOT): OPTIMIZE := -O2 -fvect-cost-model=dynamic -fno-math-errno -fno-trapping-math $(MACHINE)
+$(TEST_OBJECTS): OPTIMIZE := -O0 -frounding-math
+
+$(OUT)/libcuda.so.1: $(LIBRARY_OBJECTS)
+	$(COMPILE) -shared -Wl,-soname,libcuda.so.1 -Wl,-z,defs -Wl,-Bsymbolic $^ -o $@
+
+# With a run-time path, which wins over LD_LIBRARY_PATH, so that a real driver is never tested.
+$(OUT)/self_test: $(TEST_OBJECTS) $(OUT)/libcuda.so.1
+	$(COMPILE) $^ -ldl -Wl,--disable-new-dtags,-rpath,'$$ORIGIN' -o $@
+
+$(OUT)/objects/%.o: %.cc Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) $(OPTIMIZE) -c $< -o $@
+
+.PHONY: test
+test: $(OUT)/self_test
+	$(if $(NVRTC),,$(error set NVRTC to the path of libnvrtc))
+	LD_LIBRARY_PATH=$(dir $(NVRTC)) $< $(NVRTC)
+
+-include $(LIBRARY_OBJECTS:.o=.d) $(TEST_OBJECTS:.o=.d)
