@@ -3,7 +3,7 @@
 
 OUT ?= ../../build/cuda_stand_in
 # The interpreter's loops want this machine's vector instructions.
-MACHINE ?= $(if $(filter x86_64,$(shell uname -m)),-march=native -mprefer-vector-width=512)
+MACHINE ?= $(if $(filter x86_64,$(shell uname -m)),-march=native -mtune=generic)
 
 COMPILE := $(CXX) -std=c++17 -pthread -Wall -Wextra -Werror -fPIC -fvisibility=hidden \
 	-ffp-contract=off -MMD $(CXXFLAGS)

@@ -44,7 +44,7 @@ constexpr ErrorText ERRORS[] = {
     DESCRIBE(CUDA_ERROR_UNKNOWN, "unknown error"),
 };
 
-CUresult describe(CUresult code, const char* ErrorText::*part, const char** text) {
+CUresult describe(CUresult code, const char* ErrorText::* part, const char** text) {
   if (!text) return CUDA_ERROR_INVALID_VALUE;
   *text = nullptr;
   for (const ErrorText& error : ERRORS) {
@@ -111,28 +111,35 @@ CUcontext context_of(int device) {
 // By the numbers of CUdevice_attribute.
 int attribute_value(int attribute, int device) {
   switch (attribute) {
-    case 1: return 1024;                            // threads in a block
+    case 1: return 1024;  // threads in a block
     case 2 ... 4: return MAX_BLOCK[attribute - 2];
     case 5 ... 7: return MAX_GRID[attribute - 5];
     case 8: return MAX_SHARED_BYTES;
-    case 9: return 64 << 10;                        // constant memory
-    case 10: return 32;                             // warp size
-    case 12: case 82: return 64 << 10;              // registers of a block, of a multiprocessor
-    case 13: case 36: return 1'000'000;             // clock rates in kHz
-    case 16: return 2;                              // multiprocessors
-    case 17: case 18: case 20: return 0;            // run time limit, integrated, compute mode
-    case 19: case 31: case 41: return 1;            // mapped memory, concurrency, unified addresses
-    case 33: return device + 1;                     // PCI bus
-    case 34: case 50: return 0;                     // PCI device and domain
-    case 38: return 1 << 20;                        // L2 cache
-    case 39: return 2048;                           // threads of a multiprocessor
-    case 40: return 2;                              // copy engines
-    case 75: return 9;                              // compute capability, major
-    case 76: return 0;                              // and minor
-    case 81: return 228 << 10;                      // shared memory of a multiprocessor
+    case 9: return 64 << 10;  // constant memory
+    case 10: return 32;       // warp size
+    case 12:
+    case 82: return 64 << 10;  // registers of a block, of a multiprocessor
+    case 13:
+    case 36: return 1'000'000;  // clock rates in kHz
+    case 16: return 2;          // multiprocessors
+    case 17:
+    case 18:
+    case 20: return 0;  // run time limit, integrated, compute mode
+    case 19:
+    case 31:
+    case 41: return 1;           // mapped memory, concurrency, unified addresses
+    case 33: return device + 1;  // PCI bus
+    case 34:
+    case 50: return 0;          // PCI device and domain
+    case 38: return 1 << 20;    // L2 cache
+    case 39: return 2048;       // threads of a multiprocessor
+    case 40: return 2;          // copy engines
+    case 75: return 9;          // compute capability, major
+    case 76: return 0;          // and minor
+    case 81: return 228 << 10;  // shared memory of a multiprocessor
     case 97: return MAX_SHARED_BYTES_ON_REQUEST;
-    case 106: return 32;                            // blocks of a multiprocessor
-    case 115: return 0;                             // memory pools
+    case 106: return 32;  // blocks of a multiprocessor
+    case 115: return 0;   // memory pools
     default: refuse(CUDA_ERROR_INVALID_VALUE, "attribute %d is not simulated", attribute);
   }
 }

@@ -55,7 +55,8 @@ void check_shape(const LaunchShape& shape, Kernel& kernel) {
   }
   u32 threads = shape.block[0] * shape.block[1] * shape.block[2];
   if (threads > std::min<u64>(program.max_threads, MAX_BLOCK[0])) {
-    refuse(CUDA_ERROR_INVALID_VALUE, "%s: %u threads are too many for a block", kernel.name, threads);
+    refuse(CUDA_ERROR_INVALID_VALUE, "%s: %u threads are too many for a block", kernel.name,
+           threads);
   }
   if (shape.dynamic_shared_bytes > kernel.dynamic_shared_limit) {
     refuse(CUDA_ERROR_INVALID_VALUE, "%s: %u bytes of dynamic shared memory, where the limit is %u",

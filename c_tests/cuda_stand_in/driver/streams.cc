@@ -91,8 +91,8 @@ Stream& current_stream(CUstream handle) {
   return stream;
 }
 
-void enqueue(Stream& stream, const char* name, std::function<void(const Actor&)> run,
-             u64 first_use, u64 second_use) {
+void enqueue(Stream& stream, const char* name, std::function<void(const Actor&)> run, u64 first_use,
+             u64 second_use) {
   take_turns(stream);
   append(stream, {{name, 0, 0, {}}, {}, std::move(run), {first_use, second_use}});
 }
@@ -140,7 +140,8 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) {
   return guarded(__func__, [&] {
-    out(event) = driver().events.add({current_device(), !(flags & CU_EVENT_DISABLE_TIMING), {}, {}});
+    out(event) =
+        driver().events.add({current_device(), !(flags & CU_EVENT_DISABLE_TIMING), {}, {}});
   });
 }
 

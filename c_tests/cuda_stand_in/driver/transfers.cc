@@ -57,7 +57,8 @@ void enqueue_fill(CUstream handle, u64 address, T value, u64 count) {
 Allocation& allocation_to_free(u64 address, bool pinned) {
   Allocation* found = driver().memory.find(address);
   if (!found || found->base != address || (found->device == HOST) != pinned) {
-    fault(CUDA_ERROR_INVALID_VALUE, "%#lx is freed already, or was not allocated this way", address);
+    fault(CUDA_ERROR_INVALID_VALUE, "%#lx is freed already, or was not allocated this way",
+          address);
   }
   return *found;
 }
@@ -146,7 +147,8 @@ CUresult cuMemcpyDtoHAsync_v2(void* to, CUdeviceptr from, size_t bytes, CUstream
     if (is_pinned(to)) {
       enqueue_copy(stream, name, {address_of(to), bytes, HOST}, source);
     } else {
-      enqueue(stream, name, [=](const Actor& actor) { memcpy(to, source.use(false, actor), bytes); });
+      enqueue(stream, name,
+              [=](const Actor& actor) { memcpy(to, source.use(false, actor), bytes); });
       synchronize(stream);
     }
     driver().to_host.copies++;

@@ -72,7 +72,8 @@ template <class Visit>
 void for_each_region(Warp& warp, const Instruction& in, Mask lanes, bool writes, Visit visit) {
   const u64 length = in.type.bits / 8 * in.elements, offset = in.immediate;
   const bool short_address = in.space == Space::SHARED;
-  const u64 kept = short_address ? low_bits(32) : ~0ul, added = short_address ? window(in.space) : 0;
+  const u64 kept = short_address ? low_bits(32) : ~0ul,
+            added = short_address ? window(in.space) : 0;
   const u64* bases = warp[in.sources[0]];
   const u64 first_base = bases[first_lane(lanes)];
   alignas(64) u64 addresses[WARP_SIZE];
@@ -89,8 +90,9 @@ void for_each_region(Warp& warp, const Instruction& in, Mask lanes, bool writes,
     u64 address = addresses[warp.blamed = first_lane(lanes)];
     Region region = locate(warp, in, address, length, writes);
     if (address & (length - 1)) {
-      fault(CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned access: %lu bytes at offset %lu of %s memory",
-            length, address - region.base, name_of(Space(address >> SPACE_SHIFT)));
+      fault(CUDA_ERROR_MISALIGNED_ADDRESS,
+            "misaligned access: %lu bytes at offset %lu of %s memory", length,
+            address - region.base, name_of(Space(address >> SPACE_SHIFT)));
     }
     bool together = lowest >= region.base && highest - region.base <= region.size - length &&
                     !(all_bits & (length - 1));
@@ -183,7 +185,8 @@ void load(Warp& warp, const Instruction& in, Mask all) {
       } else {
         const u8* start = region.bytes + skip;
 #pragma GCC unroll 8
-        for (int i = 0; i < WARP_SIZE; i++) result[i] = read_as<T>(start + (addresses[i] - region.base));
+        for (int i = 0; i < WARP_SIZE; i++)
+          result[i] = read_as<T>(start + (addresses[i] - region.base));
       }
     }
   };

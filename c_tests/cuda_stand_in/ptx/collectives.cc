@@ -79,7 +79,8 @@ void warp_barrier(Warp& warp, const Instruction&, Mask) {
 }  // namespace
 
 #define REDUCTION(name) \
-  {"redux.sync." name, [](Warp& warp, const Instruction& in, Mask lanes) { reduce(warp, in, lanes, name); }}
+  {"redux.sync." name,  \
+   [](Warp& warp, const Instruction& in, Mask lanes) { reduce(warp, in, lanes, name); }}
 
 Effect collective_operation(std::string_view name) {
   static constexpr struct {

@@ -31,6 +31,22 @@ Instruction Decoder::memory_instruction(Space space, Type type) {
   return in;
 }
 
+// Replaces a load of a kernel parameter at a fixed and valid address with moves.
+bool Decoder::preload(const Instruction& load) {
+  if (load.sources[0] != ZERO || Space(load.immediate >> SPACE_SHIFT) != Space::PARAM) return false;
+  u64 index = (load.immediate - window(Space::PARAM)) >> VARIABLE_SHIFT;
+  if (index >= program.variables.size()) return false;
+  const Variable& variable = program.variables[index];
+  u64 offset = load.immediate - variable_address(Space::PARAM, index);
+  u32 size = load.type.bits / 8, length = size * load.elements;
+  if (offset > variable.size || offset + length > variable.size || offset % length) return false;
+  for (u32 i = 0; i < load.elements; i++) {
+    program.preloads.push_back({temporary(), u32(variable.offset + offset + i * size), size});
+    emit_operation("mov", U64, load.results[i], {program.preloads.back().slot});
+  }
+  return true;
+}
+
 void Decoder::load_or_store() {
   Type type = required_type();
   Space space = take_space();
@@ -41,13 +57,13 @@ void Decoder::load_or_store() {
   std::vector<Symbol> results = stores ? std::vector<Symbol>() : destinations();
   Instruction in = memory_instruction(space, type);
   Slots values = stores ? sources(type) : Slots();
-  if (results.size() + values.size() != elements) unknown();
+  if (results.size() + values.size() != elements || type.bits < 8) unknown();
   in.elements = elements;
   in.synchronizes = synchronizes;
   in.effect = stores ? store_effect(type) : load_effect(type);
   std::copy(values.begin(), values.end(), in.sources + 1);
   for (size_t i = 0; i < results.size(); i++) in.results[i] = results[i].slot;
-  program.code.push_back(in);
+  if (stores || !preload(in)) program.code.push_back(in);
   for (const Symbol& result : results) {
     if (!type.sign() || result.bits <= type.bits) continue;
     emit_conversion({Type::SIGNED, result.bits}, type, result.slot, result.slot);

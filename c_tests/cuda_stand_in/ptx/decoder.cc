@@ -277,6 +277,7 @@ void Decoder::instruction() {
   else if (opcode == "call") call();
   // Memory is sequentially consistent here.
   else if (is_one_of(opcode, {"membar", "fence"})) modifiers.take_rest();
+  else if (opcode == "nanosleep") source(required_type());
   else arithmetic();
 
   if (!modifiers.empty() || !cursor.accept(";")) unknown();

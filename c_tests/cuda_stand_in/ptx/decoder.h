@@ -95,6 +95,7 @@ class Decoder {
   // decode_memory.cc
   Space take_space();
   Instruction memory_instruction(Space space, Type type);
+  bool preload(const Instruction& load);
   void load_or_store();
   void atomic();
   void convert_address();

@@ -51,7 +51,8 @@ Mask lanes_at(const Warp& warp, Mask among, u32 at) {
 
 u32 earliest(const Warp& warp, Mask among) {
   u32 least = ~0u;
-  for (u32 i = 0; i < WARP_SIZE; i++) least = std::min(least, warp.resume[i] | ((among >> i & 1) - 1));
+  for (u32 i = 0; i < WARP_SIZE; i++)
+    least = std::min(least, warp.resume[i] | ((among >> i & 1) - 1));
   return least;
 }
 
@@ -148,10 +149,9 @@ void run_warp(Warp& warp) {
   } catch (Fault& error) {
     const Launch& launch = *warp.launch;
     const u32* block = launch.block_index;
-    error.message +=
-        format(", in thread %u of block (%u, %u, %u), at line %u of the PTX",
-               warp.first_thread + warp.blamed, block[0], block[1], block[2],
-               launch.program.code[at].line);
+    error.message += format(", in thread %u of block (%u, %u, %u), at line %u of the PTX",
+                            warp.first_thread + warp.blamed, block[0], block[1], block[2],
+                            launch.program.code[at].line);
     throw;
   }
 }
@@ -235,6 +235,11 @@ void run_grid(Launch& launch, Workspace& workspace) {
     warp.local = local.data() + i % stores * program.local_bytes * WARP_SIZE;
     if (i >= stores) continue;
     for (auto [slot, value] : program.constants) std::fill_n(warp[slot], WARP_SIZE, value);
+    for (auto [slot, offset, size] : program.preloads) {
+      u64 value = 0;
+      memcpy(&value, &launch.parameters[offset], size);
+      std::fill_n(warp[slot], WARP_SIZE, value);
+    }
   }
   std::vector<Register> indices = thread_indices(block, warps.size());
 
@@ -264,8 +269,19 @@ void execute(const Program& program, const LaunchShape& shape, const std::vector
   u32 dynamic_start = (program.shared_bytes + 15) / 16 * 16;
   std::vector<u8> shared((dynamic_start + shape.dynamic_shared_bytes + 3) / 4 * 4);
   workspace.stamps.resize(std::max(workspace.stamps.size(), shared.size()));
-  Launch launch{program, shape, memory, actor, program.variables, parameters, std::move(shared),
-                std::vector<u32>(program.caches), {}, workspace.stamps.data(), workspace.now, 0, {}};
+  Launch launch{program,
+                shape,
+                memory,
+                actor,
+                program.variables,
+                parameters,
+                std::move(shared),
+                std::vector<u32>(program.caches),
+                {},
+                workspace.stamps.data(),
+                workspace.now,
+                0,
+                {}};
   launch.variables[DYNAMIC_SHARED].offset = dynamic_start;
   launch.variables[DYNAMIC_SHARED].size = shape.dynamic_shared_bytes;
   run_grid(launch, workspace);

@@ -65,7 +65,10 @@ const Operation* operation_on(std::string_view name) {
       {"testp.subnormal", "pt", LANES(std::fpclassify(X) == FP_SUBNORMAL)},
       // Steps that the decoder builds other instructions from. No opcode has a space in it.
       {"flush subnormal", "tt", REAL(flush_subnormal(X))},
-      {"clamp to unit", "tt", REAL(X > 1 ? 1 : X > 0 ? X : 0)},
+      {"clamp to unit", "tt",
+       REAL(X > 1   ? 1
+            : X > 0 ? X
+                    : 0)},
       {"round to whole", "tt", REAL(std::nearbyint(X))},
   };
   return find_named(table, name);

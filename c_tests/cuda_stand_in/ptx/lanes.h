@@ -25,15 +25,15 @@ u64 bits_of(T value) {
 inline i64 extend(u64 value, u64 sign) { return (value ^ sign) - sign; }
 
 // The expression sees the sources `a`, `b`, `c` and `d`, and the `bits` and `sign` of their type.
-#define LANES(...)                                                                      \
-  +[](const Instruction& in, u64* result, const u64* first, const u64* second,          \
-      const u64* third, const u64* fourth) {                                            \
-    [[maybe_unused]] const u64 bits = in.type.bits, sign = in.type.sign();              \
-    const u64 result_mask = in.result_type.mask();                                      \
-    _Pragma("GCC ivdep") for (int i = 0; i < WARP_SIZE; i++) {                          \
-      [[maybe_unused]] const u64 a = first[i], b = second[i], c = third[i], d = fourth[i]; \
-      result[i] = u64(__VA_ARGS__) & result_mask;                                       \
-    }                                                                                   \
+#define LANES(...)                                                                               \
+  +[](const Instruction& in, u64* result, const u64* first, const u64* second, const u64* third, \
+      const u64* fourth) {                                                                       \
+    [[maybe_unused]] const u64 bits = in.type.bits, sign = in.type.sign();                       \
+    const u64 result_mask = in.result_type.mask();                                               \
+    _Pragma("GCC ivdep") for (int i = 0; i < WARP_SIZE; i++) {                                   \
+      [[maybe_unused]] const u64 a = first[i], b = second[i], c = third[i], d = fourth[i];       \
+      result[i] = u64(__VA_ARGS__) & result_mask;                                                \
+    }                                                                                            \
   }
 
 struct Operation {

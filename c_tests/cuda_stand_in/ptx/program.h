@@ -93,10 +93,17 @@ struct Instruction {
 // Values that a warp is given when it starts.
 enum Special { TID, CTAID = 3, NTID = 6, NCTAID = 9, LANE_ID = 12, WARP_ID, DYNAMIC_BYTES };
 
+// A part of the kernel's parameters that is put in a register when the launch starts.
+struct Preload {
+  Slot slot;
+  u32 offset, size;
+};
+
 struct Program {
   std::vector<Instruction> code;
   std::vector<std::pair<Slot, u64>> constants;
   std::vector<std::pair<Slot, int>> specials;
+  std::vector<Preload> preloads;
   std::vector<Variable> variables;
   std::vector<Variable> parameters;
   u32 slots = 2, caches = 0;

@@ -70,5 +70,6 @@ void share_registers(Program& program) {
     ending.clear();
   }
   for (auto& constant : program.constants) rename(constant.first, 0);
+  for (Preload& preload : program.preloads) rename(preload.slot, 0);
   for (auto& special : program.specials) rename(special.first, 0);
 }

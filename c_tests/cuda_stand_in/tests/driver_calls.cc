@@ -50,7 +50,8 @@ void test_late_copies() {
   CHECK(pinned[1] == 1 && pinned[2] == 2);
   OK(cuMemFreeHost(pinned));
   CHECK(standInHostToDeviceCopies() == copies_in + 2 && standInHostToDeviceBytes() == bytes_in + 8);
-  CHECK(standInDeviceToHostCopies() == copies_out + 1 && standInDeviceToHostBytes() == bytes_out + 8);
+  CHECK(standInDeviceToHostCopies() == copies_out + 1 &&
+        standInDeviceToHostBytes() == bytes_out + 8);
 }
 
 void test_ordered_streams(CUfunction increment) {

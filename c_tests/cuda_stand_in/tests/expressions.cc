@@ -30,8 +30,10 @@ struct Kind {
   bool real;
   Exact (*value)(u64 bits);
 };
-#define KIND(T) \
-  Kind { #T, sizeof(T), is_floating_point_v<T>, [](u64 bits) { return Exact(cast_bits<T>(bits)); } }
+#define KIND(T)                                                                               \
+  Kind {                                                                                      \
+    #T, sizeof(T), is_floating_point_v<T>, [](u64 bits) { return Exact(cast_bits<T>(bits)); } \
+  }
 const Kind KIND_float = KIND(float), KIND_double = KIND(double), KIND_i8 = KIND(i8),
            KIND_u8 = KIND(u8), KIND_i16 = KIND(i16), KIND_u16 = KIND(u16), KIND_i32 = KIND(i32),
            KIND_u32 = KIND(u32), KIND_i64 = KIND(i64), KIND_u64 = KIND(u64);
@@ -48,17 +50,17 @@ struct Case {
 };
 vector<Case> cases;
 
-#define HOST(R, T, ...)                                                                    \
-  [](u64 x, u64 y, u64 z) {                                                                \
-    [[maybe_unused]] T a = cast_bits<T>(x), b = cast_bits<T>(y), c = cast_bits<T>(z);      \
-    return Exact(R(__VA_ARGS__));                                                          \
+#define HOST(R, T, ...)                                                               \
+  [](u64 x, u64 y, u64 z) {                                                           \
+    [[maybe_unused]] T a = cast_bits<T>(x), b = cast_bits<T>(y), c = cast_bits<T>(z); \
+    return Exact(R(__VA_ARGS__));                                                     \
   }
 #define CASE(R, T, device, host, ...) \
   cases.push_back({KIND_##R, KIND_##T, device, HOST(R, T, host), __VA_ARGS__})
 #define GIVES(R, T, device, host) CASE(R, T, "r = " #device, host)
 #define SAME(T, both) CASE(T, T, "r = " #both, both)
 #define ASM(R, T, text, host) CASE(R, T, assembly(text, KIND_##R, KIND_##T), host)
-#define CLOSE(both, ...)                                \
+#define CLOSE(both, ...)                               \
   CASE(float, float, "r = " #both, both, __VA_ARGS__); \
   CASE(double, double, "r = " #both, both, __VA_ARGS__)
 
@@ -74,12 +76,12 @@ T saturated(Exact whole) {
   return clamp<Exact>(whole, numeric_limits<T>::min(), numeric_limits<T>::max());
 }
 
-#define ROUNDED(mode, ...)            \
-  [&] {                               \
-    fesetround(mode);                 \
+#define ROUNDED(mode, ...)             \
+  [&] {                                \
+    fesetround(mode);                  \
     volatile auto value = __VA_ARGS__; \
-    fesetround(FE_TONEAREST);         \
-    return value;                     \
+    fesetround(FE_TONEAREST);          \
+    return value;                      \
   }()
 
 u32 float_bits(float value) { return cast_bits<u32>(value); }
@@ -93,23 +95,31 @@ float half_below(float a) {
   u16 nearest = cast_bits<u16>(_Float16(a));
   return from_half(from_half(nearest) > a ? nearest + (signbit(a) ? 1 : -1) : nearest);
 }
-u64 reversed(u64 a, int bits) { return bits ? (a & 1) << (bits - 1) | reversed(a >> 1, bits - 1) : 0; }
+u64 reversed(u64 a, int bits) {
+  return bits ? (a & 1) << (bits - 1) | reversed(a >> 1, bits - 1) : 0;
+}
 u32 byte_of(u64 pair, u32 selector) { return u8(pair >> (selector & 7) * 8); }
 
-#define INTEGER_CASES(T)                                                       \
+#define INTEGER_CASES(T)                                                      \
   SAME(T, u64(a) * u64(b) - u64(c) + (a < b ? a : c) + ((a | b) ^ (~c & a))); \
-  SAME(T, b == 0 || b == T(-1) ? c : T(a / b) ^ T(a % b));                     \
-  SAME(T, (a / 7) ^ (b % 10) ^ (c / 4));                                       \
-  SAME(T, (a >> (b & (sizeof a * 8 - 1))) ^ (u64(c) << (b & 7)));              \
-  SAME(T, (a <= b) + 2 * (a > c) + 4 * (a != b && b >= c) + 8 * (a == c));     \
-  GIVES(T, T, max(min(a, b), c), max(min(a, b), c));                           \
-  GIVES(float, T, a, a);                                                       \
-  GIVES(double, T, a, a);                                                      \
+  SAME(T, b == 0 || b == T(-1) ? c : T(a / b) ^ T(a % b));                    \
+  SAME(T, (a / 7) ^ (b % 10) ^ (c / 4));                                      \
+  SAME(T, (a >> (b & (sizeof a * 8 - 1))) ^ (u64(c) << (b & 7)));             \
+  SAME(T, (a <= b) + 2 * (a > c) + 4 * (a != b && b >= c) + 8 * (a == c));    \
+  GIVES(T, T, max(min(a, b), c), max(min(a, b), c));                          \
+  GIVES(float, T, a, a);                                                      \
+  GIVES(double, T, a, a);                                                     \
   GIVES(i64, T, a, a)
 
 void add_integer_cases() {
-  INTEGER_CASES(i8); INTEGER_CASES(u8); INTEGER_CASES(i16); INTEGER_CASES(u16);
-  INTEGER_CASES(i32); INTEGER_CASES(u32); INTEGER_CASES(i64); INTEGER_CASES(u64);
+  INTEGER_CASES(i8);
+  INTEGER_CASES(u8);
+  INTEGER_CASES(i16);
+  INTEGER_CASES(u16);
+  INTEGER_CASES(i32);
+  INTEGER_CASES(u32);
+  INTEGER_CASES(i64);
+  INTEGER_CASES(u64);
   GIVES(i32, i32, __mulhi(a, b), i64(a) * b >> 32);
   GIVES(u32, u32, __umulhi(a, b), u64(a) * b >> 32);
   GIVES(i64, i64, __mul64hi(a, b), i128(a) * b >> 64);
@@ -118,8 +128,10 @@ void add_integer_cases() {
   GIVES(i32, i32, __mul24(a, b), i64(a << 8 >> 8) * (b << 8 >> 8));
   GIVES(u32, i32, __sad(a, b, c), abs(i64(a) - b) + c);
   GIVES(u32, i32, abs(a), abs(i64(a)));
-  GIVES(i32, u32, __clz(a) + 64 * __popc(b), (a ? __builtin_clz(a) : 32) + 64 * __builtin_popcount(b));
-  GIVES(i32, u64, __clzll(a) + 128 * __ffsll(b), (a ? __builtin_clzl(a) : 64) + 128 * __builtin_ffsl(b));
+  GIVES(i32, u32, __clz(a) + 64 * __popc(b),
+        (a ? __builtin_clz(a) : 32) + 64 * __builtin_popcount(b));
+  GIVES(i32, u64, __clzll(a) + 128 * __ffsll(b),
+        (a ? __builtin_clzl(a) : 64) + 128 * __builtin_ffsl(b));
   GIVES(u64, u64, __brevll(a) ^ __brev(b), reversed(a, 64) ^ reversed(b, 32));
   GIVES(u16, u32, __byte_perm(a, b, c),
         byte_of(u64(b) << 32 | a, c) | byte_of(u64(b) << 32 | a, c >> 4) << 8);
@@ -138,7 +150,9 @@ void add_integer_cases() {
   ASM(u16, i64, "cvt.sat.u16.s64 %0, %1", saturated<u16>(a));
   ASM(i32, i32, "slct.s32.s32 %0, %1, %2, %3", c >= 0 ? a : b);
   ASM(i32, i32, "set.lt.s32.s32 %0, %1, %2", -(a < b));
-  ASM(i32, i32, ".reg .pred p, q; setp.gt.s32 p, %3, 0; setp.lt.and.s32 p|q, %1, %2, !p; selp.s32 %0, 1, 0, q",
+  ASM(i32, i32,
+      ".reg .pred p, q; setp.gt.s32 p, %3, 0; setp.lt.and.s32 p|q, %1, %2, !p; selp.s32 %0, 1, 0, "
+      "q",
       a >= b && c <= 0);
   ASM(u32, u32, ".reg .u32 t; mad.lo.cc.u32 t, %1, %2, %3; madc.hi.u32 %0, %1, %2, 0",
       (u64(a) * b + c) >> 32);
@@ -153,15 +167,15 @@ void add_integer_cases() {
       a & 1 ? c : b);
 }
 
-#define ROUNDING_CASES(mode, suffix, whole)                                              \
-  GIVES(float, float, __fadd_##suffix(a, b), ROUNDED(mode, a + b));                      \
-  GIVES(float, float, __fmaf_##suffix(a, b, c), ROUNDED(mode, fma(a, b, c)));            \
-  GIVES(double, double, __ddiv_##suffix(a, b), ROUNDED(mode, a / b));                    \
-  GIVES(float, double, __double2float_##suffix(a), ROUNDED(mode, float(a)));             \
-  GIVES(float, i64, __ll2float_##suffix(a), ROUNDED(mode, float(a)));                    \
-  GIVES(double, u64, __ull2double_##suffix(a), ROUNDED(mode, double(Exact(a))));         \
-  GIVES(i32, float, __float2int_##suffix(a), isnan(a) ? 0 : saturated<i32>(whole(a)));   \
-  GIVES(u32, float, __float2uint_##suffix(a), isnan(a) ? 0 : saturated<u32>(whole(a)));  \
+#define ROUNDING_CASES(mode, suffix, whole)                                                     \
+  GIVES(float, float, __fadd_##suffix(a, b), ROUNDED(mode, a + b));                             \
+  GIVES(float, float, __fmaf_##suffix(a, b, c), ROUNDED(mode, fma(a, b, c)));                   \
+  GIVES(double, double, __ddiv_##suffix(a, b), ROUNDED(mode, a / b));                           \
+  GIVES(float, double, __double2float_##suffix(a), ROUNDED(mode, float(a)));                    \
+  GIVES(float, i64, __ll2float_##suffix(a), ROUNDED(mode, float(a)));                           \
+  GIVES(double, u64, __ull2double_##suffix(a), ROUNDED(mode, double(Exact(a))));                \
+  GIVES(i32, float, __float2int_##suffix(a), isnan(a) ? 0 : saturated<i32>(whole(a)));          \
+  GIVES(u32, float, __float2uint_##suffix(a), isnan(a) ? 0 : saturated<u32>(whole(a)));         \
   GIVES(i64, double, __double2ll_##suffix(a), saturated<i64>(isnan(a) ? -INFINITY : whole(a))); \
   CLOSE(whole(a), 0)
 
@@ -192,19 +206,50 @@ void add_conversion_cases() {
 }
 
 void add_math_cases() {
-  CLOSE(a * b, 0); CLOSE(a / b - c, 0); CLOSE(1 / a, 0); CLOSE(sqrt(a), 0); CLOSE(-fabs(a), 0);
-  CLOSE(copysign(a, b), 0); CLOSE(round(a), 0); CLOSE(fdim(a, b), 0); CLOSE(nextafter(a, b), 0);
-  CLOSE(fmin(a, b) + 1, 0); CLOSE(fmax(a, b) + 1, 0); CLOSE(fmod(a, b), 0);
-  CLOSE(remainder(a, b), 0); CLOSE(ldexp(a, 5), 0); CLOSE(logb(a), 0);
+  CLOSE(a * b, 0);
+  CLOSE(a / b - c, 0);
+  CLOSE(1 / a, 0);
+  CLOSE(sqrt(a), 0);
+  CLOSE(-fabs(a), 0);
+  CLOSE(copysign(a, b), 0);
+  CLOSE(round(a), 0);
+  CLOSE(fdim(a, b), 0);
+  CLOSE(nextafter(a, b), 0);
+  CLOSE(fmin(a, b) + 1, 0);
+  CLOSE(fmax(a, b) + 1, 0);
+  CLOSE(fmod(a, b), 0);
+  CLOSE(remainder(a, b), 0);
+  CLOSE(ldexp(a, 5), 0);
+  CLOSE(logb(a), 0);
   CLOSE((a < b) + 2 * !(a <= c) + 4 * (a != b) + 8 * !(b > c) + 16 * (a == c) + 32 * (a >= b), 0);
   CLOSE(!isnan(a) + 2 * !isinf(b) + 4 * !isfinite(c) + 8 * !signbit(a), 0);
-  CLOSE(exp(a), 3); CLOSE(exp2(a), 3); CLOSE(expm1(a), 3); CLOSE(pow(a, b), 5);
-  CLOSE(log(a), 3); CLOSE(log2(a), 3); CLOSE(log10(a), 3); CLOSE(log1p(a), 3);
-  CLOSE(sin(a), 3); CLOSE(cos(a), 3); CLOSE(tan(a), 5); CLOSE(atan2(a, b), 4);
-  CLOSE(asin(a), 4); CLOSE(acos(a), 4); CLOSE(atan(a), 3); CLOSE(cbrt(a), 4);
-  CLOSE(sinh(a), 4); CLOSE(cosh(a), 4); CLOSE(tanh(a), 4); CLOSE(hypot(a, b), 4);
-  CLOSE(asinh(a), 4); CLOSE(acosh(a), 5); CLOSE(atanh(a), 4); CLOSE(erf(a), 3);
-  CLOSE(erfc(a), 6); CLOSE(tgamma(a), 12); CLOSE(lgamma(a), 32, 1);
+  CLOSE(exp(a), 3);
+  CLOSE(exp2(a), 3);
+  CLOSE(expm1(a), 3);
+  CLOSE(pow(a, b), 5);
+  CLOSE(log(a), 3);
+  CLOSE(log2(a), 3);
+  CLOSE(log10(a), 3);
+  CLOSE(log1p(a), 3);
+  CLOSE(sin(a), 3);
+  CLOSE(cos(a), 3);
+  CLOSE(tan(a), 5);
+  CLOSE(atan2(a, b), 4);
+  CLOSE(asin(a), 4);
+  CLOSE(acos(a), 4);
+  CLOSE(atan(a), 3);
+  CLOSE(cbrt(a), 4);
+  CLOSE(sinh(a), 4);
+  CLOSE(cosh(a), 4);
+  CLOSE(tanh(a), 4);
+  CLOSE(hypot(a, b), 4);
+  CLOSE(asinh(a), 4);
+  CLOSE(acosh(a), 5);
+  CLOSE(atanh(a), 4);
+  CLOSE(erf(a), 3);
+  CLOSE(erfc(a), 6);
+  CLOSE(tgamma(a), 12);
+  CLOSE(lgamma(a), 32, 1);
   // The host has no inverse of erf.
   CASE(float, float, "r = erf(erfinv(a))", abs(a) <= 1 ? a : NAN, 6);
   CASE(double, double, "r = erf(erfinv(a))", abs(a) <= 1 ? a : NAN, 8);
@@ -222,7 +267,8 @@ vector<u64> operands(const Kind& kind) {
   };
   u64 top = 1ul << (kind.bytes * 8 - 1);
   vector<u64> awkward{0, 1, top, top - 1};
-  if (!kind.real) awkward.insert(awkward.end(), {~0ul, top + 1, 2, 31, 32, 33, 64, 255, 65520, -7ul});
+  if (!kind.real)
+    awkward.insert(awkward.end(), {~0ul, top + 1, 2, 31, 32, 33, 64, 255, 65520, -7ul});
   for (double value : {1., .5, 2.5, 3., 65520., 6e-8, 0x1p31, 0x1p63, 1e30, 1e-40, HUGE_VAL}) {
     if (kind.real) awkward.insert(awkward.end(), {real(value), real(-value)});
   }
@@ -259,8 +305,8 @@ void run_case(const Case& test, CUfunction function, const vector<u64>& columns)
     Exact got = test.result.value(results[i]), wanted = test.host(a, b, c);
     if (agrees(test, got, wanted)) continue;
     auto value = test.operand.value;
-    snprintf(problem, sizeof problem, " gives %.20Lg, not %.20Lg, on %s %.20Lg, %.20Lg, %.20Lg", got,
-             wanted, test.operand.name, value(a), value(b), value(c));
+    snprintf(problem, sizeof problem, " gives %.20Lg, not %.20Lg, on %s %.20Lg, %.20Lg, %.20Lg",
+             got, wanted, test.operand.name, value(a), value(b), value(c));
   }
   check(!*problem, test.device + problem);
   OK(cuMemFree_v2(input));

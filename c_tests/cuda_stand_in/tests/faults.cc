@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 
@@ -29,6 +30,8 @@ KERNEL local_at(int* out, int byte) {
   for (int i = 0; i < 8; i++) own[i] = out[i];
   *out = *(int*)((char*)own + byte);
 }
+struct Four { int values[4]; };
+KERNEL parameter_at(int* out, int i, Four four) { *out = four.values[i]; }
 KERNEL reverse(int* out, int barriers) {
   __shared__ int tile[64];
   for (int round = 0; round < 2; round++) {
@@ -171,10 +174,14 @@ const Case CASES[] = {
     {"copy_overrun", ILLEGAL, "out of bounds", DO(cuMemsetD32Async(numbers, 0, 65, nullptr))},
     {"shared_overrun", ILLEGAL, "offset 32 of a shared", DO(read_edge("shared_at", 28, 32))},
     {"dynamic_shared_overrun", ILLEGAL, "dynamic shared",
-     DO(OK(run("dynamic_shared", {1, 8, 32}, numbers)), run("dynamic_shared", {1, 9, 32}, numbers))},
+     DO(OK(run("dynamic_shared", {1, 8, 32}, numbers)),
+        run("dynamic_shared", {1, 9, 32}, numbers))},
     {"local_overrun", ILLEGAL, "offset 32 of a local", DO(read_edge("local_at", 28, 32))},
+    {"parameter_overrun", ILLEGAL, "variable of 16 bytes",
+     DO(run("parameter_at", {1, 1}, numbers, 4, std::array<int, 4>()))},
     {"misaligned", MISALIGNED, "of global", DO(run("fill", {1, 1}, numbers + 2))},
-    {"misaligned_vector", MISALIGNED, "16 bytes", DO(run("read_vector", {1, 1}, numbers, numbers + 8))},
+    {"misaligned_vector", MISALIGNED, "16 bytes",
+     DO(run("read_vector", {1, 1}, numbers, numbers + 8))},
     {"misaligned_shared", MISALIGNED, "of shared", DO(read_edge("shared_at", 4, 2))},
     {"misaligned_local", MISALIGNED, "of local", DO(read_edge("local_at", 4, 2))},
     {"use_after_free", ILLEGAL, "use after free",
@@ -194,7 +201,8 @@ const Case CASES[] = {
     {"no_barrier_within_warp", FAILED, "race in shared memory", DO(reverse_with(8, 2))},
     {"lonely_shuffle", CUDA_ERROR_ILLEGAL_INSTRUCTION, "never reaches",
      DO(run("lonely_shuffle", {1, 32}, numbers))},
-    {"no_context", CONTEXT, "no context", DO(OK(cuCtxSetCurrent(nullptr)), cuMemAlloc_v2(&numbers, 4))},
+    {"no_context", CONTEXT, "no context",
+     DO(OK(cuCtxSetCurrent(nullptr)), cuMemAlloc_v2(&numbers, 4))},
     {"released_context", CONTEXT, "released",
      DO(OK(cuDevicePrimaryCtxRelease_v2(0)), cuCtxSynchronize())},
     {"free_in_wrong_context", CONTEXT, "wrong context", DO(bind(1), cuMemFree_v2(numbers))},
@@ -250,7 +258,8 @@ void provoke_fault(const std::string& name) {
 void test_faults(const char* program) {
   setenv(PTX_VARIABLE, compile(SOURCE).c_str(), 1);
   for (const Case& test : CASES) {
-    std::string command = test.settings + (" '" + (program + ("' --fault " + std::string(test.name))));
+    std::string command =
+        test.settings + (" '" + (program + ("' --fault " + std::string(test.name))));
     FILE* child = popen((command + " 2>&1").c_str(), "r");
     char buffer[4096];
     std::string said(buffer, fread(buffer, 1, sizeof buffer, child));

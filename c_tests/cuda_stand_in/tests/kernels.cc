@@ -32,7 +32,9 @@ KERNEL __launch_bounds__(256, 2) product(float* c, const float* __restrict__ a,
 KERNEL total(double* out, const int* in, int n) {
   extern __shared__ double partial[];
   double sum = 0;
-  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) sum += in[i];
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
+    sum += in[i];
+  }
   for (int step = 16; step; step /= 2) sum += __shfl_down_sync(~0u, sum, step);
   if (threadIdx.x % warpSize == 0) partial[threadIdx.x / 32] = sum;
   __syncthreads();
@@ -48,7 +50,8 @@ KERNEL warps(int* out) {
   mine[2] = __shfl_sync(~0u, t, 18, 16);
   mine[3] = __ballot_sync(~0u, t % 4 == 1);
   mine[4] = __all_sync(~0u, t < 40) + 2 * __any_sync(~0u, t == 40);
-  mine[5] = __syncthreads_count(t % 3 == 0) + 100 * !__syncthreads_and(t) + 1000 * !__syncthreads_or(t > 64);
+  mine[5] = __syncthreads_count(t % 3 == 0) + 100 * !__syncthreads_and(t) +
+            1000 * !__syncthreads_or(t > 64);
   mine[6] = __match_any_sync(~0u, t % 2);
   if (t % 2) mine[7] = __shfl_xor_sync(0xAAAAAAAA, t, 2);
   else mine[7] = __ballot_sync(0x55555555, t % 4);
@@ -62,7 +65,9 @@ KERNEL warps(int* out) {
 #endif
 }
 
-struct Totals { float real; u32 count; u64 wide; int least, most; u32 swapped, bits, locked, wrapped; };
+struct Totals {
+  float real; u32 count; u64 wide; int least, most; u32 swapped, bits, locked, wrapped;
+};
 KERNEL atomics(Totals* out) {
   __shared__ u32 count;
   int t = blockIdx.x * blockDim.x + threadIdx.x;
@@ -166,9 +171,9 @@ void test_total(CUfunction function) {
 void test_warps(CUfunction function) {
   std::vector<int> wanted;
   for (int t = 0; t < 64; t++) {
-    wanted.insert(wanted.end(), {t % 8 < 3 ? t : t - 3, t ^ 5, t / 16 * 16 + 2, 0x22222222,
-                                 t < 32 ? 1 : 2, 1122, int(0x55555555u << t % 2),
-                                 t % 2 ? t ^ 2 : 0x44444444, t ^ 1, 8 - t / 32 * 32});
+    wanted.insert(wanted.end(),
+                  {t % 8 < 3 ? t : t - 3, t ^ 5, t / 16 * 16 + 2, 0x22222222, t < 32 ? 1 : 2, 1122,
+                   int(0x55555555u << t % 2), t % 2 ? t ^ 2 : 0x44444444, t ^ 1, 8 - t / 32 * 32});
   }
   CHECK(run<int>(function, {1, 64}, 640) == wanted);
 }
