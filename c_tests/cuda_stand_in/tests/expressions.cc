@@ -125,7 +125,7 @@ void add_integer_cases() {
   GIVES(i64, i64, __mul64hi(a, b), i128(a) * b >> 64);
   GIVES(u64, u64, __umul64hi(a, b), u128(a) * b >> 64);
   GIVES(i64, i32, i64(a) * b + c, i64(a) * b + c);
-  GIVES(i32, i32, __mul24(a, b), i64(a << 8 >> 8) * (b << 8 >> 8));
+  GIVES(i32, i32, __mul24(a, b), i64(i32(u32(a) << 8) >> 8) * (i32(u32(b) << 8) >> 8));
   GIVES(u32, i32, __sad(a, b, c), abs(i64(a) - b) + c);
   GIVES(u32, i32, abs(a), abs(i64(a)));
   GIVES(i32, u32, __clz(a) + 64 * __popc(b),
@@ -138,7 +138,7 @@ void add_integer_cases() {
   GIVES(u32, u32, __funnelshift_l(a, b, c), (u64(b) << 32 | a) << c % 32 >> 32);
   GIVES(u32, u32, __funnelshift_rc(a, b, c), (u64(b) << 32 | a) >> min(c, 32u));
   SAME(u64, (a << 13 | a >> 51) + (b >> 9 & 0x3ff));
-  ASM(i32, i32, "bfe.s32 %0, %1, 5, 9", a << 18 >> 23);
+  ASM(i32, i32, "bfe.s32 %0, %1, 5, 9", i32(u32(a) << 18) >> 23);
   ASM(i32, i32, "bfe.s32 %0, %1, 28, 9", a >> 28);
   ASM(u32, u32, "bfi.b32 %0, %1, %2, 4, 8", (b & ~0xff0) | (a & 255) << 4);
   ASM(u32, u32, "lop3.b32 %0, %1, %2, %3, 0xCA", (a & b) | (~a & c));
