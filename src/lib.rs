@@ -1,11 +1,13 @@
 //! remx: `libmxnet.so`, written again in Rust. The contract is the C ABI of MXNet 1.9.1.
 //!
-//! The layers, lowest first, are `base`, `formats`, `profiler`, `engine`, `cpu`, `tensor`, `ops`,
-//! `graph`, `runtime`, `iterators`, `kvstore` and `c_api`. Each imports only from those before it.
+//! The layers, lowest first, are `base`, `formats`, `profiler`, `engine`, `cpu`, `cuda`, `tensor`,
+//! `ops`, `graph`, `runtime`, `iterators`, `kvstore` and `c_api`.
+//! Each imports only from those before it.
 
 mod base;
 mod c_api;
 mod cpu;
+mod cuda;
 mod engine;
 mod formats;
 mod graph;

@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-/// Paths under `src` that may hold `unsafe`: three layers, and thin wrappers of foreign objects.
+/// Paths under `src` that may hold `unsafe`: four layers, and thin wrappers of foreign objects.
 const MAY_BE_UNSAFE: &[&str] =
-    &["c_api", "cpu", "engine", "runtime/callbacks", "runtime/dlpack.rs"];
+    &["c_api", "cpu", "cuda", "engine", "runtime/callbacks", "runtime/dlpack.rs"];
 
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

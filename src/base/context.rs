@@ -1,6 +1,6 @@
 //! The device that an array lives on.
 
-use super::{Result, bail, ensure, error};
+use super::{Result, bail, error};
 use std::fmt;
 use std::str::FromStr;
 
@@ -44,13 +44,18 @@ impl Context {
         if self.kind == DeviceKind::Gpu { self } else { Self { kind: DeviceKind::Cpu, ..self } }
     }
 
-    /// Fails unless arrays can be made on this device.
-    pub fn check_available(self) -> Result<()> {
-        ensure!(
-            self.kind != DeviceKind::Gpu,
-            "{self} is not available: this build has no GPU support"
-        );
-        Ok(())
+    pub fn is_gpu(self) -> bool {
+        self.kind == DeviceKind::Gpu
+    }
+
+    /// Whether one kernel can use the arrays of both.
+    pub fn shares_memory_with(self, other: Self) -> bool {
+        self == other || !self.is_gpu() && !other.is_gpu()
+    }
+
+    /// Where the values of a sparse array of this context lie: only the host has sparse kernels.
+    pub fn for_sparse_values(self) -> Self {
+        if self.is_gpu() { Self::CPU } else { self.for_results() }
     }
 }
 

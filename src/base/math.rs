@@ -113,12 +113,18 @@ pub enum Binary {
     WherePositive,
 }
 
-/// A float32 function of a few inputs, made of the functions above. Its value is its last part.
+/// A function of a few inputs, made of the functions above. Its value is its last part.
 pub struct Formula(pub Vec<Part>);
 
 impl Formula {
+    /// This and the next are limits of the CPU's kernel.
     pub const MAX_INPUTS: usize = 3;
     pub const MAX_PARTS: usize = 12;
+
+    pub fn push(&mut self, part: Part) -> Operand {
+        self.0.push(part);
+        Operand::Part(self.0.len() - 1)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -132,5 +138,5 @@ pub enum Operand {
     Input(usize),
     /// An earlier part.
     Part(usize),
-    Number(f32),
+    Number(f64),
 }

@@ -24,6 +24,8 @@ objects! {
     crate::runtime::executor::Executor: b"remx.exe", "an executor";
     crate::runtime::predictor::Predictor: b"remx.prd", "a predictor";
     crate::kvstore::KvStore: b"remx.kvs", "a kvstore";
+    crate::runtime::user_kernel::UserKernel: b"remx.krn", "a CUDA kernel";
+    std::sync::Arc<crate::tensor::gpu::UserModule>: b"remx.mod", "a CUDA module";
     super::iterators::IteratorCell: b"remx.itr", "a data iterator";
     super::record_io::ReaderCell: b"remx.rrd", "a RecordIO reader";
     super::record_io::WriterCell: b"remx.rwr", "a RecordIO writer";

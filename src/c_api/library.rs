@@ -5,6 +5,7 @@ use super::prelude::*;
 use super::results::TextList;
 use crate::base::thread_state::{self, NumpyShape};
 use crate::ops::random_stream;
+use crate::tensor::gpu::{self, Device};
 use crate::tensor::{self, Isa};
 use crate::{engine, profiler};
 use once_cell::sync::Lazy;
@@ -17,7 +18,7 @@ const FEATURE_NAMES: &str = "CUDA CUDNN NCCL CUDA_RTC TENSORRT CPU_SSE CPU_SSE2 
 
 fn has_feature(name: &str) -> bool {
     match name {
-        "PROFILER" | "INT64_TENSOR_SIZE" => true,
+        "CUDA" | "CUDA_RTC" | "PROFILER" | "INT64_TENSOR_SIZE" => true,
         "CPU_SSE" | "CPU_SSE2" => cfg!(target_arch = "x86_64"),
         "CPU_SSE3" | "CPU_SSE4_1" | "CPU_SSE4_2" | "CPU_AVX" | "CPU_AVX2" => {
             matches!(tensor::isa(), Isa::Avx2 | Isa::Avx512)
@@ -105,7 +106,7 @@ pub unsafe extern "C" fn MXRandomSeedContext(seed: c_int, dev_type: c_int, dev_i
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNotifyShutdown() -> c_int {
     unprofiled_guard("MXNotifyShutdown", || {
-        let outcome = engine::wait_all();
+        let outcome = crate::runtime::wait_all();
         profiler::dump_at_exit();
         crate::runtime::callbacks::note_shutdown();
         outcome
@@ -161,41 +162,52 @@ pub unsafe extern "C" fn MXSetIsNumpyShape(is_np_shape: c_int, prev: *mut c_int)
     })
 }
 
-/// Gives 0: this build has no GPU back end.
+/// Gives 0 where there is no NVIDIA driver.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXGetGPUCount(out: *mut c_int) -> c_int {
     guard("MXGetGPUCount", || {
         outputs!(out);
-        *out = 0;
+        *out = gpu::count() as c_int;
         Ok(())
     })
 }
 
-/// Fails, as there is no GPU.
+/// Gives a GPU's free and total bytes, each capped at the largest `int`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXGetGPUMemoryInformation(
     dev: c_int,
-    _free_mem: *mut c_int,
-    _total_mem: *mut c_int,
+    free_mem: *mut c_int,
+    total_mem: *mut c_int,
 ) -> c_int {
-    guard("MXGetGPUMemoryInformation", || Context::gpu(dev).check_available())
+    guard("MXGetGPUMemoryInformation", || {
+        outputs!(free_mem, total_mem);
+        [*free_mem, *total_mem] =
+            Device::get(dev)?.memory()?.map(|bytes| bytes.try_into().unwrap_or(c_int::MAX));
+        Ok(())
+    })
 }
 
-/// Fails, as there is no GPU.
+/// Gives a GPU's free and total bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXGetGPUMemoryInformation64(
     dev: c_int,
-    _free_mem: *mut u64,
-    _total_mem: *mut u64,
+    free_mem: *mut u64,
+    total_mem: *mut u64,
 ) -> c_int {
-    guard("MXGetGPUMemoryInformation64", || Context::gpu(dev).check_available())
+    guard("MXGetGPUMemoryInformation64", || {
+        outputs!(free_mem, total_mem);
+        [*free_mem, *total_mem] = Device::get(dev)?.memory()?.map(|bytes| bytes as u64);
+        Ok(())
+    })
 }
 
-/// Gives pooled memory back to the system.
+/// Gives a device's pooled memory back to the system.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXStorageEmptyCache(dev_type: c_int, dev_id: c_int) -> c_int {
     guard("MXStorageEmptyCache", || {
-        Context::from_codes(dev_type, dev_id)?.check_available()?;
+        if Context::from_codes(dev_type, dev_id)?.is_gpu() {
+            return Device::get(dev_id)?.release_idle();
+        }
         tensor::release_idle_memory();
         Ok(())
     })

@@ -34,6 +34,7 @@ mod packed;
 mod predict;
 mod profiler;
 mod record_io;
+mod rtc;
 mod shared_memory;
 mod simple_bind;
 mod sparse;

@@ -44,8 +44,12 @@ unsafe fn give(out: *mut NDArrayHandle, make: impl FnOnce() -> Result<Array>) ->
 }
 
 pub unsafe fn copy_in(target: &Array, data: *const c_void, size: usize) -> Result<()> {
-    let source = slice(data.cast::<u8>(), target.checked_byte_len(size)?, "data")?.as_ptr();
+    let source = slice(data.cast::<u8>(), target.checked_byte_len(size)?, "data")?;
+    let (bytes, source) = (source, source.as_ptr());
     target.write(|_| {
+        if target.tensor().is_on_gpu() {
+            return target.tensor().upload(bytes);
+        }
         // The caller's memory may be the array's own, from `MXNDArrayGetData`.
         target.tensor().with_bytes_mut(|bytes| source.copy_to(bytes.as_mut_ptr(), bytes.len()));
         Ok(())
@@ -55,6 +59,9 @@ pub unsafe fn copy_in(target: &Array, data: *const c_void, size: usize) -> Resul
 pub unsafe fn copy_out(source: &Array, data: *mut c_void, size: usize) -> Result<()> {
     let target = slice_mut(data.cast::<u8>(), source.checked_byte_len(size)?, "data")?.as_mut_ptr();
     source.read(|tensor| {
+        if tensor.is_on_gpu() {
+            return tensor.download(slice_mut(target, tensor.byte_len(), "data")?);
+        }
         target.copy_from(tensor.bytes().as_ptr(), tensor.byte_len());
         Ok(())
     })
@@ -184,14 +191,16 @@ pub unsafe extern "C" fn MXNDArrayWaitToRead(handle: NDArrayHandle) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayWaitToWrite(handle: NDArrayHandle) -> c_int {
     guard("MXNDArrayWaitToWrite", || {
-        object::<NDArray>(handle, "handle")?.get().map_or(Ok(()), |array| array.write(|_| Ok(())))
+        object::<NDArray>(handle, "handle")?
+            .get()
+            .map_or(Ok(()), |array| array.write(|stored| stored.values().synchronize()))
     })
 }
 
 /// Waits for all work queued so far. Reports the oldest deferred error and discards the others.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayWaitAll() -> c_int {
-    guard("MXNDArrayWaitAll", engine::wait_all)
+    guard("MXNDArrayWaitAll", crate::runtime::wait_all)
 }
 
 /// Gives a view of some rows.

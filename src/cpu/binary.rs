@@ -7,7 +7,7 @@ use crate::base::math::Binary;
 use crate::base::{DType, Element};
 
 /// The type that holds the values of both dtypes.
-fn common_compute_type(a: DType, b: DType) -> DType {
+pub fn common_compute_type(a: DType, b: DType) -> DType {
     match (a.compute_type(), b.compute_type()) {
         (a, b) if a == b => a,
         (DType::F32, _) if b.size() == 1 => DType::F32,

@@ -4,7 +4,7 @@ use super::memory::Block;
 use super::shared_memory::SharedBlock;
 use crate::base::context::DeviceKind;
 use crate::base::sync::Mutex;
-use crate::base::{Context, Layout, Result};
+use crate::base::{Context, DType, Layout, Result};
 use crate::profiler::{self, Category};
 use std::any::Any;
 use std::sync::Arc;
@@ -16,6 +16,8 @@ enum Owner {
     Shared(SharedBlock),
     /// Memory of another library, which lives until this value is dropped.
     Foreign(#[allow(dead_code)] Box<dyn Send + Sync>),
+    /// The same on a GPU. No `View` of it can be made.
+    Gpu(#[allow(dead_code)] Box<dyn Send + Sync>),
 }
 
 /// Which view a derived copy was made from, and a number that tells its forms apart.
@@ -52,18 +54,48 @@ impl Buffer {
     const DERIVED_BUDGET: usize = 8;
 
     pub fn new(len: usize, context: Context) -> Result<Self> {
-        let mut buffer = if context.kind == DeviceKind::CpuShared {
+        let buffer = if context.kind == DeviceKind::CpuShared {
             let block = SharedBlock::new(len)?;
             Self::with_owner(block.data(), len, context, Owner::Shared(block))
         } else {
             let block = Block::new(len)?;
             Self::with_owner(block.as_ptr(), len, context, Owner::Ours(block))
         };
+        Ok(buffer.counted())
+    }
+
+    /// `owner` keeps `len` bytes at `address` on the GPU of `context`.
+    pub fn on_gpu(address: u64, len: usize, context: Context, owner: Box<dyn Send + Sync>) -> Self {
+        let start = std::ptr::without_provenance_mut(address as usize);
+        Self::with_owner(start, len, context, Owner::Gpu(owner)).counted()
+    }
+
+    fn counted(mut self) -> Self {
         if profiler::is_recording(Category::Memory) {
-            buffer.profiled = true;
-            profiler::memory_changed(context, len as i64);
+            self.profiled = true;
+            profiler::memory_changed(self.context, self.len as i64);
         }
-        Ok(buffer)
+        self
+    }
+
+    pub fn is_on_host(&self) -> bool {
+        !matches!(self.owner, Owner::Gpu(_))
+    }
+
+    pub fn address(&self) -> usize {
+        self.start.addr()
+    }
+
+    /// Whether every element of the layout lies inside.
+    pub fn holds(&self, dtype: DType, layout: &Layout) -> bool {
+        let (low, high) = layout.span();
+        low == high || low >= 0 && high as usize * dtype.size() <= self.len
+    }
+
+    /// The addresses that a layout's elements lie between.
+    pub fn reach(&self, dtype: DType, layout: &Layout) -> std::ops::Range<usize> {
+        let (low, high) = layout.span();
+        self.address() + low as usize * dtype.size()..self.address() + high as usize * dtype.size()
     }
 
     pub fn shared(block: SharedBlock) -> Self {

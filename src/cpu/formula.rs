@@ -17,7 +17,7 @@ pub fn evaluate(formula: &Formula, out: View, inputs: &[View]) {
                 if let Part::Zip(_, Operand::Number(n), _) | Part::Zip(_, _, Operand::Number(n)) =
                     part
                 {
-                    numbers.fill(n);
+                    numbers.fill(n as f32);
                 }
                 let (earlier, later) = results.split_at_mut(index);
                 let to = if index + 1 == parts.len() { &mut *out } else { &mut later[0][..len] };

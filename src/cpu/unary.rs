@@ -5,13 +5,17 @@ use super::{View, elementwise, vector_math};
 use crate::base::math::{SELU_ALPHA, SELU_SCALE, Unary};
 use crate::base::{DType, Element};
 
-/// `out` may be `x` itself. An integer input stays exact where the function allows it.
-pub fn map(function: Unary, out: View, x: View) {
-    let compute_type = match x.dtype().compute_type() {
+/// An integer input stays exact where the function allows it.
+pub fn compute_type(function: Unary, input: DType) -> DType {
+    match input.compute_type() {
         DType::I64 if exact_on_integers(function).is_none() => DType::F64,
         other => other,
-    };
-    match (compute_type, exact_on_integers(function)) {
+    }
+}
+
+/// `out` may be `x` itself.
+pub fn map(function: Unary, out: View, x: View) {
+    match (compute_type(function, x.dtype()), exact_on_integers(function)) {
         (DType::F32, _) => {
             elementwise::run(out, &[x], cost(function), &|x, out| map_run(function, x[0], out))
         }

@@ -13,9 +13,8 @@ pub struct View<'a> {
 impl<'a> View<'a> {
     /// Panics unless every element lies inside the buffer. Kernels rely on this check.
     pub fn new(buffer: &'a Buffer, dtype: DType, layout: &'a Layout) -> Self {
-        let (low, high) = layout.span();
-        let inside = low == high || low >= 0 && high as usize * dtype.size() <= buffer.len();
-        assert!(inside, "a view reaches outside its buffer");
+        assert!(buffer.is_on_host(), "a host kernel was given GPU memory");
+        assert!(buffer.holds(dtype, layout), "a view reaches outside its buffer");
         Self { buffer, dtype, layout }
     }
 
@@ -85,13 +84,8 @@ impl<'a> View<'a> {
 
     /// Whether the two may share a byte. Foreign buffers can alias, so this compares addresses.
     pub fn overlaps(&self, other: &View) -> bool {
-        let addresses = |view: &View| {
-            let (low, high) = view.layout.span();
-            [low, high]
-                .map(|end| view.buffer.for_reading().addr() + end as usize * view.dtype.size())
-        };
-        let ([start, end], [other_start, other_end]) = (addresses(self), addresses(other));
-        start.max(other_start) < end.min(other_end)
+        let [a, b] = [self, other].map(|view| view.buffer.reach(view.dtype, view.layout));
+        a.start.max(b.start) < a.end.min(b.end)
     }
 }
 

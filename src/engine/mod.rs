@@ -28,6 +28,11 @@ static NAIVE: Lazy<bool> = Lazy::new(|| {
     settings::get::<String>("MXNET_ENGINE_TYPE").is_some_and(|name| name == "NaiveEngine")
 });
 
+/// Whether each task is waited for, so that its error comes from its own call.
+pub fn is_naive() -> bool {
+    *NAIVE
+}
+
 /// The body of a task. It owns everything that it touches, and never waits on the engine.
 pub trait Work: Send + 'static {
     fn run(&mut self) -> Result<()>;

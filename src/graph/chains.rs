@@ -70,7 +70,7 @@ fn joined(steps: &[Step]) -> Option<Step> {
             Role::Activation(function) => Part::Map(function, first),
             Role::Binary(function) => Part::Zip(function, first, operand(step.inputs[1])),
             Role::WithScalar { function, scalar, scalar_first } => {
-                let number = Operand::Number(scalar as f32);
+                let number = Operand::Number(scalar);
                 let (a, b) = if scalar_first { (number, first) } else { (first, number) };
                 Part::Zip(function, a, b)
             }

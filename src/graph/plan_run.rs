@@ -77,8 +77,8 @@ impl Run<'_> {
         for (value, result) in results.clone() {
             self.values[value].get_or_insert_with(|| result.clone());
         }
-        let mut done = 0;
-        for slicing in slicings {
+        let (mut done, on_gpu) = (0, self.options.context.is_gpu());
+        for slicing in slicings.iter().filter(|_| !on_gpu) {
             self.steps(&steps[done..slicing.steps.start])?;
             self.slices(&steps[slicing.steps.clone()], slicing)?;
             done = slicing.steps.end;

@@ -87,11 +87,13 @@ pub fn ops() -> Vec<OpDef> {
         ),
         identity(
             Op::new("_CrossDeviceCopy", "A copy at the border between the devices of a graph.")
+                .crosses_devices()
                 .advertise("data", None)
                 .gradient(pass_heads),
         ),
         Op::<()>::new("_copyto", "Copies into an array of any dtype and context.")
             .aliases(&["_npi_copyto"])
+            .crosses_devices()
             .advertise("data", Some("NDArray"))
             .elementwise()
             .types(|_, inputs, outputs| {

@@ -156,6 +156,9 @@ pub fn tabulate<T: Element>(out: &Tensor, value: impl Fn(usize) -> T + Sync) -> 
 
 /// The start and the step take the output's type first, so integers have whole steps.
 pub fn fill_range(out: &Tensor, start: f64, step: f64, repeat: i32) -> Result<()> {
+    if out.is_on_gpu() && out.is_plain() {
+        return out.fill_range_on_gpu(start, step, repeat.into());
+    }
     let steps = |i: usize| if repeat == 1 { i as i64 } else { i as i64 / i64::from(repeat) };
     match out.dtype().compute_type() {
         DType::F32 => tabulate(out, |i| start as f32 + steps(i) as f32 * step as f32),

@@ -122,6 +122,8 @@ pub struct OpDef {
     pub subgraph_count: usize,
     /// A parameter is an address in this process, so no file may name this operator.
     pub holds_an_address: bool,
+    /// Its arrays may be on different devices.
+    pub crosses_devices: bool,
     /// Otherwise its one input is `data`, which a monitor calls `input0`.
     pub names_its_inputs: bool,
     pub(super) updates_in_backward: bool,
@@ -171,6 +173,7 @@ impl OpDef {
             count_parameter: "",
             subgraph_count: 0,
             holds_an_address: false,
+            crosses_devices: false,
             names_its_inputs: false,
             updates_in_backward: false,
             mutates: None,
@@ -276,6 +279,10 @@ impl<P: Params> Op<P> {
 
     pub fn holds_an_address(self) -> Self {
         self.with(|def| def.holds_an_address = true)
+    }
+
+    pub fn crosses_devices(self) -> Self {
+        self.with(|def| def.crosses_devices = true)
     }
 
     /// All outputs, of which the first `visible` are handed to callers.

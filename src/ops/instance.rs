@@ -5,7 +5,7 @@ use super::gradient::Backward;
 use super::{Call, OpDef, OutputOrder, Role};
 use crate::base::params::Pairs;
 use crate::base::{DType, Error, PartialShape, Result, Shape, bail, ensure};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, gpu};
 use std::sync::Arc;
 
 /// No real graph comes near this. It keeps a corrupt count from sizing an allocation.
@@ -156,7 +156,8 @@ impl OpInstance {
 
     /// The output shapes of an operator that is `sized_by_data`.
     pub fn sizes(&self, inputs: &[Tensor]) -> Result<Vec<Shape>> {
-        self.def.sizes.as_ref().expect("the operator is sized by data")(&*self.params, inputs)
+        let sizes = self.def.sizes.as_ref().expect("the operator is sized by data");
+        gpu::within_operator(self.name, || sizes(&*self.params, inputs))
     }
 
     pub(super) fn apply_gradient_rule(&self, backward: &Backward) -> Result<()> {
@@ -179,9 +180,14 @@ impl OpInstance {
         if !call.outputs.is_empty() && call.outputs.iter().all(|output| output.len() == 0) {
             return Ok(());
         }
-        self.def.compute.as_ref().expect("only written operators have instances")(
-            &*self.params,
-            call,
-        )
+        if call.inputs.iter().chain(call.outputs).any(Tensor::is_on_gpu) {
+            return self.compute_with_gpu(call);
+        }
+        self.run_kernel(call)
+    }
+
+    pub(super) fn run_kernel(&self, call: &Call) -> Result<()> {
+        let compute = self.def.compute.as_ref().expect("only written operators have instances");
+        compute(&*self.params, call)
     }
 }

@@ -10,6 +10,7 @@ pub mod sparse;
 
 mod declare;
 mod instance;
+mod placement;
 
 mod activation;
 mod cast;

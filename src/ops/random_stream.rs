@@ -51,6 +51,11 @@ impl RandomStream {
         self
     }
 
+    /// What a GPU needs to draw the same numbers, for blocks of this length.
+    pub fn in_blocks_of(self, len: usize) -> ([u64; 4], usize) {
+        (self.key, len)
+    }
+
     /// The generator of one block. How elements fall into blocks must not depend on threads.
     pub fn block(self, index: usize) -> ChaCha8Rng {
         let mut generator = ChaCha8Rng::from_seed(bytemuck::cast(self.key));

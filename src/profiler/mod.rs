@@ -282,6 +282,24 @@ impl Span {
             start: event::now(),
         }
     }
+
+    fn while_operators_are_recorded(
+        name: impl FnOnce() -> Name,
+        category: &'static str,
+    ) -> Option<Self> {
+        let is_on = is_recording(Category::Symbolic) || is_recording(Category::Imperative);
+        is_on.then(|| Self { name: name(), category, kind: SpanKind::Nested, start: event::now() })
+    }
+
+    /// The time until a GPU has done an operator's work.
+    pub fn on_gpu(operator: &str, context: Context) -> Option<Self> {
+        Self::while_operators_are_recorded(|| format!("{operator} on {context}").into(), "GPU")
+    }
+
+    /// A part of an operator on a GPU that needs the host.
+    pub fn staging(operator: &'static str) -> Option<Self> {
+        Self::while_operators_are_recorded(|| operator.into(), "Staged through the host")
+    }
 }
 
 impl Drop for Span {

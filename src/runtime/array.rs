@@ -126,7 +126,8 @@ impl Array {
     }
 
     pub fn wait_to_read(&self) -> Result<()> {
-        self.read_stored(|_| Ok(()))
+        self.read_stored(|_| Ok(()))?;
+        self.stored().values().synchronize()
     }
 
     /// Waits for pending reads and writes, then runs `body` with none in between.
@@ -140,7 +141,7 @@ impl Array {
         Ok(())
     }
 
-    /// A dense view of the stored values, or of an index array, as they are now.
+    /// A dense view of the stored values, or of an index array, as they are now. On a GPU it is a copy.
     pub fn part(&self, index: Option<usize>) -> Result<Self> {
         let tensor = match index {
             None if !self.is_sparse() => return Ok(self.clone()),
@@ -150,14 +151,14 @@ impl Array {
                 self.read_stored(|stored| Ok(stored.sparse()?.indices.swap_remove(index)))?
             }
         };
-        Ok(self.with_tensor(tensor))
+        Ok(self.with_tensor(tensor.to_device(self.context())?))
     }
 
     /// Replaces the stored values, or an index array, by a copy of `source`.
     pub fn set_part(&self, index: Option<usize>, source: &Self) -> Result<()> {
         index.map_or(Ok(()), |index| self.check_index(index))?;
-        let copy =
-            source.read(|source| source.copy_as(index.map_or(self.dtype(), |_| DType::I64)))?;
+        let copy = source
+            .read(|source| source.to_host()?.copy_as(index.map_or(self.dtype(), |_| DType::I64)))?;
         self.write(|stored| {
             let mut sparse = stored.sparse()?;
             match index {

@@ -106,7 +106,10 @@ fn write_array(out: &mut dyn Write, array: &Option<&Array>) -> Result<()> {
         let (shape, context, dtype) = (array.shape().into(), array.context(), array.dtype());
         let header = Header { shape, context, dtype, sparse: array.is_sparse().then(parts) };
         params_file::write_header(out, Some(&header), numpy_mode)?;
-        [&values].into_iter().chain(&indices).try_for_each(|part| Ok(out.write_all(part.bytes())?))
+        [&values]
+            .into_iter()
+            .chain(&indices)
+            .try_for_each(|part| Ok(out.write_all(part.to_host()?.bytes())?))
     })
 }
 

@@ -4,10 +4,12 @@ use super::Array;
 use super::callbacks::deleters;
 use crate::base::shape::{byte_count, show};
 use crate::base::{Context, DType, Layout, PartialShape, Result, ensure, error, fork_gate};
+use crate::tensor::gpu::{self, Device};
 use crate::tensor::{Buffer, Tensor};
 use std::ffi::c_void;
 
 const DL_CPU: i32 = 1;
+const DL_GPU: i32 = 2;
 const DL_CPU_PINNED: i32 = 3;
 
 #[derive(Clone, Copy)]
@@ -58,7 +60,7 @@ pub fn export(array: &Array) -> *mut ManagedTensor {
     let (type_code, bits) = type_code_and_bits(array.dtype());
     let managed = ManagedTensor {
         data: array.tensor().expose(),
-        device_type: DL_CPU,
+        device_type: if array.context().is_gpu() { DL_GPU } else { DL_CPU },
         device_id: array.context().id,
         rank: shape.len() as i32,
         type_code,
@@ -100,6 +102,16 @@ impl Lent {
     }
 }
 
+/// Dropping it waits for the kernels that may still use a loan.
+struct Drain(&'static Device);
+
+impl Drop for Drain {
+    fn drop(&mut self) {
+        // A GPU that fails here runs nothing any more.
+        let _ = self.0.synchronize();
+    }
+}
+
 struct Loan(Option<Lent>);
 
 impl Drop for Loan {
@@ -135,8 +147,12 @@ pub unsafe fn import(managed: *mut ManagedTensor, is_transient: bool) -> Result<
             Lent::Original(managed)
         }))
     };
-    let on_host = [DL_CPU, DL_CPU_PINNED].contains(&tensor.device_type);
-    ensure!(on_host, "the DLPack tensor is on device type {}, not on the CPU", tensor.device_type);
+    let is_known = [DL_CPU, DL_GPU, DL_CPU_PINNED].contains(&tensor.device_type);
+    ensure!(
+        is_known,
+        "the DLPack tensor is on device type {}, not on the CPU or CUDA",
+        tensor.device_type
+    );
     let described = |dtype: &DType| type_code_and_bits(*dtype) == (tensor.type_code, tensor.bits);
     let dtype =
         DType::ALL.into_iter().find(described).filter(|_| tensor.lanes == 1).ok_or_else(|| {
@@ -175,7 +191,13 @@ pub unsafe fn import(managed: *mut ManagedTensor, is_transient: bool) -> Result<
     ensure!(usable || len == 0, "the DLPack data is null or not aligned for {dtype}");
     let start = if usable { start } else { std::ptr::dangling_mut::<u64>().cast() };
     let context = Context::from_codes(tensor.device_type, tensor.device_id)?;
-    // SAFETY: the memory lives until the deleter runs, which dropping the loan brings about.
-    let buffer = unsafe { Buffer::foreign(start, len, context, Box::new(loan())) };
+    let buffer = if context.is_gpu() {
+        gpu::check_available(context)?;
+        let owner = Box::new((Drain(Device::get(context.id)?), loan()));
+        Buffer::on_gpu(start.addr() as u64, len, context, owner)
+    } else {
+        // SAFETY: the memory lives until the deleter runs, which dropping the loan brings about.
+        unsafe { Buffer::foreign(start, len, context, Box::new(loan())) }
+    };
     Ok(Array::new(Tensor::from_buffer(buffer, &shape, dtype)))
 }

@@ -79,7 +79,7 @@ impl Executor {
         inputs: Vec<BoundInput>,
         old_outputs: &[Array],
     ) -> Result<Self> {
-        placement.default.check_available()?;
+        crate::tensor::gpu::check_available(placement.default)?;
         let graph = callable.graph();
         let mut tracked = Vec::new();
         for (BoundInput { value, gradient, request }, input) in inputs.iter().zip(&graph.inputs) {

@@ -51,7 +51,8 @@ impl Callable {
     pub fn plan(&self, inputs: &[Tracked], env: Env) -> Result<Option<Arc<Plan>>> {
         let arrays = || inputs.iter().map(|input| &input.array);
         if !self.is_static
-            || arrays().any(Array::is_sparse)
+            || arrays()
+                .any(|array| array.is_sparse() || !array.context().shares_memory_with(env.context))
             || env.recording && self.has_sparse_gradient
         {
             return Ok(None);
@@ -144,7 +145,7 @@ struct SavedFrame {
 }
 
 fn zero(tensors: &mut dyn Iterator<Item = &Tensor>) {
-    tensors.for_each(|tensor| tensor.with_bytes_mut(|bytes| bytes.fill(0)));
+    tensors.for_each(Tensor::clear_after_failure);
 }
 
 struct ForwardTask {

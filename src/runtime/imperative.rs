@@ -80,6 +80,10 @@ pub fn invoke(
         )
     };
     let (mut key, arrays) = (Key::default(), || inputs.iter().map(|input| &input.array));
+    if !def.crosses_devices {
+        check_one_device(arrays().chain(targets.iter().copied().flatten()))
+            .map_err(|error| def.blame(error))?;
+    }
     let all_arrays = arrays().map(Some).chain(targets.iter().copied());
     let can_be_kept = key.describe((def, pairs), (inputs.len(), all_arrays), env.recording);
     if let Some(known) = can_be_kept.then(|| key.find()).flatten() {
@@ -123,6 +127,18 @@ pub fn invoke(
     }
     outputs.truncate(count);
     Ok(outputs)
+}
+
+fn check_one_device<'a>(arrays: impl Iterator<Item = &'a Array>) -> Result<()> {
+    let mut contexts = arrays.map(Array::context);
+    let Some(first) = contexts.next() else { return Ok(()) };
+    contexts.try_for_each(|other| {
+        ensure!(
+            first.shares_memory_with(other),
+            "all its arrays must live on the same context, but one is on {first} and another on {other}"
+        );
+        Ok(())
+    })
 }
 
 /// The context of the outputs that a call makes.
@@ -240,13 +256,17 @@ pub fn clear(target: &Array) -> Result<()> {
     if target.is_sparse() { write("zeros_like", &[target], target) } else { fill(target, 0.0) }
 }
 
-/// The two may differ in dtype and in storage type.
+/// The two may differ in dtype, in device and in storage type.
 pub fn add_to(target: &Array, addend: &Array) -> Result<()> {
-    if addend.dtype() == target.dtype() {
+    if addend.dtype() == target.dtype() && addend.context().shares_memory_with(target.context()) {
         return write("_grad_add", &[target, addend], target);
     }
-    let cast =
-        Array::of_storage(addend.storage(), addend.shape(), target.dtype(), addend.context())?;
+    let cast = Array::of_storage(
+        addend.storage(),
+        addend.shape(),
+        target.dtype(),
+        target.context().for_results(),
+    )?;
     copy(addend, &cast).and_then(|()| add_to(target, &cast))
 }
 

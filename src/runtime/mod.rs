@@ -17,6 +17,12 @@ pub mod predictor;
 pub mod simple_bind;
 mod sparse_task;
 pub mod subgraph;
+pub mod user_kernel;
 
 pub use array::Array;
 pub use ndarray::NDArray;
+
+/// Waits for every task pushed so far, and for what those queued on GPUs.
+pub fn wait_all() -> crate::base::Result<()> {
+    crate::engine::wait_all().and(crate::tensor::gpu::synchronize_all())
+}

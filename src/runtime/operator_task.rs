@@ -106,7 +106,7 @@ impl Work for OperatorTask {
     fn abandon(&mut self) {
         let outputs = &self.tensors[self.op.input_count..];
         for (output, _) in outputs.iter().zip(&self.is_new).filter(|(_, is_new)| **is_new) {
-            output.with_bytes_mut(|bytes| bytes.fill(0));
+            output.clear_after_failure();
         }
     }
 }

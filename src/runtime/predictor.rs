@@ -30,7 +30,7 @@ impl Model {
         outputs: &[&str],
         dtypes: &[(&str, DType)],
     ) -> Result<Self> {
-        context.check_available()?;
+        crate::tensor::gpu::check_available(context)?;
         let graph = Graph::new(&select_outputs(Symbol::from_json(json)?, outputs)?);
         let loaded = array_files::load_from_bytes(params)?;
         ensure!(

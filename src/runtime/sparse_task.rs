@@ -9,7 +9,7 @@ use crate::ops::OpInstance;
 use crate::ops::random_stream::RandomStream;
 use crate::ops::sparse::{Routine, SparseCall};
 use crate::profiler::Label;
-use crate::tensor::Stored;
+use crate::tensor::{Stored, Tensor, gpu};
 
 struct SparseTask {
     op: OpInstance,
@@ -47,7 +47,40 @@ pub fn push(
 }
 
 impl SparseTask {
+    /// Only the host has sparse kernels, so dense arrays on a GPU go there and come back.
     fn compute(&mut self) -> Result<()> {
+        let is_on_gpu = |stored: &Stored| stored.values().is_on_gpu();
+        if !self.inputs.iter().chain(&self.outputs).any(is_on_gpu) {
+            return self.compute_on_host();
+        }
+        gpu::within_operator(self.op.name, || {
+            let mut staged: Vec<(Tensor, Tensor)> = Vec::new();
+            let mut stage = |stored: &Stored| {
+                let Stored::Dense(tensor) = stored else { return Ok(stored.clone()) };
+                let known = staged.iter().find(|(home, _)| home.is_same_view(tensor));
+                let host = known.map_or_else(|| tensor.to_host(), |(_, host)| Ok(host.clone()))?;
+                staged.push((tensor.clone(), host.clone()));
+                Ok(Stored::Dense(host))
+            };
+            let inputs = self.inputs.iter().map(&mut stage).collect::<Result<_>>()?;
+            let outputs = self.outputs.iter().map(stage).collect::<Result<_>>()?;
+            let mut on_host = Self {
+                op: self.op.clone(),
+                inputs,
+                outputs,
+                is_new: Vec::new(),
+                label: None,
+                ..*self
+            };
+            on_host.compute_on_host()?;
+            let states = self.op.written_inputs().map(|i| (&self.inputs[i], &on_host.inputs[i]));
+            states
+                .chain(self.outputs.iter().zip(&on_host.outputs))
+                .try_for_each(|(home, host)| home.assign(host))
+        })
+    }
+
+    fn compute_on_host(&mut self) -> Result<()> {
         for (i, input) in self.inputs.iter_mut().enumerate().filter(|(i, _)| !self.op.mutates(*i)) {
             // A routine builds a sparse output aside, so only a dense one can spoil an input.
             let (values, in_place) = (input.values(), (self.op.def.works_in_place)(i));
@@ -82,7 +115,7 @@ impl Work for SparseTask {
 
     fn abandon(&mut self) {
         for (output, _) in self.outputs.iter().zip(&self.is_new).filter(|(_, is_new)| **is_new) {
-            output.values().with_bytes_mut(|bytes| bytes.fill(0));
+            output.values().clear_after_failure();
         }
     }
 }

@@ -145,7 +145,7 @@ impl Tensor {
             return epilogue.apply(self, 1);
         }
         let (out, x, groups) = (self.channels_last(), x.channels_last(), weights.shape()[0]);
-        if self.dtype == DType::F64 {
+        if self.is_on_gpu() || self.dtype == DType::F64 {
             let taps_then_channels = weights.move_axis(2, weights.rank() - 1);
             out.convolve_by_im2col(&x.windows(&out, slides, groups)?, &taps_then_channels)?;
             return epilogue.apply(self, 1);
@@ -218,17 +218,21 @@ impl Tensor {
             starts.push(clamp(slide.padding, reached[axis]));
         }
         let image = if inside.shape() == &reached[..]
-            && self.dtype == dtype
-            && self.layout.strides[last] == 1
+            && (self.is_on_gpu() || self.dtype == dtype && self.layout.strides[last] == 1)
         {
             inside
         } else {
             let padded = self.scratch(&reached, dtype)?;
             let mut middle = padded.clone();
+            // On a GPU one launch costs less than one for each border.
+            if self.is_on_gpu() {
+                padded.fill(0.0)?;
+            }
             for (axis, start) in (1..).zip(starts) {
                 let end = start + inside.shape()[axis];
-                for (from, to) in
-                    [(0, start), (end, reached[axis])].into_iter().filter(|(from, to)| from < to)
+                for (from, to) in [(0, start), (end, reached[axis])]
+                    .into_iter()
+                    .filter(|(from, to)| from < to && !self.is_on_gpu())
                 {
                     middle.narrow(axis, from, to - from).fill(0.0)?;
                 }
@@ -255,9 +259,13 @@ impl Tensor {
         Ok(image.with_layout(Layout { offset: image.layout.offset, shape, strides }))
     }
 
-    /// The plain way: copy each image's windows into a matrix, and multiply.
+    /// The plain way: copy each image's windows into a matrix, and multiply. A GPU reads them in place.
     pub(super) fn convolve_by_im2col(&self, windows: &Self, weights: &Self) -> Result<()> {
         let (groups, filters) = (weights.shape()[0], weights.shape()[1]);
+        if self.is_on_gpu() {
+            let by_group = self.move_axis(self.rank() - 1, 0).split_first_axis(groups);
+            return by_group.move_axis(1, self.rank()).contract("convolution", windows, weights);
+        }
         let (depth, pixels) =
             (weights.len() / (groups * filters), self.select(0, 0).len() / (groups * filters));
         let weights = weights.reshape(&[groups, filters, depth])?.permute(&[0, 2, 1]);

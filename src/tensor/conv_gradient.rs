@@ -22,7 +22,8 @@ impl Tensor {
         }
         let (groups, last, slides) =
             (window.groups, self.rank() - 1, window.slides(&self.shape()[2..]));
-        if self.shape()[..2] == [groups, 1] && groups > 1 && self.dtype != DType::F64 {
+        let has_tuned_kernels = !self.is_on_gpu() && self.dtype != DType::F64;
+        if self.shape()[..2] == [groups, 1] && groups > 1 && has_tuned_kernels {
             return self.depthwise_weight_gradient(x, head, &slides);
         }
         let swap = |(slide, &extent): (&Slide, &usize)| Slide {
@@ -36,7 +37,7 @@ impl Tensor {
         let windows =
             x.move_axis(0, last).windows(&out, &swapped, 1)?.select(0, 0).split_first_axis(groups);
         let filters = head.move_axis(0, last).split_first_axis(groups);
-        if self.dtype == DType::F64 {
+        if !has_tuned_kernels {
             return out.convolve_by_im2col(&windows, &filters);
         }
         out.write_through_plain(DType::F32, |out| {

@@ -1,9 +1,9 @@
 //! Copies and elementwise functions. Inputs are broadcast to the output's shape, results are cast to
 //! its dtype, and an input may be the very same view as the output.
 
-use super::{Binary, Formula, Tensor, Unary};
+use super::{Binary, Buffer, Formula, Operand, Part, Tensor, Unary};
 use crate::base::dtype::with_element;
-use crate::base::{DType, Element, Result, Scalar};
+use crate::base::{Context, DType, Element, Result, Scalar};
 use crate::cpu;
 use std::borrow::Cow;
 
@@ -22,35 +22,58 @@ impl Tensor {
     }
 
     pub fn constant_as(&self, value: Scalar, dtype: DType) -> Result<Self> {
-        let constant = self.scratch(&[], dtype)?;
+        let context = if self.context().is_gpu() { self.context() } else { Context::CPU };
+        let constant = Self::from_buffer(Buffer::new(dtype.size(), context)?, &[], dtype);
         with_element!(dtype, T => constant.view().with_slice_mut(|slot| slot[0] = T::from_scalar(value)));
         Ok(constant)
     }
 
     pub fn assign(&self, source: &Self) -> Result<()> {
-        if !self.is_same_view(source) {
-            cpu::copy::copy(self.view(), source.stretched_to(self.shape())?.view());
+        if self.is_same_view(source) {
+            return Ok(());
         }
+        if self.is_on_gpu() || source.is_on_gpu() {
+            return self.assign_with_gpu(source);
+        }
+        cpu::copy::copy(self.view(), source.stretched_to(self.shape())?.view());
         Ok(())
     }
 
     pub fn fill(&self, value: impl Into<Scalar>) -> Result<()> {
         let value = self.constant(value)?;
         let is_zero = || value.view().as_bytes().iter().all(|&byte| byte == 0);
-        if cpu::copy::is_untouched_zeros(self.view()) && is_zero() {
+        if !self.is_on_gpu() && cpu::copy::is_untouched_zeros(self.view()) && is_zero() {
             Ok(())
         } else {
             self.assign(&value)
         }
     }
 
+    /// Zeroes a plain tensor without allocating. A GPU that cannot do that cannot be read either.
+    pub fn clear_after_failure(&self) {
+        if self.is_on_gpu() {
+            let _ = self.fill(0.0);
+        } else {
+            self.with_bytes_mut(|bytes| bytes.fill(0));
+        }
+    }
+
     pub fn map(&self, function: Unary, x: &Self) -> Result<()> {
+        if self.is_on_gpu() {
+            let formula = Formula(vec![Part::Map(function, Operand::Input(0))]);
+            return self.write_formula(&formula, &[x], cpu::unary::compute_type(function, x.dtype));
+        }
         cpu::unary::map(function, self.view(), x.stretched_to(self.shape())?.view());
         Ok(())
     }
 
     /// Inputs of different compute types meet in float32 if that holds both, else in float64.
     pub fn zip(&self, function: Binary, a: &Self, b: &Self) -> Result<()> {
+        if self.is_on_gpu() {
+            let formula = Formula(vec![Part::Zip(function, Operand::Input(0), Operand::Input(1))]);
+            let compute_type = cpu::binary::common_compute_type(a.dtype, b.dtype);
+            return self.write_formula(&formula, &[a, b], compute_type);
+        }
         let (a, b) = (a.stretched_to(self.shape())?, b.stretched_to(self.shape())?);
         cpu::binary::zip(function, self.view(), a.view(), b.view());
         Ok(())
@@ -58,6 +81,9 @@ impl Tensor {
 
     /// Everything is float32, and no input overlaps the output.
     pub fn evaluate(&self, formula: &Formula, inputs: &[Self]) -> Result<()> {
+        if self.is_on_gpu() {
+            return self.write_formula(formula, &Vec::from_iter(inputs), DType::F32);
+        }
         let stretched = inputs.iter().map(|input| input.stretched_to(self.shape()));
         let inputs = stretched.collect::<Result<Vec<_>>>()?;
         let views: Vec<_> = inputs.iter().map(|input| input.view()).collect();
@@ -67,6 +93,10 @@ impl Tensor {
 
     /// `a` where `condition` is not zero, else `b`.
     pub fn choose(&self, condition: &Self, a: &Self, b: &Self) -> Result<()> {
+        if self.is_on_gpu() {
+            let arguments = [condition, a, b].map(Into::into);
+            return self.launch("choose", self.dtype.compute_type(), &arguments, &[]);
+        }
         let condition = condition.to_dtype(DType::Bool)?;
         let [condition, a, b] = [&condition, a, b].map(|input| input.stretched_to(self.shape()));
         cpu::binary::choose(self.view(), condition?.view(), a?.view(), b?.view());

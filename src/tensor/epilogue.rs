@@ -78,6 +78,9 @@ impl Epilogue<'_> {
 
     /// Applies the steps one by one to a result that is already there.
     pub(super) fn apply(&self, out: &Tensor, channel_axis: usize) -> Result<()> {
+        if out.is_on_gpu() {
+            return self.apply_on_gpu(out, channel_axis);
+        }
         let mut along_channels = Shape::from_elem(1, out.rank() - channel_axis);
         along_channels[0] = out.shape()[channel_axis];
         if self.norm.is_some()

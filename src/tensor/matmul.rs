@@ -104,6 +104,9 @@ impl Tensor {
         if a.shape()[2] == 0 {
             return self.fill(0.0);
         }
+        if self.is_on_gpu() {
+            return self.contract("product", a, &b_transposed);
+        }
         if self.dtype == DType::F64 {
             gemm::multiply_f64(self.view(), a.view(), b.view());
             return Ok(());
@@ -133,7 +136,10 @@ impl Tensor {
         epilogue: Epilogue,
     ) -> Result<()> {
         let (x, weights) = (x.insert_axis(0), weights.insert_axis(0));
-        if self.dtype == DType::F64 || self.shape().iter().any(|&extent| extent <= THIN) {
+        if self.is_on_gpu()
+            || self.dtype == DType::F64
+            || self.shape().iter().any(|&extent| extent <= THIN)
+        {
             self.insert_axis(0).matmul(&x, &weights.permute(&[0, 2, 1]))?;
             return epilogue.apply(self, 1);
         }

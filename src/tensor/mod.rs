@@ -9,6 +9,7 @@ mod conv_gradient;
 mod conv_scatter;
 mod elementwise;
 mod epilogue;
+pub mod gpu;
 mod host;
 mod matmul;
 pub mod normalize;
@@ -49,8 +50,8 @@ pub struct Tensor {
 impl Tensor {
     /// A plain tensor of unspecified content.
     pub fn empty(shape: &[usize], dtype: DType, context: Context) -> Result<Self> {
-        context.check_available()?;
-        let buffer = Buffer::new(byte_count(shape, dtype)?, context).map_err(|error| {
+        let allocate = if context.is_gpu() { gpu::allocate } else { Buffer::new };
+        let buffer = allocate(byte_count(shape, dtype)?, context).map_err(|error| {
             error.within(format_args!("a {dtype} array of shape {}", show(shape)))
         })?;
         Ok(Self::from_buffer(buffer, shape, dtype))
@@ -107,7 +108,12 @@ impl Tensor {
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
-        self.view().overlaps(&other.view())
+        let [a, b] = [self, other].map(|tensor| tensor.buffer.reach(tensor.dtype, &tensor.layout));
+        a.start.max(b.start) < a.end.min(b.end) && self.is_on_gpu() == other.is_on_gpu()
+    }
+
+    fn check_inside_buffer(&self) {
+        assert!(self.buffer.holds(self.dtype, &self.layout), "a view reaches outside its buffer");
     }
 
     /// Whether the two name the same elements in the same order.

@@ -39,11 +39,15 @@ impl Tensor {
         let shape = by.scale.shape();
         ensure!(shape.len() == x.rank(), "a scale of shape {} has the wrong rank", show(shape));
         by.scale.layout.broadcast_to(x.shape())?;
+        let floor = if by.rectify { 0.0 } else { f64::NEG_INFINITY };
+        if self.is_on_gpu() && x.dtype.is_float() {
+            let arguments = [x, by.centre, by.scale, by.shift].map(Into::into);
+            return self.launch("rescale", x.dtype.compute_type(), &arguments, &[floor.into()]);
+        }
         let order = self.memory_order();
         self.write_in_order(x, &order, |out, x| {
             let arrange = |all: &Self| all.broadcast_to(shape)?.permute(&order).to_plain(x.dtype);
             let coefficients = [arrange(by.centre)?, arrange(by.scale)?, arrange(by.shift)?];
-            let floor = if by.rectify { 0.0 } else { f64::NEG_INFINITY };
             let coefficients = coefficients.each_ref().map(Self::view);
             cpu::normalize::rescale(out.view(), x.view(), coefficients, floor);
             Ok(())
@@ -79,7 +83,7 @@ impl Tensor {
         let mut order = self.memory_order();
         let inside = order.drain(place_of(axis, &order)..).skip(1).collect::<Shape>();
         let is_innermost = inside.iter().all(|&inner| x.shape()[inner] == 1);
-        if is_innermost && x.dtype.compute_type() == DType::F32 && x.len() > 0 {
+        if is_innermost && x.dtype.compute_type() == DType::F32 && x.len() > 0 && !x.is_on_gpu() {
             order.extend(inside.into_iter().chain([axis]));
             let shape: Shape = order.iter().map(|&axis| kept[axis]).chain([2]).collect();
             let statistics = self.scratch(&shape, DType::F32)?;
@@ -109,6 +113,9 @@ impl Tensor {
 
     /// The channels lie on axis 1.
     pub fn local_response(&self, response: LocalResponse, x: &Self) -> Result<()> {
+        if self.is_on_gpu() {
+            return self.write_on_host(|out| out.local_response(response, &x.to_host()?));
+        }
         let order = self.memory_order();
         self.write_in_order(x, &order, |out, x| {
             let x = x.around_axis(place_of(1, &order))?;

@@ -1,7 +1,7 @@
 //! The gradients of normalisation layers.
 
 use super::reduce::{Fold, place_of};
-use super::{Binary, Tensor};
+use super::{Binary, Tensor, gpu};
 use crate::base::{DType, Result, Shape};
 use crate::cpu::normalize_gradient as kernels;
 
@@ -38,7 +38,11 @@ impl Standardization<'_> {
             (head.permute(&order).to_plain(dtype)?, self.x.permute(&order).to_plain(dtype)?);
         let centre = arrange(self.mean)?;
         let totals = x.scratch(&[&[3], centre.shape()].concat(), DType::F64)?;
-        kernels::three_sums(totals.view(), head.view(), x.view(), centre.view());
+        if x.is_on_gpu() {
+            gpu::three_sums(&totals, &head, &x, &centre)?;
+        } else {
+            kernels::three_sums(totals.view(), head.view(), x.view(), centre.view());
+        }
 
         let back: Shape = (0..order.len()).map(|axis| place_of(axis, &order)).collect();
         let statistic = || x.scratch(self.mean.shape(), DType::F64);
@@ -70,6 +74,9 @@ impl Standardization<'_> {
         slope.zip(Binary::Mul, &slope, self.inverse_deviation)?;
         let coefficients = [centre, arrange(&slope)?, arrange(&offset)?, arrange(&scale)?];
         of_x.permute(&order).write_through_plain(dtype, |out| {
+            if out.is_on_gpu() {
+                return gpu::project(out, &head, &x, &coefficients);
+            }
             kernels::project(
                 out.view(),
                 head.view(),
@@ -92,6 +99,13 @@ impl Tensor {
     ) -> Result<()> {
         if x.len() == 0 {
             return of_affine.iter().try_for_each(|out| out.fill(0.0));
+        }
+        if self.is_on_gpu() {
+            return self.layer_norm_gradient_on_gpu(
+                of_affine,
+                axis,
+                [head, x, gamma, mean, deviation],
+            );
         }
         let mut order = self.memory_order();
         order.remove(place_of(axis, &order));

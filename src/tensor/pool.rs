@@ -35,6 +35,9 @@ impl Tensor {
     }
 
     fn pool_windows(&self, pool: Pool, axes: [Axis; 3], x: &Self) -> Result<()> {
+        if self.is_on_gpu() && x.dtype.is_float() {
+            return self.pool_on_gpu(pool, axes, x, None);
+        }
         let (order, channels) = x.pooling_order();
         self.write_in_order(x, &order, |out, x| {
             cpu::pool::pool(&Geometry { pool, axes, channels }, out.view(), x.view());
@@ -53,6 +56,11 @@ impl Tensor {
         let axes = axes_of(windows, self, head)?;
         if head.len() == 0 {
             return self.fill(0.0);
+        }
+        if self.is_on_gpu() && self.len() > 0 {
+            // Only a maximum reads these two.
+            let [x, y] = forward.unwrap_or([self, head]);
+            return self.pool_on_gpu(pool, axes, x, Some([head, y]));
         }
         let (order, channels) = self.pooling_order();
         self.write_in_order(head, &order, |out, head| {

@@ -1,7 +1,7 @@
 //! The primitives of recurrent layers. Every tensor is of one compute type.
 
 use super::matmul::Form;
-use super::{Tensor, Weights};
+use super::{Tensor, Weights, gpu};
 use crate::base::{DType, Result};
 use crate::cpu;
 use crate::cpu::gemm::{self, Finish, Operand, Packed};
@@ -22,7 +22,10 @@ impl Factor {
     /// `rows` counts those of all the products to come.
     pub fn new(weights: &Tensor, life: Weights, rows: usize) -> Result<Self> {
         let weights = weights.insert_axis(0);
-        let packs = weights.dtype == DType::F32 && weights.len() > 0 && rows >= ROWS_WORTH_PACKING;
+        let packs = weights.dtype == DType::F32
+            && weights.len() > 0
+            && rows >= ROWS_WORTH_PACKING
+            && !weights.is_on_gpu();
         let packed = packs.then(|| life.packed(&weights, Form::Panels, Packed::new)).transpose()?;
         Ok(Self { weights, packed })
     }
@@ -45,11 +48,19 @@ impl Tensor {
 }
 
 /// The tensors are plain. See `cpu::recurrent::step`.
-pub fn step(cell: Cell, outputs: [&Tensor; 3], inputs: [&Tensor; 5]) {
-    cpu::recurrent::step(cell, outputs.map(Tensor::view), inputs.map(Tensor::view))
+pub fn step(cell: Cell, outputs: [&Tensor; 3], inputs: [&Tensor; 5]) -> Result<()> {
+    if outputs[0].is_on_gpu() {
+        return gpu::recurrent_step(cell, false, outputs, inputs);
+    }
+    cpu::recurrent::step(cell, outputs.map(Tensor::view), inputs.map(Tensor::view));
+    Ok(())
 }
 
 /// The tensors are plain. See `cpu::recurrent::step_back`.
-pub fn step_back(cell: Cell, outputs: [&Tensor; 3], inputs: [&Tensor; 5]) {
-    cpu::recurrent::step_back(cell, outputs.map(Tensor::view), inputs.map(Tensor::view))
+pub fn step_back(cell: Cell, outputs: [&Tensor; 3], inputs: [&Tensor; 5]) -> Result<()> {
+    if outputs[0].is_on_gpu() {
+        return gpu::recurrent_step(cell, true, outputs, inputs);
+    }
+    cpu::recurrent::step_back(cell, outputs.map(Tensor::view), inputs.map(Tensor::view));
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! Reductions. The output has the input's rank, with extent 1 on the axes that are reduced.
 
-use super::{Binary, Tensor};
+use super::{Binary, Tensor, Unary};
 use crate::base::shape::show;
 use crate::base::{DType, Result, Scalar, Shape, ensure};
 use crate::cpu;
@@ -42,9 +42,15 @@ impl Tensor {
 
     /// It is right even where the squares would overflow or vanish.
     pub fn euclidean_norm(&self, x: &Self) -> Result<()> {
+        // Only float64 squares can leave the range of the sum, and only the host redoes those.
+        if self.is_on_gpu() && x.dtype == DType::F64 {
+            return self.write_on_host(|out| out.euclidean_norm(&x.to_host()?));
+        }
         let reduction = Reduction { total_type: DType::F64, ..Reduction::new(self, x)? };
         let totals = reduction.totals(Fold::SumOfSquares, None)?;
-        if x.len() > 0 {
+        if totals.is_on_gpu() {
+            totals.map(Unary::Sqrt, &totals)?;
+        } else if x.len() > 0 {
             cpu::reduce::finish_norms(totals.view(), reduction.x.view());
         }
         reduction.store(self, &totals)
@@ -60,6 +66,9 @@ impl Tensor {
         ensure!(*kept == *self.shape(), "the positions must have shape {}", show(&kept));
         if self.len() == 0 {
             return Ok(());
+        }
+        if self.is_on_gpu() {
+            return self.position_on_gpu(extreme, x, axis);
         }
         let order = x.memory_order();
         let x = x.permute(&order).to_plain(x.dtype.compute_type())?;
@@ -102,6 +111,8 @@ impl Reduction {
         let totals = self.x.scratch(&self.kept_shape, self.total_type)?;
         if self.x.len() == 0 {
             totals.fill(fold.start::<f64>())?;
+        } else if totals.is_on_gpu() {
+            totals.fold_on_gpu(fold, &self.x, centres)?;
         } else {
             cpu::reduce::reduce(fold, totals.view(), self.x.view(), centres.map(Tensor::view));
         }

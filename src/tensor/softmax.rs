@@ -17,6 +17,9 @@ impl Tensor {
         axis: usize,
         lengths: Option<&Self>,
     ) -> Result<()> {
+        if self.is_on_gpu() && x.dtype.is_float() {
+            return self.softmax_on_gpu(form, x, axis, lengths);
+        }
         let mut order = self.memory_order();
         if lengths.is_some() || x.dtype == DType::F64 {
             order.remove(place_of(axis, &order));
@@ -38,6 +41,9 @@ impl Tensor {
         y: &Self,
         axis: usize,
     ) -> Result<()> {
+        if self.is_on_gpu() {
+            return self.softmax_gradient_on_gpu(form, head, y, axis);
+        }
         let order = self.memory_order();
         self.write_in_order(y, &order, |out, y| {
             let head = head.permute(&order).to_plain(y.dtype)?;

@@ -3,7 +3,6 @@
 mod extensions;
 mod graph;
 mod kvstore;
-mod rtc;
 
 use super::prelude::*;
 

@@ -15,10 +15,27 @@ fn copy_run(to: &mut [u8], from: &[u8], start: usize) {
     }
 }
 
+/// As `[slabs, runs, run_len]`.
+pub(super) fn in_slabs(tensor: &Tensor, slabs: usize, run_len: usize) -> Result<Tensor> {
+    tensor.reshape(&[slabs, tensor.len() / (slabs * run_len), run_len])
+}
+
+fn on_device_of(tensor: &Tensor, runs: &[usize]) -> Result<Tensor> {
+    let moved = tensor.scratch(&[1, runs.len(), 1], DType::I64)?;
+    moved.upload(bytemuck::cast_slice(runs)).map(|()| moved)
+}
+
 /// Fills `out`, which is not empty, with these runs of `source`. If it has room for several such
 /// selections, the source is cut into as many slabs, and the runs are taken from each in turn.
 pub fn gather_runs(out: &Tensor, source: &Tensor, run_len: usize, runs: &[usize]) -> Result<()> {
     const CHUNK_BYTES: usize = 1 << 14;
+    if out.is_on_gpu() {
+        let (runs, slabs) = (on_device_of(out, runs)?, out.len() / (run_len * runs.len()));
+        return out.write_through_plain(out.dtype(), |out| {
+            let [out, source] = [out, source].map(|all| in_slabs(all, slabs, run_len));
+            out?.gather_on_gpu(&source?, &runs, false)
+        });
+    }
     let source = source.to_plain(out.dtype())?;
     let (source, run_bytes) = (source.bytes(), run_len * out.dtype().size());
     let slab_bytes = source.len() / (out.len() / (run_len * runs.len()));
@@ -49,14 +66,16 @@ pub fn scatter_runs(
     run_len: usize,
     moves: impl Iterator<Item = (usize, usize)>,
 ) -> Result<()> {
-    let source = source.to_plain(out.dtype())?;
+    let source = source.to_plain(out.dtype())?.to_host()?;
     let (source, run_bytes) = (source.bytes(), run_len * out.dtype().size());
-    out.with_bytes_mut(|out| {
-        for (from, to) in moves {
-            copy_run(&mut out[to * run_bytes..][..run_bytes], source, from * run_bytes);
-        }
-    });
-    Ok(())
+    out.update_on_host(|out| {
+        out.with_bytes_mut(|out| {
+            for (from, to) in moves {
+                copy_run(&mut out[to * run_bytes..][..run_bytes], source, from * run_bytes);
+            }
+        });
+        Ok(())
+    })
 }
 
 /// The transpose of `gather_runs`: `out` becomes zeros, plus each run of `values`, which is not
@@ -64,6 +83,11 @@ pub fn scatter_runs(
 pub fn add_runs(out: &Tensor, values: &Tensor, run_len: usize, runs: &[usize]) -> Result<()> {
     let sum_type = out.dtype().compute_type();
     out.write_through_plain(sum_type, |out| {
+        if out.is_on_gpu() {
+            let slabs = values.len() / (run_len * runs.len());
+            let [sums, values] = [out, values].map(|all| in_slabs(all, slabs, run_len));
+            return sums?.scatter_on_gpu(&values?, &on_device_of(out, runs)?, false);
+        }
         out.fill(0.0)?;
         match sum_type {
             DType::F32 => add_runs_as(out, values, run_len, runs, |a: f32, b| a + b),

@@ -2,7 +2,7 @@
 //! gradients back to where they came from.
 
 use super::position_on;
-use super::runs::{add_runs, gather_runs};
+use super::runs::{add_runs, gather_runs, in_slabs};
 use crate::ops::prelude::*;
 
 choices! {
@@ -88,14 +88,48 @@ impl Selection {
         }
     }
 
+    /// Where no index can be an error a GPU needs no help from the host. Gives the array, the
+    /// selected elements and the indices around the axis, and whether the indices wrap.
+    fn for_gpu(
+        self,
+        [array, selected, indices]: [&Tensor; 3],
+    ) -> Result<Option<([Tensor; 3], bool)>> {
+        let (Self::Slices(axis, mode) | Self::WithinLines(axis, mode)) = self else {
+            return Ok(None);
+        };
+        if !array.is_on_gpu() || mode == TakeMode::Raise || array.len() == 0 {
+            return Ok(None);
+        }
+        let [outer, inner] =
+            [&array.shape()[..axis], &array.shape()[axis + 1..]].map(|part| part.iter().product());
+        let indices = match self {
+            Self::Slices(..) => in_slabs(indices, 1, 1)?,
+            _ => in_slabs(indices, outer, inner)?,
+        };
+        let arranged = [in_slabs(array, outer, inner)?, in_slabs(selected, outer, inner)?, indices];
+        Ok(Some((arranged, mode == TakeMode::Wrap)))
+    }
+
     /// Fills `out`, which is not empty, with the selected elements of `array`.
     pub fn gather(self, out: &Tensor, array: &Tensor, indices: &Tensor) -> Result<()> {
+        if !out.is_plain() {
+            return out.write_through_plain(out.dtype(), |out| self.gather(out, array, indices));
+        }
+        if let Some(([array, out, indices], wraps)) = self.for_gpu([array, out, indices])? {
+            return out.gather_on_gpu(&array, &indices, wraps);
+        }
         let (runs, run_len) = self.runs(array.shape(), indices)?;
         gather_runs(out, array, run_len, &runs)
     }
 
     /// The transpose of `gather`, for `values` that are not empty.
     pub fn add_up(self, out: &Tensor, values: &Tensor, indices: &Tensor) -> Result<()> {
+        if !out.is_plain() {
+            return out.write_through_plain(out.dtype(), |out| self.add_up(out, values, indices));
+        }
+        if let Some(([out, values, indices], wraps)) = self.for_gpu([out, values, indices])? {
+            return out.scatter_on_gpu(&values, &indices, wraps);
+        }
         let (runs, run_len) = self.runs(out.shape(), indices)?;
         add_runs(out, values, run_len, &runs)
     }

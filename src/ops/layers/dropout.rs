@@ -50,6 +50,9 @@ pub fn draw_mask(mask: &Tensor, probability: f32, stream: RandomStream) -> Resul
     let limit = (f64::from(keep) * 2f64.powi(32)) as u64;
     // With p = 1 a dropped element is 0 / 0, as in the original, whose tests expect that NaN.
     let factors = [0.0, 1.0].map(|kept| kept / keep);
+    if mask.is_on_gpu() {
+        return mask.draw_choices_on_gpu(stream.in_blocks_of(BLOCK), limit, factors);
+    }
     mask.write::<f32>(|mask| {
         parallel_chunks(mask, BLOCK, BLOCK * 4, |block, mask| {
             let mut generator = stream.block(block);

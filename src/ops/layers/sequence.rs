@@ -91,6 +91,18 @@ fn mask(p: &MaskParams, call: &Call) -> Result<()> {
     out.assign(&call.inputs[0])?;
     let Some(lengths) = call.inputs.get(1) else { return Ok(()) };
     let (steps, value) = (out.shape()[time], out.constant(p.value)?);
+    if out.is_on_gpu() {
+        // Checking the lengths would make every step of a model wait for the GPU.
+        let next_steps = out.scratch(&[steps], DType::I64)?;
+        next_steps.fill_range_on_gpu(1.0, 1.0, 1)?;
+        let (next_steps, lengths) =
+            (next_steps.along_axis(time, out.rank()), lengths.along_axis(1 - time, out.rank()));
+        let shape: Shape =
+            (0..out.rank()).map(|axis| if axis < 2 { out.shape()[axis] } else { 1 }).collect();
+        let is_step = out.scratch(&shape, DType::Bool)?;
+        is_step.zip(Binary::LesserEqual, &next_steps, &lengths)?;
+        return out.choose(&is_step, out, &value);
+    }
     for (index, length) in checked_lengths(lengths, 0..=usize::MAX)?.into_iter().enumerate() {
         if length < steps {
             out.select(1 - time, index).narrow(0, length, steps - length).assign(&value)?;

@@ -55,6 +55,9 @@ fn accumulate<T: Element>(values: &mut [T], extent: usize, stride: usize) {
 fn running_sums(out: &Tensor, x: &Tensor, axis: usize) -> Result<()> {
     let (extent, stride) = (x.shape()[axis], x.shape()[axis + 1..].iter().product());
     out.assign(x)?;
+    if out.is_on_gpu() {
+        return out.accumulate_on_gpu(axis);
+    }
     with_element!(out.dtype(), T => out.update::<T>(|values| {
         accumulate(values, extent, stride);
         Ok(())

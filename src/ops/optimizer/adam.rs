@@ -1,6 +1,6 @@
 //! Adam, and AdamW, whose weight decay bypasses the moments.
 
-use super::blocks::Float;
+use super::blocks::Number;
 use super::form::{Form, PerWeight, Shared};
 use super::pass::Formula;
 use crate::ops::prelude::*;
@@ -80,7 +80,7 @@ pub const MOMENTS: &[&str] = &["mean", "var"];
 
 /// Takes a gradient into the moving averages of it and of its square.
 #[inline(always)]
-pub fn update_moments<T: Float>([mean, var]: &mut [T; 2], grad: T, betas: [f32; 2]) -> [T; 2] {
+pub fn update_moments<T: Number>([mean, var]: &mut [T; 2], grad: T, betas: [f32; 2]) -> [T; 2] {
     *mean = mean.blend(grad, betas[0]);
     *var = var.blend(grad * grad, betas[1]);
     [*mean, *var]
@@ -88,7 +88,7 @@ pub fn update_moments<T: Float>([mean, var]: &mut [T; 2], grad: T, betas: [f32; 
 
 impl Formula<2> for AdamParams {
     #[inline(always)]
-    fn step<T: Float>(&self, weight: T, grad: T, moments: &mut [T; 2]) -> T {
+    fn step<T: Number>(&self, weight: T, grad: T, moments: &mut [T; 2]) -> T {
         let grad =
             (grad * self.rescale_grad.into() + weight * self.wd.into()).clip(self.clip_gradient);
         let [mean, var] = update_moments(moments, grad, [self.beta1, self.beta2]);
@@ -103,7 +103,7 @@ struct AdamW {
 
 impl Formula<2> for AdamW {
     #[inline(always)]
-    fn step<T: Float>(&self, weight: T, grad: T, moments: &mut [T; 2]) -> T {
+    fn step<T: Number>(&self, weight: T, grad: T, moments: &mut [T; 2]) -> T {
         let p = &self.p;
         let grad = (grad * self.rescale.into()).clip(p.clip_gradient);
         let [mean, var] = update_moments(moments, grad, [p.beta1, p.beta2]);

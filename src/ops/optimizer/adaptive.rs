@@ -1,6 +1,6 @@
 //! RMSProp, AdaGrad, FTRL and FTML: steps scaled by the history of the squared gradient.
 
-use super::blocks::{Float, sum_of};
+use super::blocks::{Float, Number, sum_of};
 use super::form::Form;
 use super::pass::Formula;
 use crate::base::params::Params;
@@ -115,7 +115,7 @@ params! {
 
 impl Formula<1> for RmsPropParams {
     #[inline(always)]
-    fn step<T: Float>(&self, weight: T, grad: T, [square]: &mut [T; 1]) -> T {
+    fn step<T: Number>(&self, weight: T, grad: T, [square]: &mut [T; 1]) -> T {
         let grad =
             (grad * self.rescale_grad.into() + weight * self.wd.into()).clip(self.clip_gradient);
         *square = square.blend(grad * grad, self.gamma1);
@@ -126,7 +126,7 @@ impl Formula<1> for RmsPropParams {
 
 impl Formula<3> for CenteredRmsPropParams {
     #[inline(always)]
-    fn step<T: Float>(&self, weight: T, grad: T, [square, mean, delta]: &mut [T; 3]) -> T {
+    fn step<T: Number>(&self, weight: T, grad: T, [square, mean, delta]: &mut [T; 3]) -> T {
         let grad =
             (grad * self.rescale_grad.into() + weight * self.wd.into()).clip(self.clip_gradient);
         *square = square.blend(grad * grad, self.gamma1);
@@ -139,7 +139,7 @@ impl Formula<3> for CenteredRmsPropParams {
 
 impl Formula<1> for AdaGradParams {
     #[inline(always)]
-    fn step<T: Float>(&self, weight: T, grad: T, [history]: &mut [T; 1]) -> T {
+    fn step<T: Number>(&self, weight: T, grad: T, [history]: &mut [T; 1]) -> T {
         let grad = (grad * self.rescale_grad.into()).clip(self.clip_gradient);
         *history = *history + grad * grad;
         let descent = grad / (*history + self.epsilon.into()).sqrt();
@@ -149,7 +149,7 @@ impl Formula<1> for AdaGradParams {
 
 impl Formula<2> for FtrlParams {
     #[inline(always)]
-    fn step<T: Float>(&self, weight: T, grad: T, [z, history]: &mut [T; 2]) -> T {
+    fn step<T: Number>(&self, weight: T, grad: T, [z, history]: &mut [T; 2]) -> T {
         let (lr, penalty) = (T::from(self.lr), T::from(self.lamda1));
         let grad = (grad * self.rescale_grad.into()).clip(self.clip_gradient);
         let old_root = history.sqrt();
@@ -157,7 +157,7 @@ impl Formula<2> for FtrlParams {
         let root = history.sqrt();
         *z = *z + (grad - (root - old_root) * weight / lr);
         let new = (z.sign() * penalty - *z) / ((root + self.beta.into()) / lr + self.wd.into());
-        if z.sign() * *z <= penalty { T::ZERO } else { new }
+        new.unless_at_most(z.sign() * *z, penalty)
     }
 }
 
@@ -173,12 +173,12 @@ pub fn bias_corrections(betas: [f32; 2], steps: i64) -> [f64; 2] {
 
 impl Formula<3> for Ftml {
     #[inline(always)]
-    fn step<T: Float>(&self, weight: T, grad: T, [d, square, z]: &mut [T; 3]) -> T {
+    fn step<T: Number>(&self, weight: T, grad: T, [d, square, z]: &mut [T; 3]) -> T {
         let p = &self.p;
         let grad = (grad * p.rescale_grad.into() + weight * p.wd.into()).clip(p.clip_grad);
         *square = square.blend(grad * grad, p.beta2);
-        let root = (*square / T::from_f64(self.corrections[1])).sqrt() + T::from_f64(p.epsilon);
-        let new_d = T::from_f64(self.corrections[0]) / p.lr.into() * root;
+        let root = (*square / T::precisely(self.corrections[1])).sqrt() + T::precisely(p.epsilon);
+        let new_d = T::precisely(self.corrections[0]) / p.lr.into() * root;
         *z = z.blend(grad, p.beta1) - (new_d - *d * p.beta1.into()) * weight;
         *d = new_d;
         -*z / new_d

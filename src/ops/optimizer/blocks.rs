@@ -12,8 +12,9 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 /// Elements per block. It is fixed, so that sums do not depend on the thread count.
 pub const BLOCK_LEN: usize = 8192;
 
-pub trait Float:
-    Element
+/// What the formula of an update is written in.
+pub trait Number:
+    Copy
     + From<f32>
     + Add<Output = Self>
     + Sub<Output = Self>
@@ -21,42 +22,63 @@ pub trait Float:
     + Div<Output = Self>
     + Neg<Output = Self>
 {
-    const ZERO: Self;
-    const ONE: Self;
+    fn precisely(value: f64) -> Self;
 
     fn sqrt(self) -> Self;
 
     /// Limits the magnitude, unless `limit` is negative. NaN stays NaN.
-    #[inline(always)]
-    fn clip(self, limit: f32) -> Self {
-        let limit = Self::from(if limit >= 0.0 { limit } else { f32::INFINITY });
-        let below = if self > limit { limit } else { self };
-        if below < -limit { -limit } else { below }
-    }
+    fn clip(self, limit: f32) -> Self;
 
     /// Zero for zero and NaN.
-    #[inline(always)]
-    fn sign(self) -> Self {
-        let positive = if self > Self::ZERO { Self::ONE } else { Self::ZERO };
-        if self < Self::ZERO { -Self::ONE } else { positive }
-    }
+    fn sign(self) -> Self;
+
+    /// Zero where `size` is at most `limit`.
+    fn unless_at_most(self, size: Self, limit: Self) -> Self;
 
     /// The next value of a moving average that keeps the share `decay` of its past.
     #[inline(always)]
     fn blend(self, sample: Self, decay: f32) -> Self {
-        Self::from(decay) * self + (Self::ONE - decay.into()) * sample
+        Self::from(decay) * self + (Self::from(1.0) - decay.into()) * sample
     }
+}
+
+pub trait Float: Number + Element {
+    const ZERO: Self;
 }
 
 macro_rules! float {
     ($($type:ty),*) => {$(
         impl Float for $type {
             const ZERO: Self = 0.0;
-            const ONE: Self = 1.0;
+        }
+
+        impl Number for $type {
+            #[inline(always)]
+            fn precisely(value: f64) -> Self {
+                Self::from_f64(value)
+            }
 
             #[inline(always)]
             fn sqrt(self) -> Self {
                 <$type>::sqrt(self)
+            }
+
+            #[inline(always)]
+            fn clip(self, limit: f32) -> Self {
+                let limit = Self::from(if limit >= 0.0 { limit } else { f32::INFINITY });
+                let below = if self > limit { limit } else { self };
+                if below < -limit { -limit } else { below }
+            }
+
+            #[inline(always)]
+            fn sign(self) -> Self {
+                let positive = if self > 0.0 { 1.0 } else { 0.0 };
+                if self < 0.0 { -1.0 } else { positive }
+            }
+
+            #[inline(always)]
+            fn unless_at_most(self, size: Self, limit: Self) -> Self {
+                if size <= limit { 0.0 } else { self }
             }
         }
     )*};

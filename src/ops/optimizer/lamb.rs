@@ -2,7 +2,7 @@
 
 use super::adam::{MOMENTS, update_moments};
 use super::adaptive::bias_corrections;
-use super::blocks::Float;
+use super::blocks::Number;
 use super::form::{Form, PerWeight, infer_one_number};
 use super::pass::{Formula, Pass};
 use crate::ops::prelude::*;
@@ -106,8 +106,8 @@ macro_rules! direction {
 
 impl<const MEASURES: bool> Direction<MEASURES> {
     #[inline(always)]
-    fn at<T: Float>(&self, weight: T, [mean, var]: [T; 2]) -> T {
-        let (mean, var) = (mean * T::from_f64(self.unbias[0]), var * T::from_f64(self.unbias[1]));
+    fn at<T: Number>(&self, weight: T, [mean, var]: [T; 2]) -> T {
+        let (mean, var) = (mean * T::precisely(self.unbias[0]), var * T::precisely(self.unbias[1]));
         mean / (var.sqrt() + self.epsilon.into()) + weight * self.wd.into()
     }
 }
@@ -116,7 +116,7 @@ impl<const MEASURES: bool> Formula<2> for Direction<MEASURES> {
     const MEASURES: bool = MEASURES;
 
     #[inline(always)]
-    fn step<T: Float>(&self, weight: T, grad: T, moments: &mut [T; 2]) -> T {
+    fn step<T: Number>(&self, weight: T, grad: T, moments: &mut [T; 2]) -> T {
         let grad = (grad * self.rescale.into()).clip(self.clip);
         self.at(weight, update_moments(moments, grad, self.betas))
     }
@@ -141,8 +141,8 @@ impl Step {
 
 impl Formula<0> for Step {
     #[inline(always)]
-    fn step<T: Float>(&self, weight: T, direction: T, _: &mut [T; 0]) -> T {
-        weight - T::from_f64(self.0) * direction
+    fn step<T: Number>(&self, weight: T, direction: T, _: &mut [T; 0]) -> T {
+        weight - T::precisely(self.0) * direction
     }
 }
 
@@ -151,7 +151,7 @@ struct StepFromMoments(Direction<true>, Step);
 
 impl Formula<2> for StepFromMoments {
     #[inline(always)]
-    fn step<T: Float>(&self, weight: T, _: T, moments: &mut [T; 2]) -> T {
+    fn step<T: Number>(&self, weight: T, _: T, moments: &mut [T; 2]) -> T {
         self.1.step(weight, self.0.at(weight, *moments), &mut [])
     }
 }

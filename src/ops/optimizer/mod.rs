@@ -9,6 +9,7 @@ mod lamb;
 mod pass;
 mod sgd;
 mod statistics;
+mod traced;
 
 use super::{OpDef, OpInstance};
 use crate::base::Storage;

@@ -1,6 +1,7 @@
 //! One parallel pass over a weight, its gradient and its states.
 
-use super::blocks::{BLOCK_LEN, Float, block_of, load, store, sum_of_squares};
+use super::blocks::{BLOCK_LEN, Float, Number, block_of, load, store, sum_of_squares};
+use super::traced;
 use crate::engine;
 use crate::ops::prelude::*;
 use smallvec::SmallVec;
@@ -10,7 +11,7 @@ pub trait Formula<const N: usize>: Sync {
     /// Whether `Pass::run` is to return the norms of the weight and of the result.
     const MEASURES: bool = false;
 
-    fn step<T: Float>(&self, weight: T, grad: T, states: &mut [T; N]) -> T;
+    fn step<T: Number>(&self, weight: T, grad: T, states: &mut [T; N]) -> T;
 }
 
 /// Tensors of one shape and of any floating-point dtypes, which may overlap.
@@ -36,13 +37,17 @@ impl Pass<'_> {
     }
 
     pub fn run<const N: usize>(&self, formula: &impl Formula<N>) -> Result<[f64; 2]> {
+        if self.weight.is_on_gpu() {
+            return self.run_on_gpu(formula);
+        }
         match self.weight.dtype() {
             DType::F64 => self.run_as::<f64>(&|w, g, states| step_block(formula, w, g, states)),
             _ => self.run_as::<f32>(&|w, g, states| step_block(formula, w, g, states)),
         }
     }
 
-    fn run_as<T: Float>(&self, kernel: &Kernel<T>) -> Result<[f64; 2]> {
+    /// The results and then the states, with the number of results.
+    fn written(&self) -> Result<(SmallVec<[&Tensor; 4]>, usize)> {
         let mut written: SmallVec<[&Tensor; 4]> = self.results.into_iter().flatten().collect();
         written.dedup_by(|a, b| a.is_same_view(b));
         let result_count = written.len();
@@ -51,6 +56,40 @@ impl Pass<'_> {
             let is_apart = !written[..i].iter().any(|earlier| earlier.overlaps(tensor));
             ensure!(is_apart, "the output and the states must not share memory");
         }
+        Ok((written, result_count))
+    }
+
+    fn run_on_gpu<const N: usize, F: Formula<N>>(&self, formula: &F) -> Result<[f64; 2]> {
+        let ((mut written, mut result_count), dtype) =
+            (self.written()?, self.weight.dtype().compute_type());
+        let readable = |input: &Tensor| {
+            let collides =
+                written.iter().any(|out| out.overlaps(input) && !out.is_same_view(input));
+            if collides { input.copy_as(input.dtype()) } else { Ok(input.clone()) }
+        };
+        let (weight, grad) = (readable(self.weight)?, readable(self.grad)?);
+        let norm = |tensor: &Tensor| {
+            let norm = tensor.scratch(&Shape::from_elem(1, tensor.rank()), DType::F64)?;
+            norm.euclidean_norm(tensor)?;
+            Ok(norm.read::<f64>()?[0])
+        };
+        let measured = F::MEASURES
+            .then(|| -> Result<_> { Ok((norm(&weight)?, weight.scratch(weight.shape(), dtype)?)) })
+            .transpose()?;
+        if let Some((_, result)) = &measured {
+            written.insert(0, result);
+            result_count += 1;
+        }
+        let (parts, result, states) = traced::trace(formula);
+        let values = std::iter::repeat_n(result, result_count).chain(states);
+        let results: Vec<_> = written.into_iter().zip(values).collect();
+        let inputs: Vec<_> = [&weight, &grad].into_iter().chain(self.states).collect();
+        Tensor::evaluate_on_gpu(&results, &parts, &inputs, dtype)?;
+        measured.as_ref().map_or(Ok([0.0; 2]), |(before, result)| Ok([*before, norm(result)?]))
+    }
+
+    fn run_as<T: Float>(&self, kernel: &Kernel<T>) -> Result<[f64; 2]> {
+        let (written, result_count) = self.written()?;
         // Nothing is read through one view while it is written through another.
         let readable = |input: &Tensor| match written.iter().any(|other| other.overlaps(input)) {
             true => input.copy_as(input.dtype()),

@@ -1,6 +1,6 @@
 //! Gradient descent: plain, with momentum, and by sign.
 
-use super::blocks::Float;
+use super::blocks::Number;
 use super::form::{Form, PerWeight, Shared};
 use super::pass::{Formula, Pass};
 use crate::ops::prelude::*;
@@ -169,7 +169,7 @@ struct Sgd {
 impl Sgd {
     /// The change that plain descent makes to the weight.
     #[inline(always)]
-    fn change<T: Float>(&self, weight: T, grad: T) -> T {
+    fn change<T: Number>(&self, weight: T, grad: T) -> T {
         let grad = (grad * self.rescale.into()).clip(self.clip);
         -T::from(self.lr) * (grad + weight * self.wd.into())
     }
@@ -177,7 +177,7 @@ impl Sgd {
 
 impl Formula<0> for Sgd {
     #[inline(always)]
-    fn step<T: Float>(&self, weight: T, grad: T, _: &mut [T; 0]) -> T {
+    fn step<T: Number>(&self, weight: T, grad: T, _: &mut [T; 0]) -> T {
         weight + self.change(weight, grad)
     }
 }
@@ -186,7 +186,7 @@ struct Momentum(Sgd, f32);
 
 impl Formula<1> for Momentum {
     #[inline(always)]
-    fn step<T: Float>(&self, weight: T, grad: T, [velocity]: &mut [T; 1]) -> T {
+    fn step<T: Number>(&self, weight: T, grad: T, [velocity]: &mut [T; 1]) -> T {
         let Self(sgd, momentum) = self;
         *velocity = *velocity * (*momentum).into() + sgd.change(weight, grad);
         weight + *velocity
@@ -203,7 +203,7 @@ struct Nesterov {
 
 impl Formula<1> for Nesterov {
     #[inline(always)]
-    fn step<T: Float>(&self, weight: T, grad: T, [velocity]: &mut [T; 1]) -> T {
+    fn step<T: Number>(&self, weight: T, grad: T, [velocity]: &mut [T; 1]) -> T {
         let momentum = T::from(self.momentum);
         let (kept, change) = (momentum * *velocity, self.sgd.change(weight, grad));
         let new = weight + momentum * (kept + change) + change;
@@ -214,14 +214,14 @@ impl Formula<1> for Nesterov {
 
 impl Formula<0> for SignParams {
     #[inline(always)]
-    fn step<T: Float>(&self, weight: T, grad: T, _: &mut [T; 0]) -> T {
+    fn step<T: Number>(&self, weight: T, grad: T, _: &mut [T; 0]) -> T {
         weight - T::from(self.lr) * (grad.sign() + weight * self.wd.into())
     }
 }
 
 impl Formula<1> for SignumParams {
     #[inline(always)]
-    fn step<T: Float>(&self, weight: T, grad: T, [velocity]: &mut [T; 1]) -> T {
+    fn step<T: Number>(&self, weight: T, grad: T, [velocity]: &mut [T; 1]) -> T {
         let grad = (grad * self.rescale_grad.into()).clip(self.clip_gradient);
         *velocity = velocity.blend(-(grad + weight * self.wd.into()), self.momentum);
         weight + T::from(self.lr) * (velocity.sign() - weight * self.wd_lh.into())

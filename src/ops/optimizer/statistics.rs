@@ -41,7 +41,7 @@ params! {
 
 /// Adds up what one of the two functions gives for each block.
 fn sum_blocks(array: &Tensor, single: fn(&[f32]) -> f64, double: fn(&[f64]) -> f64) -> Result<f64> {
-    let array = array.to_plain(array.dtype())?;
+    let array = array.to_plain(array.dtype())?.to_host()?;
     let mut sums = vec![0.0; array.len().div_ceil(BLOCK_LEN)];
     engine::parallel_chunks(&mut sums, 1, BLOCK_LEN, |index, sum| {
         sum[0] = match array.dtype() {

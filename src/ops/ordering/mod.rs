@@ -2,7 +2,7 @@
 
 mod ties;
 
-use super::index::{Selection, TakeMode, gather_runs};
+use super::index::{Selection, TakeMode};
 use super::prelude::*;
 use super::shape::type_of_first;
 use crate::base::param_types::dtype_set;
@@ -143,6 +143,10 @@ impl Ranking {
         if count > 0 {
             shape[last] = count as usize;
         }
+        if lines.is_on_gpu() {
+            let order = lines.order_on_gpu(ascending)?.narrow(last, 0, shape[last]);
+            return Ok(Self { axis, lines, order });
+        }
         let order = array.scratch(&shape, DType::I64)?;
         let flip = if ascending { 0 } else { u64::MAX };
         let wide = |key: u64, i: usize| u128::from(key ^ flip) << 64 | i as u128;
@@ -199,7 +203,8 @@ impl Ranking {
     /// Writes the values, and their indices if there is a second output.
     fn write_values(&self, outputs: &[Tensor]) -> Result<()> {
         outputs.get(1).map_or(Ok(()), |indices| self.write_indices(indices))?;
-        gather_runs(&Self::as_lines(&outputs[0], self.axis)?, &self.lines, 1, &self.selected()?)
+        let selection = Selection::WithinLines(self.lines.rank() - 1, TakeMode::Clip);
+        selection.gather(&Self::as_lines(&outputs[0], self.axis)?, &self.lines, &self.order)
     }
 
     fn write_mask(&self, out: &Tensor) -> Result<()> {

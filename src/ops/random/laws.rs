@@ -1,6 +1,6 @@
 //! Distributions of one or two parameters, and filling an array with draws from them.
 
-use super::{fill, unit};
+use super::{BLOCK_LEN, fill, unit};
 use crate::base::{Error, ErrorKind};
 use crate::ops::prelude::*;
 use rand_chacha::ChaCha8Rng;
@@ -134,6 +134,12 @@ impl Law {
 
     /// Fills `out`. The parameters must have been checked.
     pub fn fill(self, call: &Call, out: &Tensor, parameters: &[Parameter]) -> Result<()> {
+        if let (Self::Uniform, DType::F32, &[Parameter::Number(low), Parameter::Number(high)]) =
+            (self, out.dtype(), parameters)
+            && out.is_on_gpu()
+        {
+            return out.draw_uniform_on_gpu(call.random.in_blocks_of(BLOCK_LEN), low, high);
+        }
         let (first, first_run) = parameters[0].runs(out)?;
         let (second, second_run) =
             parameters.get(1).unwrap_or(&Parameter::Number(0.0)).runs(out)?;

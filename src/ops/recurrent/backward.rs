@@ -77,7 +77,7 @@ impl Sweep<'_> {
                     &memory,
                     &previous,
                 ],
-            );
+            )?;
             padding.restore(time, &of_gates, &zero)?;
             padding.restore(time, &of_recurrent, &zero)?;
             of_state.times(if is_gru { &of_recurrent } else { &of_gates }, &recurrent)?;

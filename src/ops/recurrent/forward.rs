@@ -36,7 +36,7 @@ fn sweep(
                 &previous_state,
                 &previous_memory,
             ],
-        );
+        )?;
         unprojected.map_or(Ok(()), |unprojected| state.times(&unprojected, &projection))?;
         padding.restore(time, &state, &previous_state)?;
         padding.restore(time, &memory, &previous_memory)?;

@@ -90,6 +90,8 @@ impl Table {
                 })
             });
         }
+        let is_on_gpu = arrays.iter().any(|array| array.context().is_gpu());
+        crate::base::ensure!(!is_on_gpu, "a NumpyOp runs on the CPU only: use a CustomOp");
         let memory = arrays.iter().map(|array| array.read(|tensor| Ok(tensor.expose())));
         let memory = memory.collect::<Result<Vec<_>>>()?;
         let narrow = |array: &&Array| array.shape().iter().map(|&extent| extent as u32).collect();

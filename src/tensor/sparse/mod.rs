@@ -35,7 +35,7 @@ pub fn items_shape(storage: Storage, shape: &[usize], count: usize) -> Shape {
 }
 
 fn index_tensor(values: &[i64], context: Context) -> Result<Tensor> {
-    let tensor = Tensor::empty(&[values.len()], DType::I64, context.for_results())?;
+    let tensor = Tensor::empty(&[values.len()], DType::I64, context.for_sparse_values())?;
     tensor.with_bytes_mut(|bytes| bytes.copy_from_slice(bytemuck::cast_slice(values)));
     Ok(tensor)
 }
@@ -53,7 +53,8 @@ impl Sparse {
     ) -> Result<Self> {
         storage.check_shape(shape)?;
         element_count(shape)?;
-        let values = Tensor::empty(&items_shape(storage, shape, 0), dtype, context.for_results())?;
+        let values =
+            Tensor::empty(&items_shape(storage, shape, 0), dtype, context.for_sparse_values())?;
         Self::from_items(storage, shape, &[], values)
     }
 

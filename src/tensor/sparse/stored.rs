@@ -4,7 +4,7 @@ use super::Sparse;
 use crate::base::shape::element_count;
 use crate::base::sync::Mutex;
 use crate::base::{Context, DType, Result, Signature, Storage, bail};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, gpu};
 use std::sync::Arc;
 
 /// Cloning shares the contents. As with a tensor, they are only touched while their variable is held.
@@ -28,6 +28,7 @@ impl Stored {
         if storage == Storage::Dense {
             return Tensor::empty(shape, dtype, context).map(Self::Dense);
         }
+        gpu::check_available(context)?;
         Self::holding_on(Sparse::zeros(storage, shape, dtype, context)?, context)
     }
 
@@ -94,7 +95,7 @@ impl Stored {
     }
 
     pub fn scratch(&self, shape: &[usize]) -> Result<Tensor> {
-        Tensor::empty(shape, self.dtype(), self.context().for_results())
+        Tensor::empty(shape, self.dtype(), self.context().for_sparse_values())
     }
 
     pub fn sparse(&self) -> Result<Sparse> {

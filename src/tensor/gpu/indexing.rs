@@ -1,0 +1,129 @@
+//! Gathers, scatters, scans, sorts, ranges and random numbers on a GPU. On the host the operators
+//! have loops of their own for these.
+
+use super::Argument::{self, Number, Position};
+use crate::base::{DType, Result, Scalar, ensure};
+use crate::cuda::Routine;
+use crate::tensor::Tensor;
+
+/// The words of one block of ChaCha.
+const WORDS: usize = 16;
+
+impl Tensor {
+    /// The starts of its lines along axis 1, and the numbers that turn an index into an offset.
+    fn lines(&self, wraps: bool) -> Result<(Self, [Scalar; 3])> {
+        ensure!(self.shape()[1] > 0, "cannot take elements from an empty axis");
+        let numbers = [self.shape()[1] as i64, self.layout.strides[1] as i64, wraps.into()];
+        Ok((self.narrow(1, 0, 1), numbers.map(Scalar::Int)))
+    }
+
+    /// `self[i, j, k] = x[i, indices[i, j, k], k]`. The indices broadcast, and wrap or are clipped.
+    pub fn gather_on_gpu(&self, x: &Self, indices: &Self, wraps: bool) -> Result<()> {
+        let (starts, numbers) = x.to_dtype(self.dtype)?.lines(wraps)?;
+        self.launch("gather", DType::I64, &[indices.into(), (&starts).into()], &numbers)
+    }
+
+    /// The transpose of `gather_on_gpu`. Floats that meet are added in no fixed order.
+    pub fn scatter_on_gpu(&self, values: &Self, indices: &Self, wraps: bool) -> Result<()> {
+        self.write_through_plain(self.dtype.compute_type(), |sums| {
+            sums.fill(0.0)?;
+            let (starts, numbers) = sums.lines(wraps)?;
+            values.launch("scatter", sums.dtype, &[indices.into(), (&starts).into()], &numbers)
+        })
+    }
+
+    /// Running sums along an axis, in place.
+    pub fn accumulate_on_gpu(&self, axis: usize) -> Result<()> {
+        let dtype = self.dtype.compute_type();
+        let (mut sums, mut next) = (self.copy_as(dtype)?, self.scratch(self.shape(), dtype)?);
+        for distance in doublings_below(self.shape()[axis]) {
+            let numbers = [distance, sums.layout.strides[axis] as i64].map(Scalar::Int);
+            next.launch("scan", dtype, &[(&sums).into(), Position(axis)], &numbers)?;
+            std::mem::swap(&mut sums, &mut next);
+        }
+        self.assign(&sums)
+    }
+
+    /// For each line along the last axis of this plain tensor, the positions that put it in order.
+    /// NaN is the largest value, and equal values keep their order.
+    pub fn order_on_gpu(&self, ascending: bool) -> Result<Self> {
+        let (last, positions) = (self.rank() - 1, || self.scratch(self.shape(), DType::I64));
+        let (mut order, mut merged, len) = (positions()?, positions()?, self.shape()[last]);
+        order.launch("cast", DType::I64, &[Position(last)], &[])?;
+        for run in doublings_below(len) {
+            let numbers = &[len as i64, run, ascending.into()].map(Scalar::Int);
+            let routine = Routine {
+                name: "merge",
+                body: None,
+                compute_type: self.dtype.compute_type(),
+                numbers,
+            };
+            let starts = [&merged, &order, self].map(|all| all.narrow(last, 0, 1));
+            let arguments = [Position(last)].into_iter().chain(starts.iter().map(Argument::from));
+            self.with_operands(self.shape(), arguments, |operands| {
+                self.device()?.each(routine, operands)
+            })?;
+            std::mem::swap(&mut order, &mut merged);
+        }
+        Ok(order)
+    }
+
+    /// Element `i` of this plain tensor becomes `start + i / repeat * step`, in its compute type.
+    pub fn fill_range_on_gpu(&self, start: f64, step: f64, repeat: i64) -> Result<()> {
+        let arguments = [Position(0), Number(start.into()), Number(step.into())];
+        self.reshape(&[self.len()])?.launch(
+            "range",
+            self.dtype.compute_type(),
+            &arguments,
+            &[repeat.into()],
+        )
+    }
+
+    /// Runs a routine on one random word for each element. Each `stream_len` elements have the next
+    /// stream of the ChaCha8 generator with this key.
+    fn draw(
+        &self,
+        name: &str,
+        (key, stream_len): ([u64; 4], usize),
+        numbers: &[Scalar],
+    ) -> Result<()> {
+        let words = self.scratch(&[self.len().div_ceil(WORDS), WORDS], DType::I32)?;
+        let settings: Vec<_> = key
+            .into_iter()
+            .chain([(stream_len / WORDS) as u64])
+            .map(|word| Scalar::Int(word as i64))
+            .collect();
+        words.select(1, 0).launch("random_words", DType::I64, &[Position(0)], &settings)?;
+        let words =
+            words.reshape(&[words.len()])?.narrow(0, 0, self.len()).reshape(self.shape())?;
+        self.launch(name, DType::F32, &[(&words).into()], numbers)
+    }
+
+    /// The second value where a word is below `limit`, else the first.
+    pub fn draw_choices_on_gpu(
+        &self,
+        stream: ([u64; 4], usize),
+        limit: u64,
+        values: [f32; 2],
+    ) -> Result<()> {
+        self.draw(
+            "bernoulli",
+            stream,
+            &[Scalar::Int(limit as i64), values[0].into(), values[1].into()],
+        )
+    }
+
+    /// Float32 numbers from `low` up to, but never, `high`.
+    pub fn draw_uniform_on_gpu(
+        &self,
+        stream: ([u64; 4], usize),
+        low: f64,
+        high: f64,
+    ) -> Result<()> {
+        self.draw("uniform", stream, &[low.into(), high.into()])
+    }
+}
+
+fn doublings_below(len: usize) -> impl Iterator<Item = i64> {
+    (0..).map(|power| 1 << power).take_while(move |&distance| distance < len as i64)
+}
