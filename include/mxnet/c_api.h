@@ -512,7 +512,8 @@ int MXGenBackendSubgraph(SymbolHandle sym_handle,
 
 /**
  * Like `MXGenBackendSubgraph`, but an unknown back end only gives a warning. No back end reads
- * the arrays, shapes or options, or makes new arrays.
+ * the arrays, shapes or options, or makes new arrays. The last six arguments are left as they are:
+ * callers built for MXNet 1.6 and 1.7 do not pass them.
  */
 int MXOptimizeForBackend(SymbolHandle sym_handle,
                          const char *backend_name,

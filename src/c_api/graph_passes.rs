@@ -4,7 +4,6 @@ use super::prelude::*;
 use super::symbol::{self, SymbolCell};
 use crate::graph::mixed_precision::Policy;
 use crate::graph::{Symbol, backends};
-use std::ptr::null_mut;
 
 /// Cuts a symbol down to what was built in the scope of a control flow operator. Gives a handle to
 /// each outer value that it used, and that is now a variable of the same name.
@@ -41,7 +40,8 @@ pub unsafe extern "C" fn MXGenBackendSubgraph(
 }
 
 /// Like `MXGenBackendSubgraph`, but an unknown back end only gives a warning. No back end reads
-/// the arrays, shapes or options, or makes new arrays.
+/// the arrays, shapes or options, or makes new arrays. The last six arguments are left as they are:
+/// callers built for MXNet 1.6 and 1.7 do not pass them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXOptimizeForBackend(
     sym_handle: SymbolHandle,
@@ -66,12 +66,12 @@ pub unsafe extern "C" fn MXOptimizeForBackend(
     _input_stype_names: *mut *const c_char,
     _input_stypes: *const c_int,
     _skip_infer: CBool,
-    new_args_cnt: *mut c_int,
-    new_args_handle: *mut *mut NDArrayHandle,
-    new_arg_names_handle: *mut *mut *mut c_char,
-    new_aux_cnt: *mut c_int,
-    new_aux_handle: *mut *mut NDArrayHandle,
-    new_aux_names_handle: *mut *mut *mut c_char,
+    _new_args_cnt: *mut c_int,
+    _new_args_handle: *mut *mut NDArrayHandle,
+    _new_arg_names_handle: *mut *mut *mut c_char,
+    _new_aux_cnt: *mut c_int,
+    _new_aux_handle: *mut *mut NDArrayHandle,
+    _new_aux_names_handle: *mut *mut *mut c_char,
 ) -> c_int {
     guard("MXOptimizeForBackend", || {
         let name = text!(backend_name);
@@ -81,16 +81,7 @@ pub unsafe extern "C" fn MXOptimizeForBackend(
                 crate::base::settings::warn(backends::unknown(name).message());
                 Ok(symbol.deep_copy())
             }
-        })?;
-        for (count, arrays, names) in [
-            (new_args_cnt, new_args_handle, new_arg_names_handle),
-            (new_aux_cnt, new_aux_handle, new_aux_names_handle),
-        ] {
-            set_if_wanted(count, 0);
-            set_if_wanted(arrays, null_mut());
-            set_if_wanted(names, null_mut());
-        }
-        Ok(())
+        })
     })
 }
 

@@ -10,6 +10,7 @@
 mod arguments;
 mod guard;
 mod handles;
+mod old_frontends;
 mod results;
 mod types;
 

@@ -1,11 +1,11 @@
 //! The calls of `nnvm/c_api.h`. They share handles and the last error with the `MX` calls.
 
 use super::guard::{last_error, set_last_error};
+use super::old_frontends;
 use super::operators;
 use super::prelude::*;
 use super::symbol::{self, SymbolCell};
 use crate::graph::InputKind;
-use crate::ops::registry;
 
 /// Sets the calling thread's last error.
 #[unsafe(no_mangle)]
@@ -44,7 +44,7 @@ pub unsafe extern "C" fn NNListUniqueOps(
 pub unsafe extern "C" fn NNGetOpHandle(op_name: *const c_char, op_out: *mut OpHandle) -> c_int {
     guard("NNGetOpHandle", || {
         outputs!(op_out);
-        *op_out = operators::op_handle(registry::find(text!(op_name))?);
+        *op_out = operators::op_handle(old_frontends::find_operator(text!(op_name))?);
         Ok(())
     })
 }

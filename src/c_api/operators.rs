@@ -1,6 +1,7 @@
 //! Listing, describing and calling operators. What these calls list and describe is static.
 
 use super::ndarray::tracked_list;
+use super::old_frontends;
 use super::prelude::*;
 use super::results::TextList;
 use crate::base::thread_state;
@@ -44,7 +45,7 @@ pub fn op(handle: OpHandle) -> Result<&'static OpDef> {
 }
 
 pub unsafe fn list_names(out_size: *mut u32, out_array: *mut *mut *const c_char) -> Result<()> {
-    static NAMES: Lazy<TextList> = Lazy::new(|| TextList::new(registry::names()));
+    static NAMES: Lazy<TextList> = Lazy::new(|| TextList::new(old_frontends::operator_names()));
     outputs!(out_size, out_array);
     (*out_size, *out_array) = (NAMES.len() as u32, NAMES.as_ptr());
     Ok(())

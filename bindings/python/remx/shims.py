@@ -7,6 +7,7 @@ with a view that has the old names too. The real `numpy` and `sys.modules` stay 
 from __future__ import annotations
 
 import builtins
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -25,6 +26,12 @@ def after(module: ModuleType) -> None:
     """Finishes a module of the frontend that has just run."""
     if module.__name__ == "mxnet.recordio" and not hasattr(np.ndarray, "tostring"):
         _restore_tostring(module)
+    if module.__name__ == "mxnet.libinfo":
+        # The library then lists four operators that only this version needs.
+        if module.__version__.startswith("1.6."):
+            os.environ["REMX_FRONTEND_1_6"] = "1"
+        else:
+            os.environ.pop("REMX_FRONTEND_1_6", None)
 
 
 @cache
