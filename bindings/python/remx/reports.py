@@ -1,0 +1,39 @@
+"""What a command hands back: a report, or the reason why it could not start."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+class Unusable(Exception):
+    """Bad input or a broken setup. The message is one line, and says what to do."""
+
+
+@dataclass
+class Report:
+    ok: bool
+    facts: dict[str, Any]
+    lines: list[str]
+
+
+def first_line(error: object) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+def spell(shape: Sequence[int] | None) -> str:
+    return "?" if shape is None else ",".join(map(str, shape)) or "scalar"
+
+
+def some_of(names: Sequence[object], most: int = 6) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + rest
+
+
+def table(rows: Sequence[Sequence[object]], indent: str = "  ") -> list[str]:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows)]
+    return [
+        indent + "  ".join(str(cell).ljust(width) for cell, width in zip(row, widths)).rstrip()
+        for row in rows
+    ]

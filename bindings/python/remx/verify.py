@@ -1,0 +1,250 @@
+"""`remx verify`: runs a model on remx and on the original, and compares the results."""
+
+from __future__ import annotations
+
+import math
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import frontend, inspection, model_files
+from .activation import ORIGINAL, library_path
+from .inputs import Input, values_of
+from .model import Model, is_label
+from .reports import Report, Unusable, first_line, some_of, spell, table
+from .verify_worker import Job, Result
+
+_PROGRESS_SECONDS = 3
+
+
+class _RunFailed(Exception):
+    pass
+
+
+@dataclass
+class Difference:
+    name: str
+    # Both are infinite where shapes, dtypes, NaNs or infinities differ.
+    absolute: float
+    # As a share of the reference's largest finite value.
+    relative: float
+
+    def facts(self) -> dict[str, Any]:
+        sizes = {"absolute": self.absolute, "relative": self.relative}
+        return {"name": self.name} | {k: v if math.isfinite(v) else None for k, v in sizes.items()}
+
+    def __str__(self) -> str:
+        if math.isinf(self.absolute):
+            return f"{self.name} has another shape or dtype, or NaN or infinity in other places"
+        return f"{self.absolute:.3g} in {self.name}, or {self.relative:.3g} of its largest value"
+
+
+def difference(name: str, got: Any, reference: Any) -> Difference:
+    if (got.shape, got.dtype) != (reference.shape, reference.dtype):
+        return Difference(name, math.inf, math.inf)
+    if reference.dtype.names:
+        # bfloat16 comes as the upper half of a float32's bits.
+        got, reference = ((a.view("u2").astype("u4") << 16).view("f4") for a in (got, reference))
+    finite = np.isfinite(reference)
+    if not np.isfinite(got[finite]).all() or not np.array_equal(
+        got[~finite], reference[~finite], equal_nan=True
+    ):
+        return Difference(name, math.inf, math.inf)
+    wanted = reference[finite].astype(np.longdouble if got.itemsize == 8 else np.float64)
+    absolute = float(np.abs(got[finite] - wanted).max(initial=0))
+    largest = float(np.abs(wanted).max(initial=0))
+    return Difference(name, absolute, absolute / (largest or 1))
+
+
+def _differences(got: Result, reference: Result) -> list[Difference]:
+    """For the values that both have, in the graph's order. A name may occur many times."""
+
+    def by_occurrence(result: Result) -> dict[tuple[str, int], Any]:
+        seen: Counter[str] = Counter()
+        keyed = {}
+        for name, values in result.values:
+            keyed[name, seen[name]] = values
+            seen[name] += 1
+        return keyed
+
+    ours, theirs = by_occurrence(got), by_occurrence(reference)
+    return [difference(key[0], ours[key], theirs[key]) for key in theirs if key in ours]
+
+
+def _largest(got: Result, reference: Result) -> Difference:
+    """Of the outputs. They pair up by position, since fusion renames them."""
+    if len(got.values) != len(reference.values):
+        return Difference("the list of outputs", math.inf, math.inf)
+    pairs = zip(got.values, reference.values)
+    differences = (difference(name, ours, theirs) for (_, ours), (name, theirs) in pairs)
+    return max(differences, key=lambda one: one.relative)
+
+
+def _run(job: Job, title: str, **settings: str) -> Result:
+    """Runs the job in a new process, since one process can hold only one library."""
+    search_path = os.pathsep.join(map(os.path.abspath, sys.path))
+    environment = os.environ | settings | {"PYTHONPATH": search_path, "MXNET_SUBGRAPH_VERBOSE": "0"}
+    with tempfile.TemporaryDirectory(prefix="remx-") as folder:
+        mailbox = Path(folder, "mailbox")
+        mailbox.write_bytes(pickle.dumps(job))
+        with subprocess.Popen(
+            [sys.executable, "-c", "from remx.verify_worker import main; main()", mailbox],
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+        ) as process:
+            try:
+                log = _wait_with_progress(process, title)
+            finally:
+                process.kill()
+        if process.returncode != 0:
+            last_words = "".join(log.decode(errors="replace").strip().splitlines()[-1:])
+            raise _RunFailed(f"it ended with status {process.returncode} {last_words}".rstrip())
+        outcome: Result | str = pickle.loads(mailbox.read_bytes())
+    if isinstance(outcome, str):
+        raise _RunFailed(outcome)
+    return outcome
+
+
+def _wait_with_progress(process: subprocess.Popen[bytes], title: str) -> bytes:
+    start = time.monotonic()
+    while True:
+        try:
+            return process.communicate(timeout=_PROGRESS_SECONDS)[1]
+        except subprocess.TimeoutExpired:
+            print(f"Running {title}: {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
+
+
+def _make_inputs(model: Model, given: dict[str, Input], seed: int) -> dict[str, Any]:
+    shapes, _ = model.infer_shapes(given)
+    absent = [name for name in model.inputs if name not in given]
+    # Zeros in place of a weight would hide differences, so only labels are made up.
+    needed = [name for name in absent if not is_label(name)]
+    if needed := needed or [name for name in absent if shapes[name] is None]:
+        example = f"--input {needed[0]}:{spell(shapes[needed[0]] or (1, 3, 224, 224))}"
+        raise Unusable(
+            f"the .params file has no {some_of(needed)}: give each input's shape, as in "
+            f"{example}, or use the model's own weights"
+        )
+    dtypes, generator = model.infer_dtypes(given), np.random.default_rng(seed)
+    inputs = {name: values_of(given[name], dtypes[name], generator) for name in sorted(given)}
+    return inputs | {name: np.zeros(shapes[name] or (), dtypes[name]) for name in absent}
+
+
+def _cannot_run(reason: str) -> Report:
+    return Report(False, {"error": reason}, [f"remx cannot run this model: {reason}"])
+
+
+def verify(
+    target: str,
+    epoch: int | None,
+    given: dict[str, Input],
+    tolerance: float,
+    seed: int,
+    original: Path | None,
+) -> Report:
+    symbol_file, params_file = model_files.find(target, epoch)
+    original = original or frontend.folder() / "libmxnet.so"
+    if not original.is_file():
+        raise Unusable(f"there is no {original}: name the original's library with --original")
+    operators = inspection.count_operators(symbol_file)
+    if missing := inspection.missing_operators(operators):
+        return _cannot_run(f"it lacks the operators {', '.join(missing)}")
+    if any(name.startswith("Custom:") for name in operators):
+        raise Unusable(
+            "the model has Custom operators, which only your program can register: compare "
+            "`remx run` of it with and without REMX_LIBRARY=original"
+        )
+    try:
+        model = Model(symbol_file, params_file)
+    except frontend.load().MXNetError as error:
+        return _cannot_run(first_line(error))
+    job = Job(symbol_file.absolute(), params_file.absolute(), _make_inputs(model, given, seed))
+    return _Comparison(job, original.absolute(), tolerance).report()
+
+
+@dataclass
+class _Comparison:
+    job: Job
+    original: Path
+    tolerance: float
+
+    def on_remx(self, every_node: bool = False) -> Result:
+        title = "every node on remx" if every_node else "on remx"
+        job = replace(self.job, every_node=every_node)
+        return _run(job, title, REMX_LIBRARY=str(library_path()))
+
+    def on_original(self, fused: bool = False, every_node: bool = False) -> Result:
+        title = f"{'every node ' * every_node}on the original, fusion {'on' if fused else 'off'}"
+        job = replace(self.job, every_node=every_node, library=self.original)
+        settings = {} if fused else {"MXNET_SUBGRAPH_BACKEND": "NONE"}
+        return _run(job, title, REMX_LIBRARY=ORIGINAL, **settings)
+
+    def report(self) -> Report:
+        # The original's fusion gets some models wrong, so it gives the time and not the values.
+        try:
+            reference = self.on_original()
+        except _RunFailed as error:
+            raise Unusable(
+                f"the original cannot run this model ({error}): check --input and --original"
+            ) from None
+        if not any(np.isfinite(v).any() for _, v in reference.values if not v.dtype.names):
+            raise Unusable(
+                "the original gives no finite value to compare: pass real data as "
+                "--input NAME:FILE.npy"
+            )
+        try:
+            ours = self.on_remx()
+        except _RunFailed as error:
+            return _cannot_run(str(error))
+        try:
+            fused = self.on_original(fused=True)
+        except _RunFailed:
+            fused = reference
+
+        largest, own_error = _largest(ours, reference), _largest(fused, reference)
+        agree = largest.relative <= self.tolerance
+        first = None if agree else self.first_difference() or largest
+        facts = {
+            "symbol": str(self.job.symbol_file),
+            "params": str(self.job.params_file),
+            "tolerance": self.tolerance,
+            "largest_difference": largest.facts(),
+            "first_difference": first and first.facts(),
+            "original_fusion_difference": own_error.facts(),
+            "milliseconds": {"remx": ours.milliseconds, "original": fused.milliseconds},
+        }
+        rows = [
+            ("Largest difference", str(largest)),
+            ("Time on remx", f"{ours.milliseconds:.3f} ms"),
+            ("Time on the original", f"{fused.milliseconds:.3f} ms"),
+        ]
+        if first:
+            rows.append(("First node that differs", str(first)))
+        lines = table(rows, indent="")
+        if own_error.relative > self.tolerance:
+            lines.append(
+                f"With its default fusion, the original differs from itself: {own_error}. "
+                "The reference is its result with fusion off."
+            )
+        verdict = "agrees with the original within" if agree else "DIFFERS by more than"
+        return Report(agree, facts, [*lines, f"remx {verdict} {self.tolerance:g}."])
+
+    def first_difference(self) -> Difference | None:
+        """None if the nodes cannot be compared, or agree once all are outputs and none is fused."""
+        try:
+            nodes = _differences(self.on_remx(every_node=True), self.on_original(every_node=True))
+        except _RunFailed:
+            return None
+        return next((node for node in nodes if node.relative > self.tolerance), None)
