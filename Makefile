@@ -2,21 +2,29 @@
 # make demo       serves a model from C and from Python, then trains one
 # make bench      times remx beside the original, ONNX Runtime and OpenVINO; ROWS="a b" picks rows
 # make generated  rewrites include/, and the lists of what is missing in src/ops and docs
-# The parts of `make test` are build, lint, test-rust, test-c and test-python.
+# make install    installs the library, the headers, a pkg-config file and a CMake package
+# The parts of `make test` are build, lint, test-rust, test-c and test-python. It leaves out:
+# make test-frontends             training on the frontends 1.4.1 to 1.8.0, which are large downloads
+# make test-package               the package's tests on another USER_PYTHON=path and NUMPY=version
+# make test-cpp UPSTREAM=clone    the header-only C++ package of a clone of MXNet 1.9.1
 #
 # PROFILE=dev     uses the library that builds faster, and checks for integer overflow
 # PYTHON=path     the interpreter that the virtual environment is made from: 3.10 or 3.11
 # VENV=path       the virtual environment, made and filled where needed
 # MODEL=prefix    the demo's checkpoint, with EPOCH=10, SHAPE=1,3,224,224 and INPUT=name if needed
+# PREFIX=path     where to install, below DESTDIR if that is set
+# REMX_PREBUILT_LIBRARY=file      uses this libmxnet.so of remx, and builds none
 
+PREFIX ?= /usr/local
 PROFILE ?= release
 VENV ?= build/venv
 ROUNDS ?= 3
 CFLAGS ?= -O1 -g
 CARGO_TARGET_DIR ?= target
 
-LIBRARY_DIR := $(abspath $(CARGO_TARGET_DIR))/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
-LIBRARY := $(LIBRARY_DIR)/libmxnet.so
+BUILT_DIR := $(abspath $(CARGO_TARGET_DIR))/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+LIBRARY := $(abspath $(or $(REMX_PREBUILT_LIBRARY),$(BUILT_DIR)/libmxnet.so))
+LIBRARY_DIR := $(patsubst %/,%,$(dir $(LIBRARY)))
 VENV_PYTHON := $(abspath $(VENV))/bin/python
 PYTHON_ON_REMX := MXNET_LIBRARY_PATH=$(LIBRARY) $(VENV_PYTHON) -u
 CARGO_TEST := cargo test --locked -q --profile $(PROFILE)
@@ -34,13 +42,17 @@ KERNEL_TESTS := $(patsubst %,bindings/python/tests/test_ops_%.py, \
 	elementwise convolution reduce normalization softmax pooling)
 
 .PHONY: test build venv lint test-rust test-c test-python generated demo bench
+.PHONY: install test-frontends test-package test-cpp
 # Each step uses every core already.
 .NOTPARALLEL:
 
 test: lint test-rust test-c test-python
 
 build:
-	cargo build --locked --profile $(PROFILE)
+	$(if $(REMX_PREBUILT_LIBRARY),,cargo build --locked --profile $(PROFILE))
+
+install: build
+	packaging/install.sh "$(LIBRARY)" "$(DESTDIR)$(PREFIX)"
 
 venv:
 	@PYTHON="$(PYTHON)" bindings/python/make_venv.sh $(VENV)
@@ -70,6 +82,16 @@ test-python: build venv
 	REMX_ISA=$(firstword $(ISAS)) $(PYTEST)
 	set -e; for isa in $(filter-out $(firstword $(ISAS)),$(ISAS)); do \
 		echo "REMX_ISA=$$isa"; REMX_ISA=$$isa $(PYTEST) $(KERNEL_TESTS); done
+
+test-frontends: build venv
+	$(PYTEST) -m large_download
+
+test-package: build venv
+	USER_PYTHON="$(USER_PYTHON)" USER_NUMPY="$(NUMPY)" $(PYTEST) bindings/python/tests/test_package_*.py
+
+test-cpp: build venv
+	PYTHON=$(VENV_PYTHON) CXX="$(CXX)" c_tests/mxnet_cpp/run.sh "$(UPSTREAM)" "$(LIBRARY)" \
+		"$(ORIGINAL)" build/mxnet_cpp
 
 generated:
 	REMX_UPDATE_GENERATED=1 $(CARGO_TEST) project_tests::generated
