@@ -26,6 +26,8 @@ def after(module: ModuleType) -> None:
     """Finishes a module of the frontend that has just run."""
     if module.__name__ == "mxnet.recordio" and not hasattr(np.ndarray, "tostring"):
         _restore_tostring(module)
+    if module.__name__ == "mxnet._ctypes.symbol":
+        _spell_scalars_plainly(module)
     if module.__name__ == "mxnet.libinfo":
         # The library then lists four operators that only this version needs.
         if module.__version__.startswith("1.6."):
@@ -120,3 +122,10 @@ def _restore_tostring(recordio: ModuleType) -> None:
     vars(recordio)["np"] = _view(recordio.np, {"asarray": asarray})
     if cv2 is not None:
         vars(recordio)["cv2"] = _view(cv2, {"imencode": imencode})
+
+
+def _spell_scalars_plainly(symbol: ModuleType) -> None:
+    """NumPy 2 prints `(np.int64(3), 2)`. Saved in a symbol, that would not load in the original."""
+    c_str_array = symbol.c_str_array
+    scalar = re.compile(r"(?<=[(\[ ])np\.(?:u?int|float)\d+\(([^()]*)\)(?=[,)\]])")
+    vars(symbol)["c_str_array"] = lambda texts: c_str_array([scalar.sub(r"\1", t) for t in texts])

@@ -215,7 +215,7 @@ class _Comparison:
 
         largest, own_error = _largest(ours, reference), _largest(fused, reference)
         agree = largest.relative <= self.tolerance
-        first = None if agree else self.first_difference() or largest
+        first = None if agree else self.first_difference()
         facts = {
             "symbol": str(self.job.symbol_file),
             "params": str(self.job.params_file),
@@ -233,6 +233,11 @@ class _Comparison:
         if first:
             rows.append(("First node that differs", str(first)))
         lines = table(rows, indent="")
+        if not agree and not first:
+            lines.append(
+                "A run of every node, which nothing fuses, did not show the difference: "
+                "try again with REMX_OPTIMIZE=0."
+            )
         if own_error.relative > self.tolerance:
             lines.append(
                 f"With its default fusion, the original differs from itself: {own_error}. "

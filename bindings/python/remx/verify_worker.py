@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import pickle
 import statistics
@@ -37,6 +38,8 @@ class Result:
 
 def run(job: Job) -> Result:
     if job.library:
+        # If it does not load, this error names the file, and the frontend is not blamed.
+        ctypes.CDLL(str(job.library))
         os.environ["MXNET_LIBRARY_PATH"] = str(job.library)
     model = Model(job.symbol_file, job.params_file)
     mx, symbol = model.mx, model.symbol

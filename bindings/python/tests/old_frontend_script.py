@@ -42,7 +42,10 @@ if version >= (1, 6):
     grid = mx.np.broadcast_to(mx.np.ones_like(mx.np.zeros(2)), (3, 2))
     assert (grid + mx.np.zeros_like(grid)).asnumpy().tolist() == [[1, 1]] * 3
     order = mx.np.arange(20)
-    mx.np.random.shuffle(order)
+    if version < (1, 7):
+        order = mx.np.random.shuffle(order)
+    else:
+        mx.np.random.shuffle(order)
     assert sorted(order.asnumpy()) == list(range(20)) != order.asnumpy().tolist()
 batches = mx.io.NDArrayIter(values, classes, batch_size=32)
 module = mx.mod.Module(symbol)

@@ -9,11 +9,16 @@ from pathlib import Path
 import mxnet as mx
 import pytest
 from conftest import ROOT
-from fresh_process import run_fresh
 from installed_package import user
 
 WHEELS = ROOT / "build/frontends"
 ONLY_IN_1_6 = {"_np__random_shuffle", "_np_broadcast_to", "_np_ones_like", "_np_zeros_like"}
+PRINT_NAMES = """
+import remx, ctypes as c
+count, names = c.c_uint(), c.POINTER(c.c_char_p)()
+c.CDLL(str(remx.library_path())).MXListAllOpNames(c.byref(count), c.byref(names))
+print(*(name.decode() for name in names[: count.value]))
+"""
 
 
 def unpack_frontend(release, folder):
@@ -33,12 +38,8 @@ def test_an_older_frontend_trains(release, tmp_path):
     user().run("remx", "run", script, release[:5], PYTHONPATH=tmp_path)
 
 
-def print_names():
-    print(*mx.operator.get_all_registered_operators())
-
-
 def test_the_operators_of_1_6_are_listed_only_on_request():
-    listed = run_fresh(print_names, REMX_FRONTEND_1_6="1").stdout.split()
+    listed = user().python(PRINT_NAMES, REMX_FRONTEND_1_6="1").stdout.split()
     assert listed == sorted(listed)
     assert set(listed) - set(mx.operator.get_all_registered_operators()) == ONLY_IN_1_6
 

@@ -38,6 +38,7 @@ assert isinstance(np.prod(x), mx.np.ndarray) and np.prod(x) == 24
 assert mx.np.pad(x, ((0, 0), (1, 0)), "constant").tolist() == [[0, 3, 1], [0, 2, 4]]
 assert x[x > 2].tolist() == [3, 4]
 assert mx.nd.tile(mx.nd.ones(1), reps=(np.int64(2),)).shape == (2,)
+assert mx.sym.tile(mx.sym.var("x"), reps=(np.int64(2), np.int32(3))).attr("reps") == "(2, 3)"
 header, body = mx.recordio.unpack(mx.recordio.pack((0, [1, 2], 3, 0), b"body"))
 assert (header.label.tolist(), body) == ([1, 2], b"body")
 """
