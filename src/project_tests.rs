@@ -8,7 +8,7 @@ use std::{env, fs};
 
 /// Paths under `src` that may hold `unsafe`: three layers, and thin wrappers of foreign objects.
 const MAY_BE_UNSAFE: &[&str] =
-    &["c_api", "cpu", "engine", "runtime/callbacks", "runtime/dlpack.rs"];
+    &["c_api", "cpu", "engine", "kvstore/dist/mpi", "runtime/callbacks", "runtime/dlpack.rs"];
 
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

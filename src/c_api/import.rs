@@ -1,19 +1,23 @@
 //! What the Python frontend asks at import: the role of this process.
 
 use super::prelude::*;
-use crate::base::settings;
+use crate::kvstore::dist;
 
-/// A process is a worker unless `DMLC_ROLE` says otherwise.
 unsafe fn has_role(role: &str, ret: *mut c_int) -> Result<()> {
     outputs!(ret);
-    *ret = (settings::get::<String>("DMLC_ROLE").as_deref().unwrap_or("worker") == role).into();
+    *ret = (dist::old_launcher_role().as_deref() == Some(role)).into();
     Ok(())
 }
 
-/// Whether this process is a worker, by `DMLC_ROLE`.
+/// Gives 1, whatever `DMLC_ROLE` says, unless a `dist` store exists. Told 0, the Python frontend
+/// runs the optimizer in this process instead of sending it to servers, of which there are none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreIsWorkerNode(ret: *mut c_int) -> c_int {
-    guard("MXKVStoreIsWorkerNode", || has_role("worker", ret))
+    guard("MXKVStoreIsWorkerNode", || {
+        outputs!(ret);
+        *ret = (!dist::any_store_exists()).into();
+        Ok(())
+    })
 }
 
 /// Whether this process is a server, by `DMLC_ROLE`.

@@ -5,7 +5,8 @@ use super::ndarray::{array, array_handle};
 use super::prelude::*;
 use super::results::to_c_string;
 use crate::base::fork_gate::step_outside;
-use crate::kvstore::{Key, Keyed, KvStore, Update, Updater};
+use crate::base::settings;
+use crate::kvstore::{Key, Keyed, KvStore, Update, Updater, dist};
 use std::sync::Arc;
 
 unsafe fn store<'a>(handle: KVStoreHandle) -> Result<&'a KvStore> {
@@ -70,7 +71,8 @@ unsafe fn set_updater(
     Ok(())
 }
 
-/// Makes a store within this process. Kinds that contain `dist` or `nccl` are not implemented.
+/// Makes a store. A kind that contains `dist` spans the ranks of an MPI job, each of which must make
+/// it too; `dist_async` is not implemented. `nccl` is another name for `device`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreCreate(kind: *const c_char, out: *mut KVStoreHandle) -> c_int {
     guard("MXKVStoreCreate", || {
@@ -87,6 +89,7 @@ pub unsafe extern "C" fn MXKVStoreFree(handle: KVStoreHandle) -> c_int {
 }
 
 /// Stores a copy of each array under a new key. A store has integer keys or string keys, not both.
+/// A `dist` store waits for every rank, and keeps the values of rank 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreInit(
     handle: KVStoreHandle,
@@ -108,7 +111,7 @@ pub unsafe extern "C" fn MXKVStoreInitEx(
     guard("MXKVStoreInitEx", || store(handle)?.init_and_pull(&named(num, keys, vals)?, &[]))
 }
 
-/// Sums the arrays of each key. The sum replaces the stored value, or goes to the updater.
+/// Sums the arrays of each key, over all ranks. The sum replaces the stored value, or goes to the updater.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStorePush(
     handle: KVStoreHandle,
@@ -156,7 +159,7 @@ pub unsafe extern "C" fn MXKVStorePullEx(
     guard("MXKVStorePullEx", || store(handle)?.pull(&named(num, keys, vals)?, true))
 }
 
-/// The same as `MXKVStorePull`, since every array is dense.
+/// `MXKVStorePull`, which also fills sparse arrays unless `ignore_sparse` is set.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStorePullWithSparse(
     handle: KVStoreHandle,
@@ -302,7 +305,7 @@ pub unsafe extern "C" fn MXKVStoreSetUpdaterEx(
     guard("MXKVStoreSetUpdaterEx", || set_updater(handle, updater, str_updater, updater_handle))
 }
 
-/// Turns on compression of `type` `2bit` with a `threshold`. Only a `device` store applies it.
+/// Turns on compression of `type` `2bit` with a `threshold`. A `local` store ignores it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreSetGradientCompression(
     handle: KVStoreHandle,
@@ -328,29 +331,27 @@ pub unsafe extern "C" fn MXKVStoreGetType(
     })
 }
 
-/// Gives 0: this process is the only worker.
+/// Gives the rank of this process, which is 0 unless the store is a `dist` one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreGetRank(handle: KVStoreHandle, ret: *mut c_int) -> c_int {
     guard("MXKVStoreGetRank", || {
         outputs!(ret);
-        store(handle)?;
-        *ret = 0;
+        *ret = store(handle)?.rank() as c_int;
         Ok(())
     })
 }
 
-/// Gives 1: this process is the only worker.
+/// Gives the number of ranks, which is 1 unless the store is a `dist` one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreGetGroupSize(handle: KVStoreHandle, ret: *mut c_int) -> c_int {
     guard("MXKVStoreGetGroupSize", || {
         outputs!(ret);
-        store(handle)?;
-        *ret = 1;
+        *ret = store(handle)?.rank_count() as c_int;
         Ok(())
     })
 }
 
-/// Gives 0: there is no other node.
+/// Gives 0: the death of a rank ends the job.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreGetNumDeadNode(
     handle: KVStoreHandle,
@@ -366,13 +367,13 @@ pub unsafe extern "C" fn MXKVStoreGetNumDeadNode(
     })
 }
 
-/// Returns at once: there is no other worker to wait for.
+/// Waits until every rank has called it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreBarrier(handle: KVStoreHandle) -> c_int {
-    guard("MXKVStoreBarrier", || store(handle).map(drop))
+    guard("MXKVStoreBarrier", || store(handle)?.barrier())
 }
 
-/// Changes nothing: there is no other worker to wait for.
+/// Changes nothing: MPI has every rank that exits with status 0 wait for the others.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreSetBarrierBeforeExit(
     handle: KVStoreHandle,
@@ -381,22 +382,41 @@ pub unsafe extern "C" fn MXKVStoreSetBarrierBeforeExit(
     guard("MXKVStoreSetBarrierBeforeExit", || store(handle).map(drop))
 }
 
-/// Returns at once: a local store has no server to run.
+/// Fails, and says how to start the job with `mpirun`: there are no servers.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreRunServer(
     handle: KVStoreHandle,
     _controller: MXKVStoreServerController,
     _controller_handle: *mut c_void,
 ) -> c_int {
-    guard("MXKVStoreRunServer", || store(handle).map(drop))
+    guard("MXKVStoreRunServer", || store(handle).and(Err(dist::no_servers())))
 }
 
-/// Succeeds: a local store has no server to tell.
+/// Succeeds: there is no server to tell. Command 0, which sends an optimizer, gets a warning.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreSendCommmandToServers(
     handle: KVStoreHandle,
-    _cmd_id: c_int,
+    cmd_id: c_int,
     _cmd_body: *const c_char,
 ) -> c_int {
-    guard("MXKVStoreSendCommmandToServers", || store(handle).map(drop))
+    guard("MXKVStoreSendCommmandToServers", || {
+        if store(handle)?.is_distributed() && cmd_id == 0 {
+            settings::warn("no server runs the optimizer: give each rank MXKVStoreSetUpdater");
+        }
+        Ok(())
+    })
+}
+
+/// Takes the settings of the original's parameter servers. Only `DMLC_ROLE` has an effect, which is
+/// that of the environment variable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXInitPSEnv(
+    num_vars: u32,
+    keys: *mut *const c_char,
+    vals: *mut *const c_char,
+) -> c_int {
+    guard("MXInitPSEnv", || {
+        dist::note_old_launcher_settings(&pairs(keys, vals, num_vars)?);
+        Ok(())
+    })
 }

@@ -17,7 +17,7 @@ const FEATURE_NAMES: &str = "CUDA CUDNN NCCL CUDA_RTC TENSORRT CPU_SSE CPU_SSE2 
 
 fn has_feature(name: &str) -> bool {
     match name {
-        "PROFILER" | "INT64_TENSOR_SIZE" => true,
+        "PROFILER" | "DIST_KVSTORE" | "INT64_TENSOR_SIZE" => true,
         "CPU_SSE" | "CPU_SSE2" => cfg!(target_arch = "x86_64"),
         "CPU_SSE3" | "CPU_SSE4_1" | "CPU_SSE4_2" | "CPU_AVX" | "CPU_AVX2" => {
             matches!(tensor::isa(), Isa::Avx2 | Isa::Avx512)
@@ -105,7 +105,7 @@ pub unsafe extern "C" fn MXRandomSeedContext(seed: c_int, dev_type: c_int, dev_i
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNotifyShutdown() -> c_int {
     unprofiled_guard("MXNotifyShutdown", || {
-        let outcome = engine::wait_all();
+        let outcome = crate::kvstore::dist::while_leaving(engine::wait_all);
         profiler::dump_at_exit();
         crate::runtime::callbacks::note_shutdown();
         outcome

@@ -7,6 +7,7 @@ mod failure;
 mod fork;
 mod loops;
 mod pool;
+pub mod reservation;
 mod scheduler;
 mod signal;
 #[cfg(test)]

@@ -4,6 +4,7 @@
 //! When that thread waits it takes a seat and helps, so busy threads never outnumber cores.
 
 use super::failure::{self, Failure};
+use super::reservation::Exemption;
 use super::scheduler::{Access, Job, SCHEDULER, Scheduler, TaskId};
 use super::signal::{Signal, spin_until};
 use super::{Work, loops};
@@ -113,7 +114,7 @@ pub fn announce_loop(helpers_wanted: usize) {
 pub fn enqueue(access: Access, bytes: usize, work: Box<dyn Work>) -> Result<()> {
     ensure!(start_workers() > 0, "cannot start a worker thread");
     let job = Job { access, work, pushed_by: std::thread::current().id() };
-    let mut scheduler = wait_until(|scheduler| scheduler.has_room(bytes));
+    let mut scheduler = wait_until(|scheduler| scheduler.has_room(bytes) || Exemption::applies());
     scheduler.add_job(job, bytes);
     wake_for_ready_jobs(scheduler);
     Ok(())

@@ -14,16 +14,16 @@ pub struct Compression {
 }
 
 /// A sum whose memory is ready, but which has not been started.
-pub struct Merge<'a> {
-    sources: Vec<&'a Array>,
+pub struct Merge {
+    sources: Vec<Array>,
     pub compression: Option<Compression>,
     pub sum: Array,
 }
 
-impl<'a> Merge<'a> {
+impl Merge {
     /// There is at least one source, and all have one shape and one dtype.
-    pub fn new(sources: Vec<&'a Array>, compression: Option<Compression>) -> Result<Self> {
-        let first = sources[0];
+    pub fn new(sources: Vec<Array>, compression: Option<Compression>) -> Result<Self> {
+        let first = &sources[0];
         let is_shared = sources.iter().all(|source| source.storage() == first.storage());
         let storage = if is_shared { first.storage() } else { Storage::Dense };
         let sum = Array::of_storage(storage, first.shape(), first.dtype(), Context::CPU)?;
@@ -32,7 +32,7 @@ impl<'a> Merge<'a> {
 
     pub fn start(&self) -> Result<()> {
         if self.sources.iter().any(|source| source.is_sparse()) {
-            return imperative::write("add_n", &self.sources, &self.sum);
+            return imperative::write("add_n", &self.sources.iter().collect::<Vec<_>>(), &self.sum);
         }
         let residuals = || self.compression.iter().flat_map(|compression| &compression.residuals);
         let written = residuals().chain([&self.sum]).map(Array::var);

@@ -1,15 +1,20 @@
-//! The key-value store of one process, through which devices sum gradients and share weights.
+//! The key-value store, through which devices and ranks sum gradients and share weights.
 //!
 //! Each call checks all its arguments and gets all its memory before it changes anything.
 
+pub mod dist;
 mod merge;
+mod push;
 
 use crate::base::params::{Pairs, Params, params};
 use crate::base::shape::show;
 use crate::base::sync::Mutex;
-use crate::base::{Context, DType, Error, Result, Storage, ensure, error};
+use crate::base::{Context, Result, Storage, ensure, error};
+use crate::engine::reservation::{self, Exemption};
+use crate::engine::{Access, Var};
 use crate::runtime::{Array, imperative};
-use merge::{Compression, Merge};
+use dist::Peers;
+use push::{Push, Rules};
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
@@ -55,6 +60,8 @@ struct Entry {
     value: Array,
     /// What compression has kept back of each device's gradients.
     residuals: Vec<Array>,
+    /// The variable of the latest sum over the ranks.
+    last_total: Var,
 }
 
 #[derive(Default)]
@@ -66,20 +73,51 @@ struct State {
 
 pub struct KvStore {
     kind: String,
+    /// Of a `dist` store, even if it has only one rank.
+    membership: Option<dist::Membership>,
     state: Mutex<State>,
 }
 
 impl KvStore {
     pub fn new(kind: &str) -> Result<Self> {
         let kind = kind.to_ascii_lowercase();
-        if kind.contains("dist") || kind.contains("nccl") {
-            return Err(Error::not_implemented(format_args!("the kvstore type '{kind}'")));
-        }
-        Ok(Self { kind, state: Mutex::default() })
+        let is_distributed = kind.contains("dist");
+        ensure!(
+            !(is_distributed && kind.contains("async")),
+            NotImplemented: "the kvstore type '{kind}' needs parameter servers, which remx does not \
+            have: use 'dist_sync'"
+        );
+        let membership = is_distributed.then(dist::Membership::join).transpose()?;
+        Ok(Self { kind, membership, state: Mutex::default() })
     }
 
     pub fn kind(&self) -> &str {
         &self.kind
+    }
+
+    pub fn is_distributed(&self) -> bool {
+        self.membership.is_some()
+    }
+
+    fn peers(&self) -> Option<&Peers> {
+        self.membership.as_ref()?.peers.as_ref()
+    }
+
+    /// Like `peers`, for a call that will talk to them.
+    fn reachable_peers(&self) -> Result<Option<&Peers>> {
+        self.peers().map(|peers| peers.check_process().map(|()| peers)).transpose()
+    }
+
+    pub fn rank(&self) -> usize {
+        self.peers().map_or(0, Peers::rank)
+    }
+
+    pub fn rank_count(&self) -> usize {
+        self.peers().map_or(1, Peers::rank_count)
+    }
+
+    pub fn barrier(&self) -> Result<()> {
+        self.reachable_peers()?.map_or(Ok(()), Peers::barrier)
     }
 
     /// Without an updater, a push replaces the stored value.
@@ -87,18 +125,20 @@ impl KvStore {
         self.state.lock().updater = updater;
     }
 
-    /// As in the original, only a `device` store compresses, and unknown keys are ignored.
+    /// As in the original, a `local` store does not compress, and unknown keys are ignored.
     pub fn set_compression(&self, pairs: &Pairs) -> Result<()> {
         let kind = pairs.iter().rev().find(|(key, _)| *key == "type").map_or("", |(_, kind)| kind);
         ensure!(kind == "2bit", "Unknown type for gradient compression '{kind}': expected 2bit");
         let threshold = CompressionParams::read(pairs)?.threshold;
         ensure!(threshold > 0.0, "threshold must be greater than 0, not {threshold}");
-        self.state.lock().compression_threshold = self.kind.contains("device").then_some(threshold);
+        let compresses = ["device", "nccl", "dist"].iter().any(|name| self.kind.contains(name));
+        self.state.lock().compression_threshold = compresses.then_some(threshold);
         Ok(())
     }
 
-    /// Stores a copy of each of `values` under a new key, then pulls into `targets`.
+    /// Stores a copy of each of rank 0's `values` under a new key, then pulls into `targets`.
     pub fn init_and_pull(&self, values: &Keyed, targets: &Keyed) -> Result<()> {
+        let peers = self.reachable_peers()?;
         let mut state = self.state.lock();
         let mut added = HashMap::new();
         for (key, value) in values {
@@ -111,12 +151,16 @@ impl KvStore {
             };
             let value =
                 Array::of_storage(value.storage(), value.shape(), value.dtype(), Context::CPU)?;
-            added.insert(key.clone(), Entry { number, value, residuals: Vec::new() });
+            let (residuals, last_total) = Default::default();
+            added.insert(key.clone(), Entry { number, value, residuals, last_total });
         }
         for (key, target) in targets {
             added.get(key).map_or_else(|| state.entry(key), Ok)?.check_shape(key, target)?;
         }
         values.iter().try_for_each(|(key, value)| imperative::copy(value, &added[key].value))?;
+        if let Some(peers) = peers {
+            peers.broadcast(values.iter().map(|(key, _)| (key, &added[key].value)))?;
+        }
         state.entries.extend(added);
         state.pull(targets)
     }
@@ -124,11 +168,12 @@ impl KvStore {
     /// Sums `values` by key and stores the sums, or hands them to the updater on this thread. Then
     /// pulls into `targets`.
     pub fn push_and_pull(&self, values: &Keyed, targets: &Keyed) -> Result<()> {
+        let _exemption = self.make_room_to_exchange(values)?;
         let mut state = self.state.lock();
         for (key, array) in values.iter().chain(targets) {
             state.entry(key)?.check_shape(key, array)?;
         }
-        let updates = state.push(values)?;
+        let updates = state.push(values, self)?;
         if let Some(updater) = state.updater.clone().filter(|_| !updates.is_empty()) {
             // The updater may call back into this store.
             drop(state);
@@ -136,6 +181,20 @@ impl KvStore {
             state = self.state.lock();
         }
         state.pull(targets)
+    }
+
+    /// A full queue must not hold a push back: the gradients that come first out of a backward pass
+    /// are pushed last, and the queued updates may need a key that another rank has yet to push.
+    /// The bound is instead one push at a time for each key.
+    fn make_room_to_exchange(&self, values: &Keyed) -> Result<Option<Exemption>> {
+        if values.is_empty() || self.reachable_peers()?.is_none() {
+            return Ok(None);
+        }
+        for (key, _) in values {
+            let last_total = self.state.lock().entry(key)?.last_total.clone();
+            reservation::wait_quietly(Access::new([], [&last_total]));
+        }
+        Ok(Some(Exemption::begin()))
     }
 
     /// With `ignores_sparse`, it leaves sparse targets as they are.
@@ -184,25 +243,6 @@ impl Entry {
         );
         Ok(())
     }
-
-    fn compression(&self, threshold: f32, sources: &[&Array]) -> Result<Compression> {
-        let dtype = sources[0].dtype();
-        ensure!(dtype == DType::F32, "gradient compression needs float32, not {dtype}");
-        ensure!(!sources.iter().any(|x| x.is_sparse()), "gradient compression needs dense arrays");
-        let residual = |i: usize| match self.residuals.get(i) {
-            Some(residual) => Ok(residual.clone()),
-            None => Array::zeros(self.value.shape(), dtype, Context::CPU),
-        };
-        let count = sources.len().max(self.residuals.len());
-        Ok(Compression { threshold, residuals: (0..count).map(residual).collect::<Result<_>>()? })
-    }
-}
-
-/// What is pushed for one key.
-enum Pushed<'a> {
-    /// The updater can be given the caller's own array.
-    AsItIs(&'a Array),
-    Merged(Merge<'a>),
 }
 
 impl State {
@@ -211,39 +251,27 @@ impl State {
         self.entries.get(key).ok_or_else(|| error!("{key} has not been inited"))
     }
 
-    fn prepare<'a>(&self, key: &Key, sources: Vec<&'a Array>) -> Result<Pushed<'a>> {
-        let one_dtype = sources.iter().all(|source| source.dtype() == sources[0].dtype());
-        ensure!(one_dtype, "the arrays pushed for {key} differ in dtype");
-        let compression = |threshold| self.entries[key].compression(threshold, &sources);
-        let compression = self.compression_threshold.map(compression).transpose()?;
-        if sources.len() == 1 && compression.is_none() && self.updater.is_some() {
-            return Ok(Pushed::AsItIs(sources[0]));
-        }
-        Merge::new(sources, compression).map(Pushed::Merged)
-    }
-
     /// Returns what is left for the updater, in the order of the keys' numbers.
-    fn push(&mut self, values: &Keyed) -> Result<Vec<Update>> {
+    fn push(&mut self, values: &Keyed, store: &KvStore) -> Result<Vec<Update>> {
+        let rules = Rules {
+            compression_threshold: self.compression_threshold,
+            compresses_each_device: !store.is_distributed(),
+            is_kept: self.updater.is_none(),
+            peers: store.peers(),
+        };
         let mut groups = BTreeMap::new();
         for (key, value) in values {
             groups.entry(self.entries[key].number).or_insert((key, Vec::new())).1.push(*value);
         }
-        let prepare = |(key, sources)| Ok((key, self.prepare(key, sources)?));
+        let prepare = |(key, sources): (_, Vec<_>)| {
+            Ok((key, Push::prepare(key, &self.entries[key], &sources, &rules)?))
+        };
         let prepared = groups.into_values().map(prepare).collect::<Result<Vec<_>>>()?;
 
         let mut updates = Vec::new();
-        for (key, pushed) in prepared {
+        for (key, push) in prepared {
             let entry = self.entries.get_mut(key).expect("the keys have been checked");
-            let pushed = match pushed {
-                Pushed::AsItIs(array) => array.clone(),
-                Pushed::Merged(merge) => {
-                    merge.start()?;
-                    if let Some(compression) = merge.compression {
-                        entry.residuals = compression.residuals;
-                    }
-                    merge.sum
-                }
-            };
+            let pushed = push.start(key, entry, &rules)?;
             if self.updater.is_some() {
                 let (number, stored) = (entry.number, entry.value.clone());
                 updates.push(Update { key: key.clone(), number, pushed, stored });

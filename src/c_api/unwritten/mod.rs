@@ -2,7 +2,6 @@
 
 mod extensions;
 mod graph;
-mod kvstore;
 mod rtc;
 
 use super::prelude::*;

@@ -1,0 +1,229 @@
+//! Loads an MPI library of either ABI.
+
+use crate::base::sync::Mutex;
+use crate::base::{Result, bail, ensure, error, settings};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::time::Duration;
+
+/// A pointer in Open MPI, and an `int` in the MPICH family. On 64-bit little-endian Linux both take
+/// one whole argument slot, and an `int` that is written over a zero reads back as the same number.
+pub type Handle = usize;
+const _: () = assert!(cfg!(target_endian = "little") && size_of::<Handle>() == 8);
+
+/// The buffer, count and datatype to send; the same to receive; the communicator; the request.
+pub type Transfer = unsafe extern "C" fn(
+    *const u8,
+    c_int,
+    Handle,
+    *mut u8,
+    c_int,
+    Handle,
+    Handle,
+    *mut Handle,
+) -> c_int;
+type Query = unsafe extern "C" fn(*mut c_int) -> c_int;
+type CommQuery = unsafe extern "C" fn(Handle, *mut c_int) -> c_int;
+
+/// Room for the longest version or error text of any MPI.
+type Text = [u8; 8192 + 1];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    OpenMpi,
+    Mpich,
+}
+
+impl Family {
+    /// A launcher of one family can start the other's library, so those names come last.
+    fn file_names(self) -> Vec<&'static str> {
+        let open_mpi = &["libmpi.so.40", "libmpi.so.20"][..];
+        let mpich = &["libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12"][..];
+        match self {
+            Self::OpenMpi => [open_mpi, &["libmpi.so"], mpich].concat(),
+            Self::Mpich => [mpich, &["libmpi.so"], open_mpi].concat(),
+        }
+    }
+}
+
+pub struct Library {
+    pub name: String,
+    /// An abort comes from another thread than the other calls.
+    one_call: Mutex<()>,
+    pub(super) world: Handle,
+    pub(super) byte: Handle,
+    pub(super) errors_return: Handle,
+    pub(super) init_thread:
+        unsafe extern "C" fn(*mut c_int, *mut c_void, c_int, *mut c_int) -> c_int,
+    pub(super) initialized: Query,
+    pub(super) query_thread: Query,
+    pub(super) comm_dup: unsafe extern "C" fn(Handle, *mut Handle) -> c_int,
+    pub(super) comm_set_errhandler: unsafe extern "C" fn(Handle, Handle) -> c_int,
+    pub(super) comm_rank: CommQuery,
+    pub(super) comm_size: CommQuery,
+    pub(super) ialltoall: Transfer,
+    pub(super) iallgather: Transfer,
+    pub(super) ibcast:
+        unsafe extern "C" fn(*mut u8, c_int, Handle, c_int, Handle, *mut Handle) -> c_int,
+    pub(super) test: unsafe extern "C" fn(*mut Handle, *mut c_int, *mut [u64; 16]) -> c_int,
+    error_string: unsafe extern "C" fn(c_int, *mut Text, *mut c_int) -> c_int,
+    finalized: Query,
+    finalize: unsafe extern "C" fn() -> c_int,
+    abort: unsafe extern "C" fn(Handle, c_int) -> c_int,
+}
+
+/// A library that stays loaded for ever.
+struct Loaded(*mut c_void);
+
+impl Loaded {
+    fn open(name: &str) -> Result<Self> {
+        let name = CString::new(name).map_err(|_| error!("{name} is not a file name"))?;
+        // SAFETY: the name ends in a zero, and so does the loader's message, which is copied at once.
+        unsafe {
+            // Open MPI's plug-ins find its symbols only if those are global.
+            let handle = libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL);
+            if handle.is_null() {
+                let message: *const c_char = libc::dlerror();
+                let message = if message.is_null() { &name } else { CStr::from_ptr(message) };
+                bail!("{}", message.to_string_lossy());
+            }
+            Ok(Self(handle))
+        }
+    }
+
+    fn find_in(scope: *mut c_void, symbol: &CStr) -> Option<*mut c_void> {
+        // SAFETY: the scope is a loaded library or the default one, and the name ends in a zero.
+        Some(unsafe { libc::dlsym(scope, symbol.as_ptr()) }).filter(|address| !address.is_null())
+    }
+
+    fn address(&self, symbol: &CStr) -> Result<*mut c_void> {
+        let missing = || error!("it lacks {}, and so is not MPI 3", symbol.to_string_lossy());
+        Self::find_in(self.0, symbol).ok_or_else(missing)
+    }
+
+    /// A program that is linked with Open MPI holds the copy of each object that counts.
+    fn object(&self, symbol: &CStr) -> Result<Handle> {
+        let own = self.address(symbol)?;
+        Ok(Self::find_in(libc::RTLD_DEFAULT, symbol).unwrap_or(own).expose_provenance())
+    }
+
+    /// `F` must be the function's type.
+    unsafe fn function<F: Copy>(&self, symbol: &CStr) -> Result<F> {
+        // SAFETY: the caller promises that `F` is a pointer to this function.
+        self.address(symbol).map(|address| unsafe { std::mem::transmute_copy(&address) })
+    }
+
+    /// `MPI_COMM_WORLD`, `MPI_BYTE` and `MPI_ERRORS_RETURN`.
+    fn constants(&self) -> Result<[Handle; 3]> {
+        if let Ok(world) = self.object(c"ompi_mpi_comm_world") {
+            let byte = self.object(c"ompi_mpi_byte")?;
+            return Ok([world, byte, self.object(c"ompi_mpi_errors_return")?]);
+        }
+        type GetVersion = unsafe extern "C" fn(*mut Text, *mut c_int) -> c_int;
+        // SAFETY: that is the standard's type for this function, which works before MPI starts.
+        let version = unsafe {
+            let get_version = self.function::<GetVersion>(c"MPI_Get_library_version")?;
+            read_text(|text, len| get_version(text, len))
+        };
+        let is_mpich = ["MPICH", "MVAPICH", "Intel"].iter().any(|name| version.contains(name));
+        ensure!(
+            is_mpich,
+            "it has the ABI of neither Open MPI nor MPICH: {}",
+            version.lines().next().unwrap_or_default()
+        );
+        Ok([0x4400_0000, 0x4c00_010d, 0x5400_0001])
+    }
+}
+
+fn read_text(fill: impl FnOnce(&mut Text, &mut c_int) -> c_int) -> String {
+    let mut text = [0; size_of::<Text>()];
+    fill(&mut text, &mut 0);
+    CStr::from_bytes_until_nul(&text)
+        .map_or_else(|_| String::new(), |text| text.to_string_lossy().into())
+}
+
+impl Library {
+    pub fn find(family: Family) -> Result<&'static Self> {
+        let chosen = settings::get::<String>("REMX_MPI_LIBRARY");
+        let names = chosen.as_deref().map_or_else(|| family.file_names(), |name| vec![name]);
+        let mut reasons = Vec::new();
+        for name in names {
+            let bind = |loaded| Self::bind(name, &loaded).map_err(|error| error.within(name));
+            match Loaded::open(name).and_then(bind) {
+                Ok(library) => return Ok(Box::leak(Box::new(library))),
+                Err(error) => reasons.push(error.message().to_owned()),
+            }
+        }
+        bail!(
+            "an MPI launcher started this process, but no MPI library could be loaded. Install Open \
+             MPI or MPICH, or set REMX_MPI_LIBRARY to the library's path. {}",
+            reasons.join("; ")
+        )
+    }
+
+    fn bind(name: &str, loaded: &Loaded) -> Result<Self> {
+        let [world, byte, errors_return] = loaded.constants()?;
+        // SAFETY: each field has the type that the standard gives its function.
+        unsafe {
+            Ok(Self {
+                name: name.into(),
+                one_call: Mutex::new(()),
+                world,
+                byte,
+                errors_return,
+                init_thread: loaded.function(c"MPI_Init_thread")?,
+                initialized: loaded.function(c"MPI_Initialized")?,
+                query_thread: loaded.function(c"MPI_Query_thread")?,
+                comm_dup: loaded.function(c"MPI_Comm_dup")?,
+                comm_set_errhandler: loaded.function(c"MPI_Comm_set_errhandler")?,
+                comm_rank: loaded.function(c"MPI_Comm_rank")?,
+                comm_size: loaded.function(c"MPI_Comm_size")?,
+                ialltoall: loaded.function(c"MPI_Ialltoall")?,
+                iallgather: loaded.function(c"MPI_Iallgather")?,
+                ibcast: loaded.function(c"MPI_Ibcast")?,
+                test: loaded.function(c"MPI_Test")?,
+                error_string: loaded.function(c"MPI_Error_string")?,
+                finalized: loaded.function(c"MPI_Finalized")?,
+                finalize: loaded.function(c"MPI_Finalize")?,
+                abort: loaded.function(c"MPI_Abort")?,
+            })
+        }
+    }
+
+    pub(super) fn check(&self, code: c_int) -> Result<()> {
+        // SAFETY: the text has room for any message.
+        let explain = || read_text(|text, len| unsafe { (self.error_string)(code, text, len) });
+        ensure!(code == 0, "MPI failed with code {code}: {}", explain());
+        Ok(())
+    }
+
+    /// Makes a call that does not block.
+    pub(super) fn call(&self, call: impl FnOnce() -> c_int) -> Result<()> {
+        let _one_call = self.one_call.lock();
+        ensure!(self.is_running(), "the program has already finalized MPI");
+        self.check(call())
+    }
+
+    /// Whether MPI, once started, has not been finalized.
+    pub fn is_running(&self) -> bool {
+        let mut is_finalized = 0;
+        // SAFETY: any thread may ask this at any time.
+        unsafe { (self.finalized)(&mut is_finalized) };
+        is_finalized == 0
+    }
+
+    /// For the thread that started MPI, when every rank is about to do the same.
+    pub fn finalize(&self) -> Result<()> {
+        // SAFETY: `call` checks that MPI is running.
+        self.call(|| unsafe { (self.finalize)() })
+    }
+
+    /// Ends every rank of the job, and this one with `status`.
+    pub fn abort(&self, status: c_int) {
+        // SAFETY: null means every stream. An abort skips the flush that an exit ends with.
+        unsafe { libc::fflush(std::ptr::null_mut()) };
+        // A launcher drops the output that it has not forwarded yet, which holds the reason.
+        std::thread::sleep(Duration::from_millis(100));
+        // SAFETY: `call` checks that MPI is running.
+        let _ = self.call(|| unsafe { (self.abort)(self.world, status) });
+    }
+}

@@ -1,0 +1,150 @@
+//! This process's place in the job, from the start of MPI to the exit.
+
+use super::collectives::Collectives;
+use super::launcher::Launch;
+use super::mpi::{self, Communicator, Library};
+use super::patience::Patience;
+use super::request::Request;
+use super::rounds::{Message, Rounds, Stage};
+use crate::base::fork_gate::step_outside;
+use crate::base::sync::Mutex;
+use crate::base::{Result, bail, ensure, error, settings};
+use once_cell::sync::OnceCell;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::time::Duration;
+
+/// MPI can be started only once, so a failure is kept too.
+static WORLD: OnceCell<Result<World>> = OnceCell::new();
+/// The process that started MPI, or 0.
+static OWNER: AtomicU32 = AtomicU32::new(0);
+
+pub struct World {
+    pub rank: usize,
+    pub rank_count: usize,
+    library: &'static Library,
+    /// Whether the program started MPI by itself, and so will end it.
+    is_borrowed: bool,
+    inbox: Mutex<Sender<Message>>,
+    /// Gets one message, when the communication thread is done with MPI.
+    ending: Mutex<Receiver<Result<()>>>,
+    /// An error came to light too late for the program to raise it.
+    has_late_error: AtomicBool,
+}
+
+/// A forked child has neither the communication thread nor a rank of its own.
+pub fn check_process() -> Result<()> {
+    let is_owner = [0, std::process::id()].contains(&OWNER.load(SeqCst));
+    ensure!(is_owner, "a forked process cannot talk to the other ranks of a dist store");
+    Ok(())
+}
+
+fn current() -> Option<&'static World> {
+    check_process().ok()?;
+    WORLD.get()?.as_ref().ok()
+}
+
+fn connect(launch: Launch) -> Result<Communicator> {
+    let communicator = Communicator::start(Library::find(launch.family)?)?;
+    let (found, name) = (communicator.rank_count, &communicator.library.name);
+    if let Some(started) = launch.rank_count.filter(|&started| started != found) {
+        bail!(
+            "the launcher started {started} ranks, but the MPI in {name} sees {found}: set \
+             REMX_MPI_LIBRARY to the launcher's own library, or give srun an --mpi option"
+        );
+    }
+    Ok(communicator)
+}
+
+/// The life of the communication thread, which makes every MPI call but the abort.
+fn communicate(launch: Launch, started: Sender<Result<World>>) {
+    let communicator = match connect(launch) {
+        Ok(communicator) => communicator,
+        Err(error) => return drop(started.send(Err(error))),
+    };
+    let Communicator { rank, rank_count, library, is_borrowed, .. } = communicator;
+    let ((inbox, messages), (ended, ending)) = (channel(), channel());
+    let (inbox, ending, has_late_error) = (Mutex::new(inbox), Mutex::new(ending), false.into());
+    let world = World { rank, rank_count, library, is_borrowed, inbox, ending, has_late_error };
+    if started.send(Ok(world)).is_err() {
+        return;
+    }
+    let mut rounds = Rounds::new(Collectives::new(communicator), messages);
+    let outcome = rounds.run().and_then(|()| if is_borrowed { Ok(()) } else { library.finalize() });
+    let _ = ended.send(outcome.clone());
+    rounds.refuse_for_ever(outcome.err().unwrap_or_else(|| error!("the job has ended")));
+}
+
+impl World {
+    pub fn get(launch: Launch) -> Result<&'static Self> {
+        check_process()?;
+        OWNER.store(std::process::id(), SeqCst);
+        // MPI may fork as it starts, and a fork waits for every call that is inside the gate.
+        step_outside(|| WORLD.get_or_init(|| Self::start(launch))).as_ref().map_err(Clone::clone)
+    }
+
+    fn start(launch: Launch) -> Result<Self> {
+        let (started, start) = channel();
+        let thread = std::thread::Builder::new().name("remx-mpi".into());
+        thread.spawn(move || communicate(launch, started))?;
+        let mut patience = Patience::new("the creation of its first dist store");
+        let world = loop {
+            match start.recv_timeout(Duration::from_millis(100)) {
+                Ok(world) => break world?,
+                Err(RecvTimeoutError::Timeout) => patience.check()?,
+                Err(RecvTimeoutError::Disconnected) => bail!(Internal: "MPI's thread has died"),
+            }
+        };
+        // After MPI's own exit handlers, so that it runs before them.
+        mpi::call_at_exit(at_exit);
+        Ok(world)
+    }
+
+    /// The request is made under the lock, so that the engine and the thread see one order.
+    pub fn submit(&self, request: impl FnOnce() -> Request) {
+        let inbox = self.inbox.lock();
+        let _ = inbox.send(Message::Request(request()));
+    }
+
+    fn announce(&self, stage: Stage) {
+        let _ = self.inbox.lock().send(Message::Become(stage));
+    }
+
+    /// Waits until every rank has come this far. A second call returns at once.
+    fn say_farewell(&self) -> Result<()> {
+        static OUTCOME: OnceCell<Result<()>> = OnceCell::new();
+        let wait = || {
+            self.announce(Stage::Exiting);
+            self.ending.lock().recv().unwrap_or_else(|_| bail!(Internal: "MPI's thread has died"))
+        };
+        OUTCOME.get_or_init(wait).clone()
+    }
+}
+
+/// Runs the last wait of a program. If the program has raised, its requests and those of the other
+/// ranks may never match, and knowing that it is leaving lets them fail instead of hang.
+pub fn while_leaving(wait: impl FnOnce() -> Result<()>) -> Result<()> {
+    let Some(world) = current() else { return wait() };
+    world.announce(Stage::Leaving);
+    let mut outcome = wait();
+    if world.is_borrowed && world.library.is_running() {
+        // The program ends MPI before the exit handlers run.
+        outcome = outcome.and(world.say_farewell());
+    }
+    world.announce(Stage::Running);
+    world.has_late_error.fetch_or(outcome.is_err(), SeqCst);
+    outcome
+}
+
+/// A rank that fails takes the job with it. One that succeeds waits for the others.
+fn at_exit(status: i32) {
+    let Some(world) = current().filter(|world| world.library.is_running()) else { return };
+    let status = if status == 0 { world.has_late_error.load(SeqCst).into() } else { status };
+    if status != 0 {
+        settings::warn(&format!("rank {} has failed, and ends the job", world.rank));
+        world.library.abort(status);
+    } else if let Err(error) = world.say_farewell() {
+        settings::warn(&format!("rank {} ends the job: {}", world.rank, error.message()));
+        world.library.abort(1);
+    }
+}
