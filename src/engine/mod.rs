@@ -3,6 +3,7 @@
 //! Results equal those of running the tasks in push order. An error inside a task is deferred: it
 //! marks the task's outputs, passes to their dependants, and is reported once, by the next wait.
 
+mod early_release;
 mod failure;
 mod fork;
 mod loops;
@@ -13,6 +14,7 @@ mod signal;
 #[cfg(test)]
 mod tests;
 
+pub use early_release::release_early;
 pub use loops::{parallel_chunks, parallel_for, parallel_ranges};
 pub use pool::{drain, set_thread_limit, thread_count};
 pub use scheduler::{Access, Var};

@@ -89,6 +89,12 @@ impl Access {
         uses.dedup_by_key(|(var, _)| Arc::as_ptr(&var.0));
         Self(uses)
     }
+
+    /// Takes out the use of `var`, if there is one.
+    pub(super) fn split_off(&mut self, var: &Var) -> Self {
+        let position = self.0.iter().position(|(used, _)| used.identity() == var.identity());
+        Self(position.map(|position| self.0.swap_remove(position)).into_iter().collect())
+    }
 }
 
 /// A task that the pool runs.

@@ -43,7 +43,8 @@ impl Plan {
         Ok(Frame(run.values))
     }
 
-    /// Each target is a value of the pass and the tensor that it must end up in.
+    /// Each target is a value of the pass and the tensor that it must end up in. `on_final` is
+    /// told the position of a target as soon as the pass has no more use for it.
     pub fn run_backward(
         &self,
         pass: &BackwardPass,
@@ -51,13 +52,33 @@ impl Plan {
         heads: &[Tensor],
         targets: &[(ValueId, Tensor)],
         options: RunOptions,
+        on_final: &mut dyn FnMut(usize),
     ) -> Result<()> {
         let mut run = Run { plan: self, options, values: frame.0 };
         pass.heads
             .iter()
             .zip(heads)
             .for_each(|(&value, head)| run.values[value] = Some(head.clone()));
-        run.steps_into(&pass.steps, targets.iter().map(|(value, target)| (*value, target)))
+        // A target that another step reads, or that shares its value with another, waits for the end.
+        let mut uses = vec![0u32; self.values.len()];
+        let reads = pass.steps.iter().flat_map(Step::reads);
+        reads.chain(targets.iter().map(|(value, _)| *value)).for_each(|value| uses[value] += 1);
+        let mut early = vec![None; self.values.len()];
+        for (i, (value, target)) in targets.iter().enumerate() {
+            early[*value] = (uses[*value] == 1).then_some(i);
+            run.values[*value].get_or_insert_with(|| target.clone());
+        }
+        let mut is_final = vec![false; targets.len()];
+        for step in &pass.steps {
+            run.steps_into(std::slice::from_ref(step), std::iter::empty())?;
+            for i in step.outputs.iter().filter_map(|&value| early[value]) {
+                targets[i].1.assign(run.value(targets[i].0))?;
+                is_final[i] = true;
+                on_final(i);
+            }
+        }
+        let mut rest = targets.iter().zip(is_final).filter(|(_, is_final)| !is_final);
+        rest.try_for_each(|((value, target), _)| target.assign(run.value(*value)))
     }
 }
 

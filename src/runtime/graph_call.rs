@@ -218,6 +218,7 @@ impl Pullback for PlanPullback {
             gradients.push(Some(Tracked::from(array)));
         }
         let written = gradients.iter().flatten().map(|gradient| gradient.array.var());
+        let unreleased = written.clone().cloned().map(Some).collect();
         let states = plan.updated_inputs.iter().map(|&input| &self.shared[input]);
         let access = Access::new(reads(), written.chain(states).chain([&self.saved.var]));
         let bytes = targets.iter().map(|(_, target)| target.byte_len()).sum();
@@ -232,6 +233,7 @@ impl Pullback for PlanPullback {
             retains: request.retains,
             heads: tensors(&heads),
             targets,
+            unreleased,
             options,
         };
         engine::push(access, Demand { cost: plan.cost, bytes }, task)?;
@@ -245,6 +247,9 @@ struct BackwardTask {
     retains: bool,
     heads: Vec<Tensor>,
     targets: Vec<(ValueId, Tensor)>,
+    /// The variable of each target. It is given up when the target is final, so that a kvstore can
+    /// send that gradient while the pass goes on.
+    unreleased: Vec<Option<Var>>,
     options: RunOptions,
 }
 
@@ -259,10 +264,13 @@ impl Work for BackwardTask {
             error!("the graph has no forward pass to go back through: it failed, or was freed")
         })?;
         let Some(Ok(pass)) = &self.plan.backward else { unreachable!("checked before the push") };
-        self.plan.run_backward(pass, frame, &self.heads, &self.targets, self.options)
+        let mut release =
+            |i: usize| self.unreleased[i].take().iter().for_each(engine::release_early);
+        self.plan.run_backward(pass, frame, &self.heads, &self.targets, self.options, &mut release)
     }
 
     fn abandon(&mut self) {
-        zero(&mut self.targets.iter().map(|(_, target)| target));
+        let held = self.targets.iter().zip(&self.unreleased).filter(|(_, var)| var.is_some());
+        zero(&mut held.map(|((_, target), _)| target));
     }
 }

@@ -1,0 +1,22 @@
+//! Lets a long task give up an output that is final, so that whoever waits for it can start.
+
+use super::pool;
+use super::scheduler::{Access, Var};
+use std::cell::RefCell;
+
+thread_local!(static HELD: RefCell<Option<Access>> = const { RefCell::new(None) });
+
+/// Runs the body of a queued task, which must not unwind. Returns what the task still holds.
+pub(super) fn holding<T>(access: Access, body: impl FnOnce() -> T) -> (Access, T) {
+    let outer = HELD.replace(Some(access));
+    let result = body();
+    (HELD.replace(outer).expect("it was set above"), result)
+}
+
+/// For the body of a task that will not touch this output again, not even if it fails. The output
+/// then carries no error of the task's. A task that runs inline is short, and keeps what it holds.
+pub fn release_early(output: &Var) {
+    if let Some(part) = HELD.with_borrow_mut(|held| Some(held.as_mut()?.split_off(output))) {
+        pool::finish(None, &part, None);
+    }
+}
