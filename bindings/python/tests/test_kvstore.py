@@ -85,10 +85,9 @@ def test_refusals(name):
     both_refuse(misuse, name)
 
 
-@pytest.mark.parametrize("kind", ["dist_sync", "DIST_async", "dist_device_sync", "nccl"])
-def test_other_stores_are_not_silently_local(kind):
-    with pytest.raises(NotImplementedError, match=kind.lower()):
-        mx.kv.create(kind)
+def test_nccl_is_another_name_for_device():
+    assert mx.kv.create("nccl").type == "nccl"
+    np.testing.assert_equal(train("nccl", [1, 0], 3), train("device", [1, 0], 3))
 
 
 def test_a_refused_call_changes_nothing():
