@@ -4,9 +4,10 @@
 //! When that thread waits it takes a seat and helps, so busy threads never outnumber cores.
 
 use super::failure::{self, Failure};
+use super::reservation::Exemption;
 use super::scheduler::{Access, Job, SCHEDULER, Scheduler, TaskId};
 use super::signal::{Signal, spin_until};
-use super::{Work, loops};
+use super::{Work, early_release, loops};
 use crate::base::{Result, ensure, settings};
 use once_cell::sync::Lazy;
 use std::sync::MutexGuard;
@@ -79,7 +80,8 @@ fn work_for_ever() {
 
 fn run_job(id: TaskId, Job { access, mut work, .. }: Job) {
     let inherited = SCHEDULER.lock().pending_failure(&access);
-    let outcome = failure::attempt(&mut *work, inherited);
+    let (access, outcome) =
+        early_release::holding(access, || failure::attempt(&mut *work, inherited));
     // Its memory must be free before it leaves the queue's budget, and before a fork can happen.
     drop(work);
     finish(Some(id), &access, outcome);
@@ -113,7 +115,7 @@ pub fn announce_loop(helpers_wanted: usize) {
 pub fn enqueue(access: Access, bytes: usize, work: Box<dyn Work>) -> Result<()> {
     ensure!(start_workers() > 0, "cannot start a worker thread");
     let job = Job { access, work, pushed_by: std::thread::current().id() };
-    let mut scheduler = wait_until(|scheduler| scheduler.has_room(bytes));
+    let mut scheduler = wait_until(|scheduler| scheduler.has_room(bytes) || Exemption::applies());
     scheduler.add_job(job, bytes);
     wake_for_ready_jobs(scheduler);
     Ok(())

@@ -91,6 +91,12 @@ impl Access {
         }
         Self(uses)
     }
+
+    /// Takes out the use of `var`, if there is one.
+    pub(super) fn split_off(&mut self, var: &Var) -> Self {
+        let position = self.0.iter().position(|(used, _)| used.identity() == var.identity());
+        Self(position.map(|position| self.0.swap_remove(position)).into_iter().collect())
+    }
 }
 
 /// A task that the pool runs.

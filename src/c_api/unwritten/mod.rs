@@ -2,7 +2,6 @@
 
 mod extensions;
 mod graph;
-mod kvstore;
 
 use super::prelude::*;
 
