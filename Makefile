@@ -3,7 +3,9 @@
 # make bench      times remx beside the original, ONNX Runtime and OpenVINO; ROWS="a b" picks rows
 # make generated  rewrites include/, and the lists of what is missing in src/ops and docs
 # make install    installs the library, the headers, a pkg-config file and a CMake package
-# The parts of `make test` are build, lint, test-rust, test-c and test-python. It leaves out:
+# make gpu-bundle packs test-gpu for a machine with no network
+# The parts of `make test` are build, lint, test-rust, test-c, test-python and test-gpu.
+# It leaves out:
 # make test-frontends             training on the frontends 1.4.1 to 1.8.0, which are large downloads
 # make test-package               the package's tests on another USER_PYTHON=path and NUMPY=version
 # make test-cpp UPSTREAM=clone    the header-only C++ package of a clone of MXNet 1.9.1
@@ -28,6 +30,7 @@ LIBRARY_DIR := $(patsubst %/,%,$(dir $(LIBRARY)))
 VENV_PYTHON := $(abspath $(VENV))/bin/python
 PYTHON_ON_REMX := MXNET_LIBRARY_PATH=$(LIBRARY) $(VENV_PYTHON) -u
 CARGO_TEST := cargo test --locked -q --profile $(PROFILE)
+STAND_IN := $(abspath build/cuda_stand_in)
 BENCHMARKS := bindings/python/benchmarks
 PYTEST := $(PYTHON_ON_REMX) -m pytest -q
 # The installed wheel's folder, which holds the original's library and headers.
@@ -42,11 +45,11 @@ KERNEL_TESTS := $(patsubst %,bindings/python/tests/test_ops_%.py, \
 	elementwise convolution reduce normalization softmax pooling)
 
 .PHONY: test build venv lint test-rust test-c test-python generated demo bench
-.PHONY: install test-frontends test-package test-cpp
+.PHONY: install test-frontends test-package test-cpp mpi stand-in test-gpu gpu-bundle
 # Each step uses every core already.
 .NOTPARALLEL:
 
-test: lint test-rust test-c test-python
+test: lint test-rust test-c test-python test-gpu
 
 build:
 	$(if $(REMX_PREBUILT_LIBRARY),,cargo build --locked --profile $(PROFILE))
@@ -78,10 +81,23 @@ test-c: build venv
 	cd build/c_tests && LD_LIBRARY_PATH=$(LIBRARY_DIR) ./our_headers
 	cd build/c_tests && LD_LIBRARY_PATH=$(LIBRARY_DIR) ./original_headers
 
-test-python: build venv
+mpi:
+	@bindings/python/install_mpi.sh
+
+test-python: build venv mpi
 	REMX_ISA=$(firstword $(ISAS)) $(PYTEST)
 	set -e; for isa in $(filter-out $(firstword $(ISAS)),$(ISAS)); do \
 		echo "REMX_ISA=$$isa"; REMX_ISA=$$isa $(PYTEST) $(KERNEL_TESTS); done
+
+stand-in: venv
+	$(MAKE) -s -j2 -C c_tests/cuda_stand_in OUT=$(STAND_IN) \
+		NVRTC=$(dir $(ORIGINAL))nvidia/cu13/lib/libnvrtc.so.13 test
+
+test-gpu: build stand-in
+	$(PYTHON_ON_REMX) bindings/python/tests/gpu/run.py $(STAND_IN)
+
+gpu-bundle: build stand-in
+	bindings/python/tests/gpu/bundle.sh $(VENV_PYTHON) $(LIBRARY) $(STAND_IN) build/remx-gpu-suite.tar.xz
 
 test-frontends: build venv
 	$(PYTEST) -m large_download
@@ -114,10 +130,11 @@ build/peers/installed: $(BENCHMARKS)/peer_requirements.txt | venv
 	build/peers/bin/pip uninstall --quiet --yes openvino-telemetry
 	touch $@
 
-bench: build venv build/peers/installed
+bench: build venv mpi build/peers/installed
 	$(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check \
 		--constraint bindings/python/requirements.txt --requirement $(BENCHMARKS)/requirements.txt
 	$(COMPILE) -I include c_tests/benchmarks/calls.c -L $(LIBRARY_DIR) -lmxnet -o build/calls
 	@$(VENV_PYTHON) $(BENCHMARKS)/race.py $(ROWS) --library $(LIBRARY) --calls build/calls \
 		--peer-python build/peers/bin/python --rounds $(ROUNDS) --chart build/speed.svg
 	@$(if $(ROWS),,echo; $(VENV_PYTHON) $(BENCHMARKS)/data.py --library $(LIBRARY) --rounds $(ROUNDS))
+	@$(if $(ROWS),,echo; $(PYTHON_ON_REMX) $(BENCHMARKS)/distributed.py --library $(LIBRARY) --rounds $(ROUNDS))

@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# Installs Debian's Open MPI and MPICH where they are missing. Without root or apt it only says what
-# to do, and the tests that need them are skipped.
+# Installs Debian's Open MPI, MPICH and `ip` where they are missing. Without root or apt it only says
+# what to do, and the tests that need them are skipped.
 set -euo pipefail
 
 missing=()
 command -v mpirun.openmpi >/dev/null || missing+=(openmpi-bin)
 command -v mpirun.mpich >/dev/null || missing+=(mpich)
+command -v ip >/dev/null || missing+=(iproute2)
 if [[ ${#missing[@]} -eq 0 ]]; then
     exit 0
 fi

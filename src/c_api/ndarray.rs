@@ -4,7 +4,6 @@ use super::arguments::{null_argument, slice, slice_mut};
 use super::prelude::*;
 use crate::base::shape::show;
 use crate::base::{PartialShape, Shape, thread_state};
-use crate::engine;
 use crate::runtime::autograd::Tracked;
 use crate::runtime::dlpack;
 

@@ -61,9 +61,10 @@ fn preload(name: &str, companion: &str) {
 
 macro_rules! probe {
     ($sys:ident, $what:literal, $symbols:expr) => {{
-        // SAFETY: loading is as above, and no symbol is called.
-        let lacks =
-            |symbol: &&str| unsafe { $sys::sys::culib().get::<*const ()>(*symbol) }.is_err();
+        let lacks = |symbol: &&str| {
+            // SAFETY: loading is as above, and no symbol is called.
+            unsafe { $sys::sys::culib().get::<*const ()>(*symbol) }.is_err()
+        };
         $symbols
             .split_whitespace()
             .find(lacks)

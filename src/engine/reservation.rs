@@ -20,8 +20,9 @@ pub struct Reservation {
 impl Reservation {
     /// Never waits: the owner bounds how many there are.
     pub fn new(access: Access) -> Self {
-        let ticket = SCHEDULER.lock().add_ticket(&access);
-        Self { ticket, access, inherited: None }
+        let mut scheduler = SCHEDULER.lock();
+        scheduler.reservations += 1;
+        Self { ticket: scheduler.add_ticket(&access), access, inherited: None }
     }
 
     /// Whether every earlier task that conflicts with it is done. Ask until it is true, and no more.
@@ -47,6 +48,7 @@ impl Reservation {
             }
         }
         let failure = failure::attempt(&mut Done(outcome), self.inherited);
+        SCHEDULER.lock().reservations -= 1;
         pool::finish(Some(self.ticket), &self.access, failure);
     }
 }

@@ -19,6 +19,8 @@ pub static SCHEDULER: Mutex<Scheduler> = Mutex::new(Scheduler {
     ready: VecDeque::new(),
     next_id: 0,
     queued_bytes: 0,
+    unblocked_jobs: 0,
+    reservations: 0,
     failures: FailureLog::new(),
 });
 
@@ -110,7 +112,9 @@ struct Task {
     /// How many of its variables it does not hold yet.
     blockers: usize,
     bytes: usize,
-    /// `None` once it runs, and for a ticket, whose owner does the work itself.
+    /// The owner of a ticket does the work itself.
+    is_ticket: bool,
+    /// `None` once it runs, and for a ticket.
     job: Option<Job>,
 }
 
@@ -119,6 +123,10 @@ pub struct Scheduler {
     ready: VecDeque<TaskId>,
     next_id: TaskId,
     queued_bytes: usize,
+    /// Those that are ready or running.
+    unblocked_jobs: usize,
+    /// The tickets that wait for something outside this process.
+    pub reservations: usize,
     pub failures: FailureLog,
 }
 
@@ -147,9 +155,11 @@ impl Scheduler {
             .find_map(|(var, _)| self.state(var).failure.clone().filter(Failure::is_pending))
     }
 
-    /// One oversized task, and the one after it, are always let in.
+    /// One oversized task, and the one after it, are always let in. So is any while only a
+    /// reservation can make room, since that may be waiting for a later call of this very producer.
     pub fn has_room(&self, bytes: usize) -> bool {
         self.tasks.len() < 2
+            || self.reservations > 0 && self.unblocked_jobs == 0
             || self.tasks.len() < Self::MAX_TASKS && self.queued_bytes + bytes <= Self::MAX_BYTES
     }
 
@@ -173,15 +183,16 @@ impl Scheduler {
     pub fn add_job(&mut self, job: Job, bytes: usize) {
         let (id, blockers) = self.request(&job.access);
         self.queued_bytes += bytes;
-        self.tasks.insert(id, Task { blockers, bytes, job: Some(job) });
+        self.tasks.insert(id, Task { blockers, bytes, is_ticket: false, job: Some(job) });
         if blockers == 0 {
+            self.unblocked_jobs += 1;
             self.ready.push_back(id);
         }
     }
 
     pub fn add_ticket(&mut self, access: &Access) -> TaskId {
         let (id, blockers) = self.request(access);
-        self.tasks.insert(id, Task { blockers, bytes: 0, job: None });
+        self.tasks.insert(id, Task { blockers, bytes: 0, is_ticket: true, job: None });
         id
     }
 
@@ -219,6 +230,7 @@ impl Scheduler {
     ) -> bool {
         let finished = id.and_then(|id| self.tasks.remove(&id));
         self.queued_bytes -= finished.as_ref().map_or(0, |task| task.bytes);
+        self.unblocked_jobs -= usize::from(finished.as_ref().is_some_and(|task| !task.is_ticket));
         if let Some(failure) = &failure {
             self.failures.record(failure);
         }
@@ -247,7 +259,8 @@ impl Scheduler {
             admitted = true;
             let task = self.tasks.get_mut(&id).expect("a waiting task is registered");
             task.blockers -= 1;
-            if task.blockers == 0 && task.job.is_some() {
+            if task.blockers == 0 && !task.is_ticket {
+                self.unblocked_jobs += 1;
                 self.ready.push_back(id);
             }
         }

@@ -148,11 +148,17 @@ fn leaky_gradient(p: &LeakyParams, b: &Backward) -> Result<()> {
 
 fn random_slopes(p: &LeakyParams, call: &Call) -> Result<Tensor> {
     let slopes = call.inputs[0].scratch(call.inputs[0].shape(), call.inputs[0].dtype())?;
-    let (stream, width) = (call.random, (p.upper_bound - p.lower_bound) / u32::MAX as f32);
+    let (stream, low, high) = (call.random, p.lower_bound.into(), p.upper_bound.into());
+    const BLOCK: usize = 4096;
+    if slopes.is_on_gpu() {
+        return slopes.draw_uniform_on_gpu(stream.in_blocks_of(BLOCK), low, high).map(|()| slopes);
+    }
     slopes.write::<f32>(|slopes| {
-        parallel_chunks(slopes, 4096, 4096 * 4, |block, slopes| {
+        parallel_chunks(slopes, BLOCK, BLOCK * 4, |block, slopes| {
             let mut generator = stream.block(block);
-            slopes.fill_with(|| p.lower_bound + generator.next_u32() as f32 * width);
+            slopes.fill_with(|| {
+                (low + f64::from(generator.next_u32()) / 2f64.powi(32) * (high - low)) as f32
+            });
         });
         Ok(())
     })?;

@@ -243,18 +243,18 @@ impl Tensor {
         };
         let (strides, group_channels) = (&image.layout.strides, self.shape()[last] / groups);
         let spatial = || (1..).zip(slides);
-        let axes = [(groups, group_channels as isize), (self.shape()[0], strides[0])]
-            .into_iter()
-            .chain(
-                spatial().map(|(axis, slide)| {
+        let axes =
+            [(groups, group_channels as isize * strides[last]), (self.shape()[0], strides[0])]
+                .into_iter()
+                .chain(spatial().map(|(axis, slide)| {
                     (out.shape()[axis], slide.stride as isize * strides[axis])
-                }),
-            )
-            .chain(
-                spatial()
-                    .map(|(axis, slide)| (slide.kernel, slide.dilation as isize * strides[axis])),
-            )
-            .chain([(group_channels, 1)]);
+                }))
+                .chain(
+                    spatial().map(|(axis, slide)| {
+                        (slide.kernel, slide.dilation as isize * strides[axis])
+                    }),
+                )
+                .chain([(group_channels, strides[last])]);
         let (shape, strides) = axes.unzip();
         Ok(image.with_layout(Layout { offset: image.layout.offset, shape, strides }))
     }

@@ -11,7 +11,7 @@ def run_fresh(function, *args, cwd=None, status=0, **env):
     process = subprocess.run(
         [sys.executable, "-c", f"import {module}; {module}.{function.__name__}(*{args!r})"],
         cwd=cwd,
-        env=os.environ | env | {"PYTHONPATH": os.path.dirname(__file__)},
+        env=os.environ | env | {"PYTHONPATH": os.pathsep.join(sys.path)},
         capture_output=True,
         text=True,
         timeout=120,

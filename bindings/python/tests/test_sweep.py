@@ -1,21 +1,24 @@
 """What must hold of every operator. One that is written and has no row fails here."""
 
-import ctypes
-import importlib
-import pkgutil
-from pathlib import Path
-
 import mxnet as mx
 import numpy as np
 import pytest
-from mxnet.base import _LIB, check_call
 from operator_check import values
 from oracle import Raised, assert_same, outcome
+from sweep_calls import (
+    ROWS,
+    array,
+    differentiated,
+    gradients_of,
+    heads_for,
+    invoke,
+    outputs_of,
+    shape_mode_of,
+    symbol_of,
+    variables_for,
+)
 from sweep_row import DEFINED, FLOATS, REFUSED, ZERO
 from test_operator_metadata import OURS
-
-FAMILIES = pkgutil.iter_modules([str(Path(__file__).with_name("sweep_rows"))])
-ROWS = [row for f in FAMILIES for row in importlib.import_module(f"sweep_rows.{f.name}").ROWS]
 
 # Their calls need more than dense inputs, such as a callback, so the named file tests them.
 TESTED_ELSEWHERE = {
@@ -38,45 +41,8 @@ def each(condition=lambda row: True):
 @pytest.fixture(autouse=True)
 def shape_mode(request):
     row = getattr(request.node, "callspec", None) and request.node.callspec.params["row"]
-    with mx.np_shape(bool(row) and row.name.startswith("_np")):
+    with shape_mode_of(row) if row else mx.np_shape(False):
         yield
-
-
-def handle_of(name):
-    handle = ctypes.c_void_p()
-    check_call(_LIB.NNGetOpHandle(name.encode(), ctypes.byref(handle)))
-    return handle.value
-
-
-def array(value):
-    result = mx.nd.empty(value.shape, dtype=value.dtype)
-    result._sync_copyfrom(value)
-    return result
-
-
-def invoke(row, arrays, out=None):
-    mx.random.seed(3)
-    with mx.autograd.train_mode() if row.training else mx.autograd.predict_mode():
-        return mx._ctypes.ndarray._imperative_invoke(
-            handle_of(row.name), arrays, row.params, row.params.values(), out, False, True
-        )
-
-
-def outputs_of(row, inputs):
-    return [output.asnumpy() for output in invoke(row, [array(value) for value in inputs])]
-
-
-def symbol_of(row, operands):
-    params = dict(row.params)
-    if OURS[row.name]["count_key"]:
-        params.setdefault("num_args", len(operands))
-    return mx._ctypes.symbol._symbol_creator(
-        handle_of(row.name), operands, None, params, params.values(), "op", False, False
-    )
-
-
-def variables_for(row):
-    return [mx.sym.var(f"in{i}") for i in range(len(row.inputs))]
 
 
 def test_every_written_operator_has_a_row():
@@ -144,29 +110,6 @@ def test_empty_inputs(row):
         assert isinstance(result, Raised) and result.error_class != "InternalError", result
     else:
         assert not isinstance(result, Raised), result
-
-
-def differentiated(row):
-    if isinstance(row.gradient, list):
-        return row.gradient
-    return [i for i, value in enumerate(row.inputs) if value.dtype.kind == "f"]
-
-
-def heads_for(outputs):
-    return [np.asarray(values(*out.shape, dtype=out.dtype, seed=5)) for out in outputs]
-
-
-def gradients_of(row, request="write"):
-    """Each gradient array holds ones before the backward pass."""
-    arrays = [array(value) for value in row.inputs]
-    marked = [arrays[position] for position in differentiated(row)]
-    gradients = [mx.nd.ones_like(each) for each in marked]
-    mx.autograd.mark_variables(marked, gradients, request)
-    with mx.autograd.record(train_mode=row.training):
-        outputs = invoke(row, arrays)
-    heads = [array(head) for head in heads_for(outputs)]
-    mx.autograd.backward(outputs, heads, train_mode=row.training)
-    return [gradient.asnumpy() for gradient in gradients]
 
 
 @each(lambda row: row.gradient not in (ZERO, REFUSED, DEFINED) and differentiated(row))

@@ -19,6 +19,7 @@ const LINGER: Duration = Duration::from_micros(300);
 /// But it is put off no longer than this.
 const MAX_LINGER: Duration = Duration::from_millis(5);
 
+#[allow(clippy::large_enum_variant, reason = "nearly every message is a request")]
 pub enum Message {
     Request(Request),
     Become(Stage),

@@ -191,7 +191,8 @@ impl Frame {
     }
 
     fn run(&self, call: &Call) -> Result<()> {
-        let (image, out) = (call.inputs[0].to_plain(call.inputs[0].dtype())?, &call.outputs[0]);
+        let (image, out) = (call.inputs[0].to_host()?, &call.outputs[0]);
+        let image = image.to_plain(image.dtype())?;
         let constant = self.constant(&image)?;
         // OpenCV's flag not to look outside a region means nothing for a whole image.
         const ISOLATED: i32 = 16;
@@ -207,8 +208,10 @@ impl Frame {
         let [height, width, _] = last_three(&image);
         let image = Raster::new(image.bytes(), [height, width, constant.byte_len()]);
         let corner = [self.top as usize, self.left as usize];
-        out.with_bytes_mut(|bytes| border.surround(image, corner, out.shape()[1], bytes));
-        Ok(())
+        out.write_on_host(|out| {
+            out.with_bytes_mut(|bytes| border.surround(image, corner, out.shape()[1], bytes));
+            Ok(())
+        })
     }
 }
 

@@ -89,6 +89,19 @@ fn mark_columns(out: &Tensor, indices: &Tensor, values: &Tensor) -> Result<()> {
 }
 
 fn one_hot(out: &Tensor, indices: &Tensor, on_value: f64, off_value: f64) -> Result<()> {
+    if out.is_on_gpu() {
+        let (columns, is_on) = (
+            out.scratch(&out.shape()[out.rank() - 1..], DType::I64)?,
+            out.scratch(out.shape(), DType::Bool)?,
+        );
+        columns.fill_range_on_gpu(0.0, 1.0, 1)?;
+        is_on.zip(
+            Binary::Equal,
+            &indices.to_dtype(DType::I64)?.insert_axis(indices.rank()),
+            &columns,
+        )?;
+        return out.choose(&is_on, &out.constant(on_value)?, &out.constant(off_value)?);
+    }
     out.fill(off_value)?;
     mark_columns(out, indices, &out.constant(on_value)?)
 }

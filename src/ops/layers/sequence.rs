@@ -1,6 +1,7 @@
 //! Operators on batches of sequences that are padded to one length.
 
 use crate::base::params::Params;
+use crate::ops::creation::fill_range;
 use crate::ops::prelude::*;
 use std::ops::RangeInclusive;
 
@@ -86,21 +87,24 @@ pub fn checked_lengths(lengths: &Tensor, allowed: RangeInclusive<usize>) -> Resu
     lengths.read::<f64>()?.iter().enumerate().map(checked).collect()
 }
 
+/// The bools `steps x batch` that tell steps from padding. Any length will do, and a GPU checks
+/// none, since that would make each layer of a model wait for it.
+pub fn steps_within(lengths: &Tensor, steps: usize) -> Result<Tensor> {
+    let next_steps = lengths.scratch(&[steps, 1], DType::I64)?;
+    fill_range(&next_steps, 1.0, 1.0, 1)?;
+    let is_step = lengths.scratch(&[steps, lengths.len()], DType::Bool)?;
+    is_step.zip(Binary::LesserEqual, &next_steps, lengths).map(|()| is_step)
+}
+
 fn mask(p: &MaskParams, call: &Call) -> Result<()> {
     let (out, time) = (&call.outputs[0], p.axis as usize);
     out.assign(&call.inputs[0])?;
     let Some(lengths) = call.inputs.get(1) else { return Ok(()) };
     let (steps, value) = (out.shape()[time], out.constant(p.value)?);
     if out.is_on_gpu() {
-        // Checking the lengths would make every step of a model wait for the GPU.
-        let next_steps = out.scratch(&[steps], DType::I64)?;
-        next_steps.fill_range_on_gpu(1.0, 1.0, 1)?;
-        let (next_steps, lengths) =
-            (next_steps.along_axis(time, out.rank()), lengths.along_axis(1 - time, out.rank()));
-        let shape: Shape =
-            (0..out.rank()).map(|axis| if axis < 2 { out.shape()[axis] } else { 1 }).collect();
-        let is_step = out.scratch(&shape, DType::Bool)?;
-        is_step.zip(Binary::LesserEqual, &next_steps, &lengths)?;
+        let is_step = steps_within(lengths, steps)?;
+        let is_step =
+            (2..out.rank()).fold(is_step.move_axis(0, time), |all, axis| all.insert_axis(axis));
         return out.choose(&is_step, out, &value);
     }
     for (index, length) in checked_lengths(lengths, 0..=usize::MAX)?.into_iter().enumerate() {

@@ -60,7 +60,7 @@ impl Pass<'_> {
     }
 
     fn run_on_gpu<const N: usize, F: Formula<N>>(&self, formula: &F) -> Result<[f64; 2]> {
-        let ((mut written, mut result_count), dtype) =
+        let ((written, result_count), dtype) =
             (self.written()?, self.weight.dtype().compute_type());
         let readable = |input: &Tensor| {
             let collides =
@@ -68,7 +68,7 @@ impl Pass<'_> {
             if collides { input.copy_as(input.dtype()) } else { Ok(input.clone()) }
         };
         let (weight, grad) = (readable(self.weight)?, readable(self.grad)?);
-        let norm = |tensor: &Tensor| {
+        let norm = |tensor: &Tensor| -> Result<f64> {
             let norm = tensor.scratch(&Shape::from_elem(1, tensor.rank()), DType::F64)?;
             norm.euclidean_norm(tensor)?;
             Ok(norm.read::<f64>()?[0])
@@ -76,13 +76,10 @@ impl Pass<'_> {
         let measured = F::MEASURES
             .then(|| -> Result<_> { Ok((norm(&weight)?, weight.scratch(weight.shape(), dtype)?)) })
             .transpose()?;
-        if let Some((_, result)) = &measured {
-            written.insert(0, result);
-            result_count += 1;
-        }
         let (parts, result, states) = traced::trace(formula);
         let values = std::iter::repeat_n(result, result_count).chain(states);
-        let results: Vec<_> = written.into_iter().zip(values).collect();
+        let mut results: Vec<_> = written.into_iter().zip(values).collect();
+        results.extend(measured.as_ref().map(|(_, copy)| (copy, result)));
         let inputs: Vec<_> = [&weight, &grad].into_iter().chain(self.states).collect();
         Tensor::evaluate_on_gpu(&results, &parts, &inputs, dtype)?;
         measured.as_ref().map_or(Ok([0.0; 2]), |(before, result)| Ok([*before, norm(result)?]))

@@ -4,6 +4,7 @@ use super::blocks::{BLOCK_LEN, Float, block_of, sum_of, sum_of_squares};
 use super::form::array_count;
 use crate::engine;
 use crate::ops::prelude::*;
+use crate::tensor::reduce::Fold;
 
 params! {
     struct FiniteParams {
@@ -41,7 +42,7 @@ params! {
 
 /// Adds up what one of the two functions gives for each block.
 fn sum_blocks(array: &Tensor, single: fn(&[f32]) -> f64, double: fn(&[f64]) -> f64) -> Result<f64> {
-    let array = array.to_plain(array.dtype())?.to_host()?;
+    let array = array.to_plain(array.dtype())?;
     let mut sums = vec![0.0; array.len().div_ceil(BLOCK_LEN)];
     engine::parallel_chunks(&mut sums, 1, BLOCK_LEN, |index, sum| {
         sum[0] = match array.dtype() {
@@ -56,7 +57,29 @@ fn nan_unless_finite<T: Float>(values: &[T]) -> f64 {
     sum_of(values, |x| x * T::ZERO)
 }
 
+/// One number of this dtype for the whole array.
+fn folded(fold: Fold, array: &Tensor, dtype: DType) -> Result<Tensor> {
+    let total = array.scratch(&Shape::from_elem(1, array.rank()), dtype)?;
+    total.reduce(fold, array)?;
+    total.reshape(&[1])
+}
+
+fn all_finite_on_gpu(init_output: bool, call: &Call) -> Result<()> {
+    let out = &call.outputs[0];
+    if init_output {
+        out.fill(1.0)?;
+    }
+    call.inputs.iter().filter(|array| array.len() > 0).try_for_each(|array| {
+        let is_finite = array.scratch(array.shape(), DType::U8)?;
+        is_finite.map(Unary::IsFinite, array)?;
+        out.choose(&folded(Fold::Min, &is_finite, DType::U8)?, out, &out.constant(0.0)?)
+    })
+}
+
 fn all_finite(init_output: bool, call: &Call) -> Result<()> {
+    if call.outputs[0].is_on_gpu() {
+        return all_finite_on_gpu(init_output, call);
+    }
     for array in call.inputs {
         if sum_blocks(array, nan_unless_finite, nan_unless_finite)?.is_nan() {
             return call.outputs[0].fill(0.0);
@@ -111,6 +134,15 @@ pub fn ops() -> Vec<OpDef> {
             .shapes(|_, inputs, outputs| outputs[0].merge(&[inputs.len() as i64]))
             .types(floats_to_float32)
             .compute(|_, call| {
+                if call.outputs[0].is_on_gpu() {
+                    return call.inputs.iter().enumerate().try_for_each(|(i, array)| {
+                        call.outputs[0].narrow(0, i, 1).assign(&folded(
+                            Fold::SumOfSquares,
+                            array,
+                            DType::F32,
+                        )?)
+                    });
+                }
                 call.outputs[0].write::<f32>(|sums| {
                     for (sum, array) in sums.iter_mut().zip(call.inputs) {
                         *sum = sum_blocks(array, sum_of_squares, sum_of_squares)? as f32;

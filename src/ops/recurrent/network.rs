@@ -1,7 +1,7 @@
 //! Where the parts of a recurrent network lie: its weights in the parameter vector, and what the
 //! forward pass leaves in the reserve. A sweep is one direction of one layer.
 
-use crate::ops::layers::sequence::checked_lengths;
+use crate::ops::layers::sequence::{checked_lengths, steps_within};
 use crate::ops::prelude::*;
 use crate::tensor::recurrent::Cell;
 
@@ -219,15 +219,10 @@ pub struct Padding(Option<Tensor>);
 impl Padding {
     pub fn new(network: &Network, lengths: Option<&Tensor>) -> Result<Self> {
         let Some(given) = lengths else { return Ok(Self(None)) };
-        let lengths = checked_lengths(given, 0..=network.steps)?;
-        let is_step = given.scratch(&[network.steps, network.batch, 1], DType::Bool)?;
-        is_step.write::<u8>(|flags| {
-            for (at, flag) in flags.iter_mut().enumerate() {
-                *flag = u8::from(at / lengths.len() < lengths[at % lengths.len()]);
-            }
-            Ok(())
-        })?;
-        Ok(Self(Some(is_step)))
+        if !given.is_on_gpu() {
+            checked_lengths(given, 0..=network.steps)?;
+        }
+        Ok(Self(Some(steps_within(given, network.steps)?.insert_axis(2))))
     }
 
     /// Zeroes the padding of `time x batch x width`.

@@ -46,10 +46,10 @@ impl Tensor {
     }
 
     /// Gives `launch` the arguments as operands on this tensor's GPU, moving any that are elsewhere.
-    pub(super) fn with_operands(
+    pub(super) fn with_operands<'a>(
         &self,
         shape: &[usize],
-        arguments: impl IntoIterator<Item = impl Into<Argument<'_>>>,
+        arguments: impl IntoIterator<Item = impl Into<Argument<'a>>>,
         launch: impl FnOnce(&[Operand]) -> Result<()>,
     ) -> Result<()> {
         if shape.contains(&0) {

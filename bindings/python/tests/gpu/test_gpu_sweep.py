@@ -1,0 +1,59 @@
+"""Every operator of the registry gives on a GPU what it gives on the CPU, in both directions."""
+
+import dataclasses
+import functools
+
+import mxnet as mx
+import pytest
+from gpu_check import listed_as_staged, on, on_hardware, profiled, staged_in
+from oracle import Raised, assert_same
+from sweep_calls import ROWS, array, differentiated, gradients_of, invoke, shape_mode_of
+from sweep_row import REFUSED
+from test_operator_metadata import OURS
+
+each_row = pytest.mark.parametrize("index", range(len(ROWS)), ids=[row.name for row in ROWS])
+
+
+def results_of(row):
+    arrays = [array(value) for value in row.inputs]
+    outputs = invoke(row, arrays)
+    if arrays or "ctx" in OURS[row.name]["arguments"]:
+        assert all(output.context == mx.current_context() for output in outputs)
+    has_gradient = row.gradient != REFUSED and differentiated(row)
+    return {"outputs": outputs, "inputs": arrays, "gradients": has_gradient and gradients_of(row)}
+
+
+@functools.cache
+def on_the_gpu(index):
+    """The results of a row, and the operators that needed the host for them."""
+    with shape_mode_of(ROWS[index]), profiled() as events:
+        results = on(mx.gpu(), results_of, ROWS[index])
+    return results, staged_in(events)
+
+
+@each_row
+def test_it_agrees_with_the_cpu(index):
+    with shape_mode_of(ROWS[index]):
+        want = on(mx.cpu(), results_of, ROWS[index])
+    assert not isinstance(want, Raised), want
+    assert_same(on_the_gpu(index)[0], want)
+
+
+def test_the_manual_lists_the_operators_that_are_staged_through_the_host():
+    staged = {OURS[row.name]["name"] for index, row in enumerate(ROWS) if on_the_gpu(index)[1]}
+    assert staged == listed_as_staged(), " ".join(sorted(staged))
+
+
+@on_hardware
+@pytest.mark.parametrize("dtype, tolerance", [("float32", 1e-4), ("float16", 2e-2), ("int32", 0)])
+@each_row
+def test_other_dtypes_agree_too(index, dtype, tolerance):
+    """Where the CPU refuses the dtype, the GPU must too."""
+    row = ROWS[index]
+    inputs = [value.astype(dtype) if value.dtype == "float64" else value for value in row.inputs]
+    row = dataclasses.replace(row, inputs=inputs)
+    if dtype == "int32":
+        row, tolerance = dataclasses.replace(row, gradient=REFUSED), None
+    with shape_mode_of(row):
+        got, want = (on(context, results_of, row) for context in (mx.gpu(), mx.cpu()))
+    assert_same(got, want, tolerance)
