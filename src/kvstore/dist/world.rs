@@ -14,6 +14,11 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
+/// MPICH 4.0 over TCP deadlocks if one rank finalizes while another is still in its last exchange.
+const PAUSE_BEFORE_FINALIZE: Duration = Duration::from_millis(200);
+/// All the work is done by then, so a rank that waits longer just leaves.
+const FINALIZE_LIMIT: Duration = Duration::from_secs(30);
+
 /// MPI can be started only once, so a failure is kept too.
 static WORLD: OnceCell<Result<World>> = OnceCell::new();
 /// The process that started MPI, or 0.
@@ -26,7 +31,7 @@ pub struct World {
     /// Whether the program started MPI by itself, and so will end it.
     is_borrowed: bool,
     inbox: Mutex<Sender<Message>>,
-    /// Gets one message, when the communication thread is done with MPI.
+    /// Gets a message when the last exchange is over, and another when MPI has ended.
     ending: Mutex<Receiver<Result<()>>>,
     /// An error came to light too late for the program to raise it.
     has_late_error: AtomicBool,
@@ -70,7 +75,12 @@ fn communicate(launch: Launch, started: Sender<Result<World>>) {
         return;
     }
     let mut rounds = Rounds::new(Collectives::new(communicator), messages);
-    let outcome = rounds.run().and_then(|()| if is_borrowed { Ok(()) } else { library.finalize() });
+    let mut outcome = rounds.run();
+    let _ = ended.send(outcome.clone());
+    if outcome.is_ok() && !is_borrowed {
+        std::thread::sleep(PAUSE_BEFORE_FINALIZE);
+        outcome = library.finalize();
+    }
     let _ = ended.send(outcome.clone());
     rounds.refuse_for_ever(outcome.err().unwrap_or_else(|| error!("the job has ended")));
 }
@@ -115,7 +125,15 @@ impl World {
         static OUTCOME: OnceCell<Result<()>> = OnceCell::new();
         let wait = || {
             self.announce(Stage::Exiting);
-            self.ending.lock().recv().unwrap_or_else(|_| bail!(Internal: "MPI's thread has died"))
+            let ending = self.ending.lock();
+            ending.recv().unwrap_or_else(|_| bail!(Internal: "MPI's thread has died"))?;
+            ending.recv_timeout(FINALIZE_LIMIT).unwrap_or_else(|_| {
+                settings::warn(&format!(
+                    "rank {} leaves, as MPI_Finalize does not return",
+                    self.rank
+                ));
+                Ok(())
+            })
         };
         OUTCOME.get_or_init(wait).clone()
     }
