@@ -1,7 +1,7 @@
 //! Weights that are packed block by block, just before each block is used.
 //!
 //! Weights too large for the caches come from main memory in any form. Packing them on the way costs
-//! about as much as five more rows, and spares a second copy of them.
+//! as much as 5 to 20 more rows, by processor, and spares a second copy of them.
 
 use super::Packed;
 use super::tile::Ahead;
@@ -29,7 +29,7 @@ impl<'a> Streamed<'a> {
     /// `weights` is `[N, C, kernel...]`. Gives nothing where a packed copy serves `rows` better.
     pub fn of(weights: View<'a>, rows: usize, copy_is_kept: bool) -> Option<Self> {
         let (columns, channels) = (weights.shape()[0], weights.shape()[1]);
-        let pays_off = !copy_is_kept || rows >= 40 && weights.len() >= 1 << 18;
+        let pays_off = !copy_is_kept || rows >= 160 && weights.len() >= 1 << 18;
         let is_usable = weights.dtype() == DType::F32 && weights.layout().is_plain();
         (is_usable && pays_off && rows <= MAX_ROWS && columns.min(channels) >= 128).then(|| Self {
             weights,
