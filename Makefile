@@ -20,7 +20,7 @@
 PREFIX ?= /usr/local
 PROFILE ?= release
 VENV ?= build/venv
-ROUNDS ?= 3
+ROUNDS ?= 15
 CFLAGS ?= -O1 -g
 CARGO_TARGET_DIR ?= target
 
@@ -85,9 +85,9 @@ mpi:
 	@bindings/python/install_mpi.sh
 
 test-python: build venv mpi
-	REMX_ISA=$(firstword $(ISAS)) $(PYTEST)
+	REMX_ISA=$(firstword $(ISAS)) $(PYTEST) -n 2 --dist loadfile
 	set -e; for isa in $(filter-out $(firstword $(ISAS)),$(ISAS)); do \
-		echo "REMX_ISA=$$isa"; REMX_ISA=$$isa $(PYTEST) $(KERNEL_TESTS); done
+		echo "REMX_ISA=$$isa"; REMX_ISA=$$isa $(PYTEST) -n 2 $(KERNEL_TESTS); done
 
 stand-in: venv
 	$(MAKE) -s -j2 -C c_tests/cuda_stand_in OUT=$(STAND_IN) \
@@ -136,5 +136,5 @@ bench: build venv mpi build/peers/installed
 	$(COMPILE) -I include c_tests/benchmarks/calls.c -L $(LIBRARY_DIR) -lmxnet -o build/calls
 	@$(VENV_PYTHON) $(BENCHMARKS)/race.py $(ROWS) --library $(LIBRARY) --calls build/calls \
 		--peer-python build/peers/bin/python --rounds $(ROUNDS) --chart build/speed.svg
-	@$(if $(ROWS),,echo; $(VENV_PYTHON) $(BENCHMARKS)/data.py --library $(LIBRARY) --rounds $(ROUNDS))
-	@$(if $(ROWS),,echo; $(PYTHON_ON_REMX) $(BENCHMARKS)/distributed.py --library $(LIBRARY) --rounds $(ROUNDS))
+	@$(if $(ROWS),,echo; $(VENV_PYTHON) $(BENCHMARKS)/data.py --library $(LIBRARY))
+	@$(if $(ROWS),,echo; $(PYTHON_ON_REMX) $(BENCHMARKS)/distributed.py --library $(LIBRARY))

@@ -1,4 +1,5 @@
-/* Prints the milliseconds of one call from C as JSON. LD_LIBRARY_PATH picks the library.
+/* Prints the milliseconds of one call from C as JSON, for each line on standard input.
+ * LD_LIBRARY_PATH picks the library.
  *
  *   calls operator     one addition of two 4x4 arrays, whose result is freed
  *   calls round_trip   a copy in, that addition, and a copy out
@@ -12,7 +13,7 @@
 #include <mxnet/c_api.h>
 #include <nnvm/c_api.h>
 
-enum { SIDE = 4, CALLS = 2000, ROUNDS = 21, CPU = 1 };
+enum { SIDE = 4, CALLS = 2000, ROUNDS = 5, CPU = 1 };
 
 static void check(int status) {
     if (status != 0) {
@@ -40,6 +41,21 @@ static void add(OpHandle op, NDArrayHandle x, float *host) {
     check(MXNDArrayFree(outputs[0]));
 }
 
+static void take_turn(OpHandle op, NDArrayHandle x, float *host) {
+    double times[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        double start = now_ms();
+        for (int call = 0; call < CALLS; call++) add(op, x, host);
+        check(MXNDArrayWaitAll());
+        times[round] = (now_ms() - start) / CALLS;
+    }
+    qsort(times, ROUNDS, sizeof *times, ascending);
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    printf("{\"ms\": %g, \"peak_mb\": %ld}\n", times[ROUNDS / 2], usage.ru_maxrss / 1024);
+    fflush(stdout);
+}
+
 int main(int argc, char **argv) {
     int copies = argc == 2 && strcmp(argv[1], "round_trip") == 0;
     if (argc != 2 || (!copies && strcmp(argv[1], "operator") != 0)) {
@@ -53,17 +69,9 @@ int main(int argc, char **argv) {
     check(MXNDArrayCreate((uint32_t[]){SIDE, SIDE}, 2, CPU, 0, 0, &x));
     check(MXNDArraySyncCopyFromCPU(x, host, SIDE * SIDE));
 
-    double times[ROUNDS];
-    for (int round = 0; round < ROUNDS; round++) {
-        double start = now_ms();
-        for (int call = 0; call < CALLS; call++) add(op, x, copies ? host : NULL);
-        check(MXNDArrayWaitAll());
-        times[round] = (now_ms() - start) / CALLS;
+    for (int c; (c = getchar()) != EOF;) {
+        if (c == '\n') take_turn(op, x, copies ? host : NULL);
     }
-    qsort(times, ROUNDS, sizeof *times, ascending);
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    printf("{\"ms\": %g, \"peak_mb\": %ld}\n", times[ROUNDS / 2], usage.ru_maxrss / 1024);
     check(MXNDArrayFree(x));
     return MXNotifyShutdown();
 }

@@ -5,6 +5,8 @@ use crate::base::{ErrorKind, bail};
 use proptest::prelude::*;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::mpsc::channel;
+use std::time::Duration;
 
 impl<F: FnMut() -> Result<()> + Send + 'static> Work for F {
     fn run(&mut self) -> Result<()> {
@@ -117,4 +119,34 @@ fn nested_loops_visit_every_item_once() {
     let mut data = vec![0; 100_003];
     parallel_chunks(&mut data, 10, 1000, |index, chunk| chunk.fill(index));
     assert!(data.iter().enumerate().all(|(i, &index)| index == i / 10));
+}
+
+#[test]
+fn an_output_that_is_released_early_is_read_while_its_task_goes_on() {
+    let (early, late) = (Var::default(), Var::default());
+    let ((was_read, after_the_read), (has_started, started)) = (channel(), channel());
+    let released = early.clone();
+    let task = move || {
+        has_started.send(()).unwrap();
+        release_early(&released);
+        after_the_read.recv_timeout(Duration::from_secs(60)).expect("the reader was held back");
+        bail!("too late for the first output")
+    };
+    push(Access::new([], [&early, &late]), LARGE, task).unwrap();
+    started.recv().unwrap();
+    wait(&early).unwrap();
+    was_read.send(()).unwrap();
+    assert!(wait(&late).unwrap_err().message().contains("too late"));
+}
+
+#[test]
+fn a_producer_passes_a_queue_that_only_a_reservation_can_empty() {
+    let sum = Var::default();
+    let mut exchange = reservation::Reservation::new(Access::new([], [&sum]));
+    for _ in 0..4 {
+        push(Access::new([], [&sum]), Demand { bytes: 1 << 40, ..LARGE }, || Ok(())).unwrap();
+    }
+    assert!(exchange.poll());
+    exchange.finish(Ok(()));
+    wait(&sum).unwrap();
 }

@@ -1,17 +1,20 @@
 """Times remx beside the original library and, for inference, ONNX Runtime and OpenVINO.
 
-Contestants take turns, round after round, each in a process of its own, and each keeps its best
-median. So the ratios hold on a noisy machine. The output is two Markdown tables.
+Each contestant has a process of its own, which is stopped while another has its turn. The turns
+are short, so the noise of a shared machine hits all alike. The output is two Markdown tables.
 """
 
 import argparse
 import importlib.util
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
+from statistics import median
 
 import chart
 
@@ -26,17 +29,22 @@ PEERS = ["original, fused", "onnxruntime", "openvino"]
 
 # The OpenBLAS variables would slow the original. It halves its thread count unless told.
 ENV = {k: v for k, v in os.environ.items() if not k.startswith(("OPENBLAS_", "MXNET_"))}
+ENV["MXNET_SUBGRAPH_VERBOSE"] = "0"
 ENV["OMP_NUM_THREADS"] = str(len(os.sched_getaffinity(0)))
 
 Contestant = tuple[list[str], dict[str, str]]
 Result = dict[str, float]
 
 
-def measure(command: list[str], env: dict[str, str]) -> Result:
-    done = subprocess.run(command, env=ENV | env, capture_output=True, text=True, check=False)
-    if done.returncode:
-        sys.exit(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
-    return dict(json.loads(done.stdout.splitlines()[-1]))
+def take_turn(process: "subprocess.Popen[str]") -> Result:
+    assert process.stdin and process.stdout
+    process.send_signal(signal.SIGCONT)
+    print(file=process.stdin, flush=True)
+    line = next((line for line in process.stdout if line.startswith("{")), None)
+    if line is None:
+        sys.exit(f"{process.args!r} failed")
+    process.send_signal(signal.SIGSTOP)
+    return dict(json.loads(line))
 
 
 def contestants(name: str, args: argparse.Namespace, scratch: str) -> dict[str, Contestant]:
@@ -53,17 +61,31 @@ def contestants(name: str, args: argparse.Namespace, scratch: str) -> dict[str, 
         found["original, fused"] = ([*command, "--fused"], {})
     if name in INFERENCE and args.peer_python:
         model = f"{scratch}/{name}.onnx"
-        measure([*command, "--seconds", "0", "--export-onnx", model], {})
+        subprocess.run([*command, "--export-onnx", model], env=ENV, check=True, capture_output=True)
         for engine in PEERS[1:]:
             found[engine] = ([args.peer_python, str(HERE / "onnx_peer.py"), engine, model], {})
     return found
 
 
-def race(name: str, args: argparse.Namespace) -> dict[str, Result]:
-    with tempfile.TemporaryDirectory() as scratch:
-        entries = contestants(name, args, scratch)
-        rounds = [{k: measure(*v) for k, v in entries.items()} for _ in range(args.rounds)]
-    return {who: min((r[who] for r in rounds), key=lambda m: m["ms"]) for who in entries}
+def race(name: str, args: argparse.Namespace) -> dict[str, list[Result]]:
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as cleanup:
+        processes = {}
+        for who, (command, env) in contestants(name, args, scratch).items():
+            pipe = subprocess.PIPE
+            process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=ENV | env, text=True)
+            processes[who] = cleanup.enter_context(process)
+            cleanup.callback(process.kill)
+            take_turn(process)
+        rounds = [{who: take_turn(p) for who, p in processes.items()} for _ in range(args.rounds)]
+    return {who: [results[who] for results in rounds] for who in processes}
+
+
+def summary(turns: list[Result]) -> str:
+    return f"{median(turn['ms'] for turn in turns):.3g} ms, {turns[-1]['peak_mb']} MB"
+
+
+def speed_up(ours: list[Result], theirs: list[Result]) -> float:
+    return median(their["ms"] / our["ms"] for our, their in zip(ours, theirs, strict=True))
 
 
 def print_table(names: list[str], columns: list[str], args: argparse.Namespace) -> dict[str, float]:
@@ -72,11 +94,11 @@ def print_table(names: list[str], columns: list[str], args: argparse.Namespace) 
     print(f"\n| {' | '.join(titles)} |\n|---|{'---:|' * (len(titles) - 1)}")
     ratios = {}
     for name in names:
-        best = race(name, args)
-        shown = {who: f"{m['ms']:.3g} ms, {m['peak_mb']} MB" for who, m in best.items()}
-        ours = best.pop("remx")["ms"]
-        ratios[name] = best["original"]["ms"] / ours
-        speed_ups = [ratios[name], min(m["ms"] for m in best.values()) / ours]
+        turns = race(name, args)
+        shown = {who: summary(turns[who]) for who in turns}
+        over = {who: speed_up(turns["remx"], turns[who]) for who in turns if who != "remx"}
+        ratios[name] = over["original"]
+        speed_ups = [ratios[name], min(over.values())]
         cells = [f"`{name}`", *[shown.get(who, "") for who in columns]]
         cells += [f"{ratio:.2f}x" for ratio in speed_ups]
         print(f"| {' | '.join(cells[: len(titles)])} |", flush=True)
@@ -90,7 +112,7 @@ def main() -> None:
     parser.add_argument("--library", type=Path, required=True)
     parser.add_argument("--calls", required=True, help="the program of c_tests/benchmarks")
     parser.add_argument("--peer-python", help="a Python with onnxruntime and openvino")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the speed-ups in")
     args = parser.parse_args()
     if unknown := set(args.names) - set(rows):

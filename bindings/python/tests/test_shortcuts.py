@@ -64,16 +64,18 @@ def test_random_elementwise_chains(seed):
     assert_same(*compiled_and_plain(build, shapes))
 
 
-@pytest.mark.parametrize("rows, width, depth", [(5, 1030, 1100), (49, 2050, 530), (250, 130, 2100)])
+@pytest.mark.parametrize(
+    "rows, width, depth", [(5, 1030, 1100), (161, 2050, 530), (250, 130, 2100)]
+)
 def test_products_with_weights_too_large_to_pack_whole(rows, width, depth):
     x, weight, bias = values(rows, depth), values(width, depth), values(width)
     got = mx.nd.FullyConnected(*map(mx.nd.array, (x, weight, bias)), num_hidden=width)
     assert_same(got.asnumpy(), (x.astype("float64") @ weight.T + bias).astype("float32"))
 
 
-@pytest.mark.parametrize("kernel, channels", [((3, 3), 390), ((1, 1), 3100), ((1, 7), 500)])
+@pytest.mark.parametrize("kernel, channels", [((3, 2), 390), ((1, 1), 3100), ((1, 7), 500)])
 def test_convolutions_with_such_weights(kernel, channels):
-    inputs = [values(1, channels, 7, 8), values(410, channels, *kernel), values(410)]
+    inputs = [values(1, channels, 13, 19), values(410, channels, *kernel), values(410)]
     check("Convolution", inputs, kernel=kernel, num_filter=410, tolerance=1e-4)
 
 

@@ -1,4 +1,4 @@
-"""Arrays on a GPU: copies, masks, dtypes, sparse storage, files and kernels of the program's own."""
+"""Arrays on a GPU: copies, masks, dtypes, sparse storage, files and a program's own kernels."""
 
 import ctypes
 import pickle

@@ -1,4 +1,4 @@
-"""A fault is an error, never an abort. Most need a process of their own, since CUDA cannot go on."""
+"""A fault is an error, never an abort. Most need a process of their own, as CUDA cannot go on."""
 
 import os
 import subprocess

@@ -1,0 +1,26 @@
+"""A contestant's side of the race: one short turn for each line on standard input."""
+
+import json
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+
+TURN_SECONDS = 0.15
+
+
+def take_turns(step: Callable[[], object]) -> None:
+    for _ in range(2):
+        step()
+    for _ in sys.stdin:
+        times: list[float] = []
+        # The first step refills the caches, and does not count.
+        while len(times) < 2 or sum(times) < TURN_SECONDS:
+            start = time.perf_counter()
+            step()
+            times.append(time.perf_counter() - start)
+        peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+        print(
+            json.dumps({"ms": statistics.median(times[1:]) * 1e3, "peak_mb": peak_mb}), flush=True
+        )
