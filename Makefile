@@ -8,6 +8,7 @@
 # It leaves out:
 # make test-frontends             training on the frontends 1.4.1 to 1.8.0, which are large downloads
 # make test-package               the package's tests on another USER_PYTHON=path and NUMPY=version
+# make soak MINUTES=30            mixed work on many threads, watched for wrong results and leaks
 # make test-cpp UPSTREAM=clone    the header-only C++ package of a clone of MXNet 1.9.1
 #
 # PROFILE=dev     uses the library that builds faster, and checks for integer overflow
@@ -45,7 +46,7 @@ KERNEL_TESTS := $(patsubst %,bindings/python/tests/test_ops_%.py, \
 	elementwise convolution reduce normalization softmax pooling)
 
 .PHONY: test build venv lint test-rust test-c test-python generated demo bench
-.PHONY: install test-frontends test-package test-cpp mpi stand-in test-gpu gpu-bundle
+.PHONY: install test-frontends test-package test-cpp mpi stand-in test-gpu gpu-bundle soak
 # Each step uses every core already.
 .NOTPARALLEL:
 
@@ -98,6 +99,9 @@ test-gpu: build stand-in
 
 gpu-bundle: build stand-in
 	bindings/python/tests/gpu/bundle.sh $(VENV_PYTHON) $(LIBRARY) $(STAND_IN) build/remx-gpu-suite.tar.xz
+
+soak: build venv
+	$(PYTHON_ON_REMX) bindings/python/tests/soak.py $(or $(MINUTES),30)
 
 test-frontends: build venv
 	$(PYTEST) -m large_download

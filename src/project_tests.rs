@@ -60,7 +60,9 @@ fn first_word(text: &str) -> &str {
 }
 
 fn check_or_update(path: &Path, expected: &str) {
-    if env::var("REMX_UPDATE_GENERATED").is_ok_and(|value| value == "1") {
+    // Writing a file that is current would make Cargo build the library again.
+    let is_stale = fs::read_to_string(path).ok().is_none_or(|text| text != expected);
+    if is_stale && env::var("REMX_UPDATE_GENERATED").is_ok_and(|value| value == "1") {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, expected).unwrap();
     }

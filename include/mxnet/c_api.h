@@ -103,6 +103,12 @@ typedef void *ProfileHandle;
 
 typedef void *RecordIOHandle;
 
+typedef void *CudaModuleHandle;
+
+typedef void *CudaKernelHandle;
+
+typedef void *RtcHandle;
+
 typedef void (*EngineAsyncFunc)(void*, void*, void*);
 
 typedef void (*EngineFuncParamDeleter)(void*);
@@ -114,12 +120,6 @@ typedef void *EngineVarHandle;
 typedef const void *EngineFnPropertyHandle;
 
 typedef void (*EngineSyncFunc)(void*, void*);
-
-typedef void *RtcHandle;
-
-typedef void *CudaKernelHandle;
-
-typedef void *CudaModuleHandle;
 
 typedef uint32_t mx_uint;
 
@@ -572,7 +572,8 @@ int MXReducePrecisionSymbol(SymbolHandle sym_handle,
                             const char **arg_names);
 
 /**
- * Whether this process is a worker, by `DMLC_ROLE`.
+ * Gives 1, whatever `DMLC_ROLE` says, unless a `dist` store exists. Told 0, the Python frontend
+ * runs the optimizer in this process instead of sending it to servers, of which there are none.
  */
 int MXKVStoreIsWorkerNode(int *ret);
 
@@ -793,7 +794,8 @@ int MXDataIterGetIndex(DataIterHandle handle, uint64_t **out_index, uint64_t *ou
 int MXDataIterGetPadNum(DataIterHandle handle, int *pad);
 
 /**
- * Makes a store within this process. Kinds that contain `dist` or `nccl` are not implemented.
+ * Makes a store. A kind that contains `dist` spans the ranks of an MPI job, each of which must make
+ * it too; `dist_async` is not implemented. `nccl` is another name for `device`.
  */
 int MXKVStoreCreate(const char *kind, KVStoreHandle *out);
 
@@ -804,6 +806,7 @@ int MXKVStoreFree(KVStoreHandle handle);
 
 /**
  * Stores a copy of each array under a new key. A store has integer keys or string keys, not both.
+ * A `dist` store waits for every rank, and keeps the values of rank 0.
  */
 int MXKVStoreInit(KVStoreHandle handle, uint32_t num, const int *keys, NDArrayHandle *vals);
 
@@ -813,7 +816,7 @@ int MXKVStoreInit(KVStoreHandle handle, uint32_t num, const int *keys, NDArrayHa
 int MXKVStoreInitEx(KVStoreHandle handle, uint32_t num, const char **keys, NDArrayHandle *vals);
 
 /**
- * Sums the arrays of each key. The sum replaces the stored value, or goes to the updater.
+ * Sums the arrays of each key, over all ranks. The sum replaces the stored value, or goes to the updater.
  */
 int MXKVStorePush(KVStoreHandle handle,
                   uint32_t num,
@@ -849,7 +852,7 @@ int MXKVStorePullEx(KVStoreHandle handle,
                     int priority);
 
 /**
- * The same as `MXKVStorePull`, since every array is dense.
+ * `MXKVStorePull`, which also fills sparse arrays unless `ignore_sparse` is set.
  */
 int MXKVStorePullWithSparse(KVStoreHandle handle,
                             uint32_t num,
@@ -951,7 +954,7 @@ int MXKVStoreSetUpdaterEx(KVStoreHandle handle,
                           void *updater_handle);
 
 /**
- * Turns on compression of `type` `2bit` with a `threshold`. Only a `device` store applies it.
+ * Turns on compression of `type` `2bit` with a `threshold`. A `local` store ignores it.
  */
 int MXKVStoreSetGradientCompression(KVStoreHandle handle,
                                     uint32_t num_params,
@@ -964,41 +967,47 @@ int MXKVStoreSetGradientCompression(KVStoreHandle handle,
 int MXKVStoreGetType(KVStoreHandle handle, const char **kind);
 
 /**
- * Gives 0: this process is the only worker.
+ * Gives the rank of this process, which is 0 unless the store is a `dist` one.
  */
 int MXKVStoreGetRank(KVStoreHandle handle, int *ret);
 
 /**
- * Gives 1: this process is the only worker.
+ * Gives the number of ranks, which is 1 unless the store is a `dist` one.
  */
 int MXKVStoreGetGroupSize(KVStoreHandle handle, int *ret);
 
 /**
- * Gives 0: there is no other node.
+ * Gives 0: the death of a rank ends the job.
  */
 int MXKVStoreGetNumDeadNode(KVStoreHandle handle, int node_id, int *number, int timeout_sec DEFAULT(60));
 
 /**
- * Returns at once: there is no other worker to wait for.
+ * Waits until every rank has called it.
  */
 int MXKVStoreBarrier(KVStoreHandle handle);
 
 /**
- * Changes nothing: there is no other worker to wait for.
+ * Changes nothing: MPI has every rank that exits with status 0 wait for the others.
  */
 int MXKVStoreSetBarrierBeforeExit(KVStoreHandle handle, int barrier_before_exit);
 
 /**
- * Returns at once: a local store has no server to run.
+ * Fails, and says how to start the job with `mpirun`: there are no servers.
  */
 int MXKVStoreRunServer(KVStoreHandle handle,
                        MXKVStoreServerController controller,
                        void *controller_handle);
 
 /**
- * Succeeds: a local store has no server to tell.
+ * Succeeds: there is no server to tell. Command 0, which sends an optimizer, gets a warning.
  */
 int MXKVStoreSendCommmandToServers(KVStoreHandle handle, int cmd_id, const char *cmd_body);
+
+/**
+ * Takes the settings of the original's parameter servers. Only `DMLC_ROLE` has an effect, which is
+ * that of the environment variable.
+ */
+int MXInitPSEnv(uint32_t num_vars, const char **keys, const char **vals);
 
 /**
  * Lists the functions. The handles are valid for the life of the process.
@@ -1108,22 +1117,22 @@ int MXIsNumpyShape(int *curr);
 int MXSetIsNumpyShape(int is_np_shape, int *prev);
 
 /**
- * Gives 0: this build has no GPU back end.
+ * Gives 0 where there is no NVIDIA driver.
  */
 int MXGetGPUCount(int *out);
 
 /**
- * Fails, as there is no GPU.
+ * Gives a GPU's free and total bytes, each capped at the largest `int`.
  */
 int MXGetGPUMemoryInformation(int dev, int *free_mem, int *total_mem);
 
 /**
- * Fails, as there is no GPU.
+ * Gives a GPU's free and total bytes.
  */
 int MXGetGPUMemoryInformation64(int dev, uint64_t *free_mem, uint64_t *total_mem);
 
 /**
- * Gives pooled memory back to the system.
+ * Gives a device's pooled memory back to the system.
  */
 int MXStorageEmptyCache(int dev_type, int dev_id);
 
@@ -1510,6 +1519,84 @@ int MXRecordIOReaderSeek(RecordIOHandle handle, size_t pos);
  * Gives the offset from which the next record will be read.
  */
 int MXRecordIOReaderTell(RecordIOHandle handle, size_t *pos);
+
+/**
+ * Compiles CUDA source. `exports` names the kernels that are not `extern "C"`.
+ */
+int MXRtcCudaModuleCreate(const char *source,
+                          int num_options,
+                          const char **options,
+                          int num_exports,
+                          const char **exports,
+                          CudaModuleHandle *out);
+
+/**
+ * Frees the handle. The module's kernels stay usable.
+ */
+int MXRtcCudaModuleFree(CudaModuleHandle handle);
+
+/**
+ * Finds a kernel. The three lists describe its parameters.
+ */
+int MXRtcCudaKernelCreate(CudaModuleHandle handle,
+                          const char *name,
+                          int num_args,
+                          int *is_ndarray,
+                          int *is_const,
+                          int *arg_types,
+                          CudaKernelHandle *out);
+
+/**
+ * Frees the handle. Launches that are pending still run.
+ */
+int MXRtcCudaKernelFree(CudaKernelHandle handle);
+
+/**
+ * Queues a launch. Each of `args` is an array's handle, or points at a number.
+ */
+int MXRtcCudaKernelCall(CudaKernelHandle handle,
+                        int dev_id,
+                        void **args,
+                        uint32_t grid_dim_x,
+                        uint32_t grid_dim_y,
+                        uint32_t grid_dim_z,
+                        uint32_t block_dim_x,
+                        uint32_t block_dim_y,
+                        uint32_t block_dim_z,
+                        uint32_t shared_mem);
+
+/**
+ * Fails, as in the original: the `MXRtcCuda*` calls replace it.
+ */
+int MXRtcCreate(char *name,
+                uint32_t num_input,
+                uint32_t num_output,
+                char **input_names,
+                char **output_names,
+                NDArrayHandle *inputs,
+                NDArrayHandle *outputs,
+                char *kernel,
+                RtcHandle *out);
+
+/**
+ * Fails, as in the original: the `MXRtcCuda*` calls replace it.
+ */
+int MXRtcPush(RtcHandle handle,
+              uint32_t num_input,
+              uint32_t num_output,
+              NDArrayHandle *inputs,
+              NDArrayHandle *outputs,
+              uint32_t grid_dim_x,
+              uint32_t grid_dim_y,
+              uint32_t grid_dim_z,
+              uint32_t block_dim_x,
+              uint32_t block_dim_y,
+              uint32_t block_dim_z);
+
+/**
+ * Fails, as in the original: the `MXRtcCuda*` calls replace it.
+ */
+int MXRtcFree(RtcHandle handle);
 
 /**
  * Waits for pending writes, then gives a descriptor that stays the array's: duplicate it to keep
@@ -1963,89 +2050,6 @@ int MXSetCalibTableToQuantizedSymbol(SymbolHandle qsym_handle,
  * Not implemented: fails with `NotImplementedError`.
  */
 int MXSymbolGrad(SymbolHandle sym, uint32_t num_wrt, const char **wrt, SymbolHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXInitPSEnv(uint32_t num_vars, const char **keys, const char **vals);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRtcCreate(char *name,
-                uint32_t num_input,
-                uint32_t num_output,
-                char **input_names,
-                char **output_names,
-                NDArrayHandle *inputs,
-                NDArrayHandle *outputs,
-                char *kernel,
-                RtcHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRtcCudaKernelCall(CudaKernelHandle handle,
-                        int dev_id,
-                        void **args,
-                        uint32_t grid_dim_x,
-                        uint32_t grid_dim_y,
-                        uint32_t grid_dim_z,
-                        uint32_t block_dim_x,
-                        uint32_t block_dim_y,
-                        uint32_t block_dim_z,
-                        uint32_t shared_mem);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRtcCudaKernelCreate(CudaModuleHandle handle,
-                          const char *name,
-                          int num_args,
-                          int *is_ndarray,
-                          int *is_const,
-                          int *arg_types,
-                          CudaKernelHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRtcCudaKernelFree(CudaKernelHandle handle);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRtcCudaModuleCreate(const char *source,
-                          int num_options,
-                          const char **options,
-                          int num_exports,
-                          const char **exports,
-                          CudaModuleHandle *out);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRtcCudaModuleFree(CudaModuleHandle handle);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRtcFree(RtcHandle handle);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXRtcPush(RtcHandle handle,
-              uint32_t num_input,
-              uint32_t num_output,
-              NDArrayHandle *inputs,
-              NDArrayHandle *outputs,
-              uint32_t grid_dim_x,
-              uint32_t grid_dim_y,
-              uint32_t grid_dim_z,
-              uint32_t block_dim_x,
-              uint32_t block_dim_y,
-              uint32_t block_dim_z);
 
 #ifdef __cplusplus
 }  // extern "C"

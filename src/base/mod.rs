@@ -1,5 +1,6 @@
 //! Plain values and process-wide facilities that every other layer uses.
 
+pub mod checks;
 pub mod context;
 pub mod dtype;
 pub mod error;

@@ -9,6 +9,7 @@ use crate::base::PartialShape;
 use crate::base::fork_gate::step_outside;
 use crate::graph::InputKind;
 use crate::runtime::autograd::GradRequest;
+use crate::runtime::autograd::Tracked;
 use crate::runtime::executor::{BoundInput, Executor, Placement};
 use crate::runtime::interpreter::{Monitor, Sighting};
 use std::ptr::{null, null_mut};
@@ -399,6 +400,11 @@ pub unsafe extern "C" fn MXExecutorSetMonitorCallbackEX(
     })
 }
 
+/// With no list its length says nothing, and must not size an allocation.
+unsafe fn heads(list: *mut NDArrayHandle, len: u32) -> Result<Vec<Option<Tracked>>> {
+    super::autograd::heads(list, if list.is_null() { 0 } else { len })
+}
+
 /// `MXExecutorBackwardEx` in training mode.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXExecutorBackward(
@@ -407,8 +413,7 @@ pub unsafe extern "C" fn MXExecutorBackward(
     head_grads: *mut NDArrayHandle,
 ) -> c_int {
     guard("MXExecutorBackward", || {
-        object::<Executor>(handle, "handle")?
-            .backward(super::autograd::heads(head_grads, len)?, true)
+        object::<Executor>(handle, "handle")?.backward(heads(head_grads, len)?, true)
     })
 }
 
@@ -421,7 +426,6 @@ pub unsafe extern "C" fn MXExecutorBackwardEx(
     is_train: c_int,
 ) -> c_int {
     guard("MXExecutorBackwardEx", || {
-        object::<Executor>(handle, "handle")?
-            .backward(super::autograd::heads(head_grads, len)?, is_train != 0)
+        object::<Executor>(handle, "handle")?.backward(heads(head_grads, len)?, is_train != 0)
     })
 }

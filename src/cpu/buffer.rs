@@ -82,6 +82,10 @@ impl Buffer {
         !matches!(self.owner, Owner::Gpu(_))
     }
 
+    pub fn has_whole_guards(&self) -> bool {
+        !matches!(&self.owner, Owner::Ours(block) if !block.has_whole_guards())
+    }
+
     pub fn address(&self) -> usize {
         self.start.addr()
     }

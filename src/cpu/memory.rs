@@ -1,15 +1,21 @@
 //! Raw memory. Small blocks come from the allocator; large ones are mapped, and kept in one
 //! process-wide pool when freed, because a page fault costs more than most kernels spend on a page.
 
+use crate::base::checks::Checks;
 use crate::base::sync::Mutex;
 use crate::base::{Result, error, settings};
 use once_cell::sync::Lazy;
 use std::collections::VecDeque;
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const MAPPED_FROM: usize = 64 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 const MAX_IDLE_BLOCKS: usize = 256;
+/// Under `REMX_CHECK` this lies before and after each block.
+const GUARD: [u8; 256] = [0xa5; 256];
+
+static BROKEN_GUARDS: AtomicUsize = AtomicUsize::new(0);
 
 static MAX_IDLE_BYTES: Lazy<usize> =
     Lazy::new(|| settings::get::<usize>("REMX_POOL_MB").unwrap_or(1024).saturating_mul(1 << 20));
@@ -55,10 +61,15 @@ impl Pool {
         self.used_bytes += len;
         if self.used_bytes > self.peak_used_bytes {
             self.peak_used_bytes = self.used_bytes;
-            return self.shrink_to(ALWAYS_KEPT);
+            return self.shrink_to(ALWAYS_KEPT / 4);
         }
         self.shrink_to(self.peak_used_bytes / 4 * 5 + ALWAYS_KEPT - self.used_bytes)
     }
+}
+
+/// How many blocks have been freed with a guard zone overwritten.
+pub fn broken_guard_count() -> usize {
+    BROKEN_GUARDS.load(Relaxed)
 }
 
 /// Gives the idle blocks back to the system.
@@ -111,6 +122,8 @@ pub struct Block {
     /// Zero for a block from the allocator.
     mapped_len: usize,
     fresh: bool,
+    /// The bytes between its guard zones, if it has those.
+    guarded_len: Option<usize>,
 }
 
 // SAFETY: a block is the only owner of its memory, and hands out only raw pointers when shared.
@@ -120,8 +133,25 @@ unsafe impl Sync for Block {}
 
 impl Block {
     pub fn new(len: usize) -> Result<Self> {
-        let block = if len < MAPPED_FROM { Self::small(len) } else { Self::large(len) };
-        block.ok_or_else(|| error!("out of memory: cannot allocate {len} bytes"))
+        let is_guarded = Checks::are_on();
+        let total = len.saturating_add(if is_guarded { 2 * GUARD.len() } else { 0 });
+        let block = if total < MAPPED_FROM { Self::small(total) } else { Self::large(total) };
+        let mut block =
+            block.ok_or_else(|| error!("out of memory: cannot allocate {len} bytes"))?;
+        block.guarded_len = is_guarded.then_some(len);
+        // SAFETY: the zones lie inside the new block.
+        block.guards().for_each(|zone| unsafe { zone.write(GUARD) });
+        Ok(block)
+    }
+
+    fn guards(&self) -> impl Iterator<Item = *mut [u8; GUARD.len()]> {
+        let offsets = self.guarded_len.into_iter().flat_map(|len| [0, GUARD.len() + len]);
+        offsets.map(|offset| self.start.as_ptr().wrapping_add(offset).cast())
+    }
+
+    pub fn has_whole_guards(&self) -> bool {
+        // SAFETY: the zones lie inside the block, and nothing may write them.
+        self.guards().all(|zone| unsafe { zone.read() } == GUARD)
     }
 
     fn small(len: usize) -> Option<Self> {
@@ -133,7 +163,12 @@ impl Block {
                 libc::aligned_alloc(64, len.next_multiple_of(64))
             }
         };
-        Some(Self { start: NonNull::new(start.cast())?, mapped_len: 0, fresh: false })
+        Some(Self {
+            start: NonNull::new(start.cast())?,
+            mapped_len: 0,
+            fresh: false,
+            guarded_len: None,
+        })
     }
 
     fn large(len: usize) -> Option<Self> {
@@ -148,7 +183,7 @@ impl Block {
         })?;
         let _evicted = POOL.lock().note_use(mapping.len);
         let mapping = std::mem::ManuallyDrop::new(mapping);
-        Some(Self { start: mapping.start, mapped_len: mapping.len, fresh })
+        Some(Self { start: mapping.start, mapped_len: mapping.len, fresh, guarded_len: None })
     }
 
     pub fn floats(count: usize) -> Result<Self> {
@@ -156,7 +191,7 @@ impl Block {
     }
 
     pub fn as_ptr<T>(&self) -> *mut T {
-        self.start.as_ptr().cast()
+        self.start.as_ptr().wrapping_add(self.guarded_len.map_or(0, |_| GUARD.len())).cast()
     }
 
     /// Whether it came straight from the system, as zeros that take no memory until written.
@@ -167,9 +202,12 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
+        if !self.has_whole_guards() {
+            BROKEN_GUARDS.fetch_add(1, Relaxed);
+        }
         if self.mapped_len == 0 {
             // SAFETY: `small` got the pointer from the allocator.
-            return unsafe { libc::free(self.as_ptr()) };
+            return unsafe { libc::free(self.start.as_ptr().cast()) };
         }
         let mut pool = POOL.lock();
         pool.used_bytes -= self.mapped_len;

@@ -3,6 +3,7 @@
 //! Results equal those of running the tasks in push order. An error inside a task is deferred: it
 //! marks the task's outputs, passes to their dependants, and is reported once, by the next wait.
 
+mod disorder;
 mod early_release;
 mod failure;
 mod fork;
@@ -19,6 +20,7 @@ pub use loops::{parallel_chunks, parallel_ranges, try_parallel_for};
 pub use pool::{drain, set_thread_limit, thread_count};
 pub use scheduler::{Access, Var};
 
+use crate::base::checks::Checks;
 use crate::base::{Result, settings};
 use once_cell::sync::Lazy;
 use scheduler::SCHEDULER;
@@ -29,6 +31,7 @@ const INLINE_COST: usize = 1 << 17;
 
 static NAIVE: Lazy<bool> = Lazy::new(|| {
     settings::get::<String>("MXNET_ENGINE_TYPE").is_some_and(|name| name == "NaiveEngine")
+        || Checks::are_on()
 });
 
 /// Whether each task is waited for, so that its error comes from its own call.
@@ -69,7 +72,10 @@ pub fn try_inline(access: &Access, cost: usize, work: &mut dyn Work) -> bool {
     if cost > INLINE_COST || *NAIVE {
         return false;
     }
-    let Some(inherited) = SCHEDULER.lock().try_claim(access) else { return false };
+    let claim = |scheduler: &mut scheduler::Scheduler| {
+        (disorder::roll(2) == 0).then(|| scheduler.try_claim(access))?
+    };
+    let Some(inherited) = claim(&mut SCHEDULER.lock()) else { return false };
     pool::finish(None, access, failure::attempt(work, inherited));
     true
 }

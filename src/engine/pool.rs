@@ -7,7 +7,7 @@ use super::failure::{self, Failure};
 use super::reservation::Exemption;
 use super::scheduler::{Access, Job, SCHEDULER, Scheduler, TaskId};
 use super::signal::{Signal, spin_until};
-use super::{Work, early_release, loops};
+use super::{Work, disorder, early_release, loops};
 use crate::base::{Result, ensure, settings};
 use once_cell::sync::Lazy;
 use std::sync::MutexGuard;
@@ -79,7 +79,13 @@ fn work_for_ever() {
 }
 
 fn run_job(id: TaskId, Job { access, mut work, .. }: Job) {
-    let inherited = SCHEDULER.lock().pending_failure(&access);
+    let (inherited, delay) = {
+        let mut scheduler = SCHEDULER.lock();
+        (scheduler.pending_failure(&access), disorder::delay())
+    };
+    if !delay.is_zero() {
+        std::thread::sleep(delay);
+    }
     let (access, outcome) =
         early_release::holding(access, || failure::attempt(&mut *work, inherited));
     // Its memory must be free before it leaves the queue's budget, and before a fork can happen.

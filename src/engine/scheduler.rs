@@ -5,8 +5,8 @@
 //! - Tasks that cannot hold it yet wait in its queue, in push order, and nobody overtakes them.
 //! - A task joins the queues of all its variables at once, so waits cannot form a cycle.
 
-use super::Work;
 use super::failure::{Failure, FailureLog};
+use super::{Work, disorder};
 use crate::base::sync::Mutex;
 use smallvec::SmallVec;
 use std::cell::UnsafeCell;
@@ -206,6 +206,7 @@ impl Scheduler {
 
     /// The oldest ready job, or the oldest that `pushed_by` pushed.
     pub fn take_job(&mut self, pushed_by: Option<ThreadId>) -> Option<(TaskId, Job)> {
+        self.ready.rotate_left(disorder::roll(self.ready.len()));
         let pusher = |id| self.tasks[id].job.as_ref().map(|job| job.pushed_by);
         let position =
             self.ready.iter().position(|id| pushed_by.is_none() || pusher(id) == pushed_by)?;

@@ -3,6 +3,7 @@
 pub mod attributes;
 pub mod backends;
 mod backward;
+mod bands;
 mod batch_slices;
 mod chains;
 mod common_subexpressions;

@@ -1,12 +1,14 @@
 //! The compiler: a graph and the signatures of its inputs give a plan. A plan never changes, and
 //! each run takes its own scratch memory, so any number of threads can share one.
 
+use super::bands;
 use super::batch_slices::{self, Slicing};
 use super::{BackwardPass, Graph, Node, ValueId, backward, chains, fusion};
+use crate::base::checks::Checks;
 use crate::base::sync::Mutex;
 use crate::base::{PartialShape, Result, Signature, ensure, settings, thread_state};
 use crate::ops::OpInstance;
-use crate::tensor::{Tensor, Unary};
+use crate::tensor::{Tensor, Unary, Window};
 use once_cell::sync::Lazy;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -32,6 +34,8 @@ pub struct Step {
     pub activation: Option<Unary>,
     /// It is several elementwise operators in one.
     pub is_chain: bool,
+    /// If it starts a group of convolutions that run in bands, the window of each.
+    pub banded: Vec<Window>,
     /// The values that no later step needs.
     pub last_uses: Vec<ValueId>,
     /// The node's position in the graph, which picks its random numbers.
@@ -46,7 +50,7 @@ impl Step {
         outputs: Vec<ValueId>,
         position: usize,
     ) -> Self {
-        let (label, (norm, residual, activation, is_chain, last_uses)) =
+        let (label, (norm, residual, activation, is_chain, banded, last_uses)) =
             (op.name.into(), Default::default());
         Self {
             node,
@@ -58,6 +62,7 @@ impl Step {
             residual,
             activation,
             is_chain,
+            banded,
             last_uses,
             position,
         }
@@ -96,7 +101,8 @@ pub struct Plan {
     pub(super) free_strides: bool,
 }
 
-static OPTIMIZE: Lazy<bool> = Lazy::new(|| settings::get::<u8>("REMX_OPTIMIZE") != Some(0));
+static OPTIMIZE: Lazy<bool> =
+    Lazy::new(|| settings::get::<u8>("REMX_OPTIMIZE") != Some(0) && !Checks::are_on());
 
 impl Plan {
     fn compile(compiler: &Compiler, inputs: &[Signature], mode: Mode) -> Result<Self> {
@@ -155,6 +161,9 @@ impl Plan {
         }
         mark_last_uses(&mut steps, &kept, values.len());
         let only_infers = optimize && !mode.training && backward.is_none();
+        if only_infers {
+            bands::mark(&mut steps, &values);
+        }
         let slicings = if only_infers { batch_slices::find(&steps, &values) } else { Vec::new() };
 
         let elements = |value: &Signature| value.shape.iter().product::<usize>();

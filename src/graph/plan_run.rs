@@ -4,6 +4,7 @@
 //! so the next step tends to get memory that is still in cache. Values are strided views:
 //! rearranging one costs nothing, and feature maps stay channels-last between convolutions.
 
+use super::bands::{self, Layer};
 use super::batch_slices::Slicing;
 use super::plan::{Plan, Step};
 use super::{BackwardPass, ValueId};
@@ -108,13 +109,48 @@ impl Run<'_> {
         results.into_iter().try_for_each(|(value, result)| result.assign(self.value(value)))
     }
 
-    fn steps(&mut self, steps: &[Step]) -> Result<()> {
-        for step in steps {
-            let _span = self.options.profiled.then(|| Span::operator(step.label.clone()));
-            catch_panic(|| self.step(step)).map_err(|error| step.node.blame(error))?;
-            step.last_uses.iter().for_each(|&value| self.values[value] = None);
+    fn steps(&mut self, mut steps: &[Step]) -> Result<()> {
+        while let Some(step) = steps.first() {
+            let len =
+                catch_panic(|| self.next_of(steps)).map_err(|error| step.node.blame(error))?;
+            let done = steps.split_off(..len).expect("it ran no more than there are");
+            done.iter()
+                .flat_map(|step| &step.last_uses)
+                .for_each(|&value| self.values[value] = None);
         }
         Ok(())
+    }
+
+    /// Runs the first step, or the group that it starts. Returns how many that were.
+    fn next_of(&mut self, steps: &[Step]) -> Result<usize> {
+        let group = steps.get(..steps[0].banded.len()).unwrap_or_default();
+        if !group.is_empty() && !self.options.context.is_gpu() && self.in_bands(group)? {
+            return Ok(group.len());
+        }
+        let _span = self.options.profiled.then(|| Span::operator(steps[0].label.clone()));
+        self.step(&steps[0]).map(|()| 1)
+    }
+
+    /// Does nothing, and says so, if the bands would not go round the threads.
+    fn in_bands(&mut self, group: &[Step]) -> Result<bool> {
+        let (x, result) = (self.value(group[0].inputs[0]), group[group.len() - 1].outputs[0]);
+        let layers = group.iter().zip(&group[0].banded).map(|(step, window)| Layer {
+            window,
+            weights: self.value(step.inputs[1]),
+            epilogue: Epilogue {
+                bias: step.inputs.get(2).map(|&bias| self.value(bias)),
+                ..self.epilogue(step)
+            },
+            shape: &self.plan.values[step.outputs[0]].shape,
+        });
+        let layers: Vec<_> = layers.collect();
+        let Some(count) = bands::count(&layers, x.shape()[0]) else { return Ok(false) };
+        let label = || group.iter().map(|step| &step.label[..]).collect::<Vec<_>>().join("+");
+        let _span = self.options.profiled.then(|| Span::operator(label()));
+        let out = self.values[result].clone().map_or_else(|| self.allocate(result, true), Ok)?;
+        bands::run(&out, x, &layers, count)?;
+        self.values[result] = Some(out);
+        Ok(true)
     }
 
     fn slices(&mut self, steps: &[Step], slicing: &Slicing) -> Result<()> {
@@ -172,6 +208,16 @@ impl Run<'_> {
             }
             outputs.push(self.value(value).clone());
         }
+        step.op.compute(&Call {
+            inputs: &inputs,
+            outputs: &outputs,
+            training: self.plan.mode.training,
+            random: self.options.random.for_node(step.position),
+            epilogue: self.epilogue(step),
+        })
+    }
+
+    fn epilogue(&self, step: &Step) -> Epilogue<'_> {
         let norm = step.norm.as_ref().map(|norm| {
             let [gamma, beta, mean, variance] = norm.operands.map(|value| self.value(value));
             ChannelNorm {
@@ -183,13 +229,7 @@ impl Run<'_> {
             }
         });
         let residual = step.residual.map(|value| self.value(value));
-        step.op.compute(&Call {
-            inputs: &inputs,
-            outputs: &outputs,
-            training: self.plan.mode.training,
-            random: self.options.random.for_node(step.position),
-            epilogue: Epilogue { bias: None, norm, residual, activation: step.activation },
-        })
+        Epilogue { bias: None, norm, residual, activation: step.activation }
     }
 
     fn wants_channels_last(&self, step: &Step, output: ValueId, inputs: &[Tensor]) -> bool {

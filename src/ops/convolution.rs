@@ -380,6 +380,7 @@ fn convolution(op: Op<ConvolutionParams>) -> OpDef {
         .types(infer::same_float_type)
         .output_order(OutputOrder::ChannelsLast)
         .role(|p| role(p.layout))
+        .window(|p| p.geometry().ok().filter(|all| !all.channels_last).map(|all| all.window))
         .cost(cost)
         .gradient(|p, b| p.geometry()?.gradient(b, false))
         .compute(|p, call| p.geometry()?.run(call, Tensor::convolve))

@@ -6,7 +6,7 @@ use super::random_stream::RandomStream;
 use super::sparse::Routine;
 use crate::base::params::{Pairs, Params};
 use crate::base::{DType, PartialShape, Result, Shape, Storage};
-use crate::tensor::{Binary, Epilogue, Tensor, Unary};
+use crate::tensor::{Binary, Epilogue, Tensor, Unary, Window};
 use std::any::Any;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -141,6 +141,7 @@ pub struct OpDef {
     pub(super) infer_types: InferRule<Option<DType>>,
     pub(super) input_init: Option<InputRule<Option<&'static str>>>,
     pub(super) role: Option<Rule<Role>>,
+    pub(super) window: Option<Rule<Option<Window>>>,
     pub(super) cost: Option<CostRule>,
     pub(super) view: Option<ViewRule>,
     pub(super) gradient: Option<GradientRule>,
@@ -189,6 +190,7 @@ impl OpDef {
             infer_types: Box::new(|_, inputs, outputs| infer::same_type(&(), inputs, outputs)),
             input_init: None,
             role: None,
+            window: None,
             cost: None,
             view: None,
             gradient: None,
@@ -402,6 +404,11 @@ impl<P: Params> Op<P> {
 
     pub fn role(self, role: impl Fn(&P) -> Role + Send + Sync + 'static) -> Self {
         self.with(|def| def.role = Some(rule(role)))
+    }
+
+    /// Says that it is just `Tensor::convolve` of its data, weight and bias, if the rule gives a window.
+    pub fn window(self, window: impl Fn(&P) -> Option<Window> + Send + Sync + 'static) -> Self {
+        self.with(|def| def.window = Some(rule(window)))
     }
 
     /// Sets the gradients of the inputs. With no rule, asking for one is an error.

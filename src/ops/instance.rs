@@ -3,9 +3,10 @@
 use super::declare::{AnyParams, Inputs, Outputs};
 use super::gradient::Backward;
 use super::{Call, OpDef, OutputOrder, Role};
+use crate::base::checks::Checks;
 use crate::base::params::Pairs;
 use crate::base::{DType, Error, PartialShape, Result, Shape, bail, ensure};
-use crate::tensor::{Tensor, gpu};
+use crate::tensor::{Tensor, Window, gpu};
 use std::sync::Arc;
 
 /// No real graph comes near this. It keeps a corrupt count from sizing an allocation.
@@ -123,6 +124,10 @@ impl OpInstance {
         self.def.role.as_ref().map_or(Role::None, |role| role(&*self.params))
     }
 
+    pub fn window(&self) -> Option<Window> {
+        self.def.window.as_ref()?(&*self.params)
+    }
+
     pub fn infer_shapes(
         &self,
         inputs: &mut [PartialShape],
@@ -180,6 +185,14 @@ impl OpInstance {
         if !call.outputs.is_empty() && call.outputs.iter().all(|output| output.len() == 0) {
             return Ok(());
         }
+        if Checks::are_on() {
+            self.compute_with_checks(call)
+        } else {
+            self.compute_on_its_device(call)
+        }
+    }
+
+    pub(super) fn compute_on_its_device(&self, call: &Call) -> Result<()> {
         if call.inputs.iter().chain(call.outputs).any(Tensor::is_on_gpu) {
             return self.compute_with_gpu(call);
         }

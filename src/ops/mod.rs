@@ -8,6 +8,7 @@ pub mod random_stream;
 pub mod registry;
 pub mod sparse;
 
+mod checked;
 mod declare;
 mod instance;
 mod placement;

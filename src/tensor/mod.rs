@@ -25,7 +25,7 @@ pub mod tests;
 
 pub use crate::base::math::{Binary, Formula, Operand, Part, Unary};
 pub use crate::cpu::Buffer;
-pub use crate::cpu::memory::release_idle as release_idle_memory;
+pub use crate::cpu::memory::{broken_guard_count, release_idle as release_idle_memory};
 pub use crate::cpu::raster;
 pub use crate::cpu::simd::{Isa, isa};
 pub use conv::Window;
@@ -110,6 +110,10 @@ impl Tensor {
     pub fn overlaps(&self, other: &Self) -> bool {
         let [a, b] = [self, other].map(|tensor| tensor.buffer.reach(tensor.dtype, &tensor.layout));
         a.start.max(b.start) < a.end.min(b.end) && self.is_on_gpu() == other.is_on_gpu()
+    }
+
+    pub fn has_whole_guards(&self) -> bool {
+        self.buffer.has_whole_guards()
     }
 
     fn check_inside_buffer(&self) {

@@ -1,6 +1,7 @@
 """The shortcuts that only large or repeated calls take give the same results as the plain way."""
 
 import json
+import os
 import random
 
 import mxnet as mx
@@ -45,6 +46,31 @@ def test_a_large_batch_in_slices(batch, tmp_path):
     shapes |= dict.fromkeys(["gamma", "beta", "mean", "var"], (16,))
     steps = steps_run_by(lambda: assert_same(*compiled_and_plain(build, shapes), 1e-4), tmp_path)
     assert sum("Convolution" in step for step in steps) >= 2 * batch
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize(
+    "size, stride, dilate, pad",
+    [(3, 1, 1, 1), (3, 2, 1, 1), (5, 3, 2, 0), (3, 1, 2, 4), (2, 5, 1, 1)],
+)
+def test_convolutions_in_bands_of_rows(batch, size, stride, dilate, pad, tmp_path):
+    window = {"kernel": size, "stride": stride, "dilate": dilate, "pad": pad}
+    window = {name: (value, value) for name, value in window.items()}
+    height, width = ((side + 2 * pad - dilate * (size - 1) - 1) // stride + 1 for side in (93, 87))
+
+    def build(F, x, stem_weight, bias, depth_weight, last_weight, skip):
+        x = F.relu(F.Convolution(x, stem_weight, bias, (3, 3), pad=(1, 1), num_filter=40))
+        x = F.Convolution(x, depth_weight, bias, num_filter=40, num_group=40, **window)
+        x = F.Convolution(F.tanh(x), last_weight, kernel=(1, 1), num_filter=9, no_bias=True)
+        return [x + skip]
+
+    shapes = {"x": (batch, 3, 93, 87), "skip": (batch, 9, height, width), "bias": (40,)}
+    shapes |= {"stem_weight": (40, 3, 3, 3), "depth_weight": (40, 1, size, size)}
+    shapes |= {"last_weight": (9, 40, 1, 1)}
+    steps = steps_run_by(lambda: assert_same(*compiled_and_plain(build, shapes)), tmp_path)
+    is_banded = any(step.count("Convolution") > 1 for step in steps)
+    # A map with fewer bands than there are threads is left whole.
+    assert is_banded or len(os.sched_getaffinity(0)) > height // 3
 
 
 @pytest.mark.parametrize("seed", range(40))

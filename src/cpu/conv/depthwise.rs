@@ -10,6 +10,8 @@ use std::ops::Range;
 
 /// Pixels that share each load of a weight.
 const GROUP: usize = 8;
+/// The same with a 3x3 kernel.
+const SLID: usize = 4;
 
 /// One row of the output. Made only by `convolve`, inside the views that it has checked.
 struct Row<'a> {
@@ -51,7 +53,11 @@ pub fn convolve(out: View, image: View, weights: View, [down, across]: [Slide; 2
         ..(0..out_width).rfind(is_whole).map_or(0, |x| x + 1);
     let row_len = out_width * channels;
     let is_small = |slide: Slide| (slide.kernel, slide.dilation) == (3, 1) && slide.stride <= 2;
-    let kernel = if is_small(down) && is_small(across) { slide_along_row } else { convolve_row };
+    let kernel = if is_small(down) && is_small(across) && out_width >= SLID {
+        slide_along_row
+    } else {
+        convolve_row
+    };
     parallel_ranges(count * out_height, row_len * (down.kernel * across.kernel + 8) / 8, &|rows| {
         for row in rows {
             let (n, y) = (row / out_height, row % out_height);
@@ -97,7 +103,7 @@ vectorized! {
 }
 
 vectorized! {
-    /// For 3x3 kernels: the weights and the window stay in registers, so each input is loaded once.
+    /// For 3x3 kernels: the weights stay in registers, and neighbours share each load of an input.
     fn slide_along_row<V>(row: &Row) {
         let whole_vectors = row.channels / V::LANES * V::LANES;
         // SAFETY: that many channels remain from each start.
@@ -118,13 +124,13 @@ vectorized! {
 }
 
 /// # Safety
-/// `count` channels must remain from `channel`.
+/// `count` channels must remain from `channel`, and the row must have `SLID` pixels.
 #[inline(always)]
-#[allow(clippy::needless_range_loop)] // Constant bounds are what keeps the window in registers.
+#[allow(clippy::needless_range_loop)] // Constant bounds are what keeps the sums in registers.
 unsafe fn slide<V: Vector, const STRIDE: usize>(row: &Row, channel: usize, count: usize) {
     static ZEROS: [f32; MAX_LANES] = [0.0; MAX_LANES];
     let Row { width, out_width, channels, next_row_distance, .. } = *row;
-    let (finisher, mut out) = (*row.finisher, row.out.at(channel));
+    let (finisher, out) = (*row.finisher, row.out.at(channel));
     let (mut weights, mut lines, mut steps) = ([[V::zero(); 3]; 3], [ZEROS.as_ptr(); 3], [0; 3]);
     // SAFETY: only rows and columns inside the image are read, and zeros stand in for the others.
     unsafe {
@@ -140,35 +146,36 @@ unsafe fn slide<V: Vector, const STRIDE: usize>(row: &Row, channel: usize, count
                 }
             }
         }
-        macro_rules! column {
-            ($x:expr) => {{
-                let (x, mut column) = ($x, [V::zero(); 3]);
-                if (x as usize) < width {
-                    for y in 0..3 {
-                        let at = lines[y].offset(x * steps[y]);
-                        column[y] = V::load_up_to(at, count);
-                        if y + STRIDE >= 3 {
-                            prefetch(at.wrapping_offset(next_row_distance));
+        let mut x = 0;
+        while x < out_width {
+            // The last group overlaps the one before it.
+            x = x.min(out_width - SLID);
+            let (first, mut sums) = (row.across.origin(x), [V::zero(); SLID]);
+            macro_rules! columns {
+                ($($column:literal)*) => {$(
+                    if $column < (SLID - 1) * STRIDE + 3 && ((first + $column) as usize) < width {
+                        for y in 0..3 {
+                            let at = lines[y].offset((first + $column) * steps[y]);
+                            let value = V::load_up_to(at, count);
+                            if y == 2 && $column < SLID * STRIDE {
+                                prefetch(at.wrapping_offset(next_row_distance));
+                            }
+                            for i in 0..SLID {
+                                if let Some(tap) = weights.get(usize::wrapping_sub($column, i * STRIDE)) {
+                                    sums[i] = value.mul_add(tap[y], sums[i]);
+                                }
+                            }
                         }
                     }
-                }
-                column
-            }};
-        }
-        let mut x = row.across.origin(0);
-        let mut window = [column!(x), column!(x + 1), [V::zero(); 3]];
-        for _ in 0..out_width {
-            if STRIDE == 2 {
-                window[1] = column!(x + 1);
+                )*};
             }
-            window[2] = column!(x + 2);
-            let mut sum = V::zero();
-            for tap in 0..9 {
-                sum = window[tap / 3][tap % 3].mul_add(weights[tap / 3][tap % 3], sum);
+            columns!(0 1 2 3 4 5 6 7 8);
+            let mut places = [std::ptr::null_mut(); SLID];
+            for i in 0..SLID {
+                places[i] = out.at((x + i) * channels).get();
             }
-            finisher.store([sum], [out.get()], 1, channel, count);
-            (window[0], window[1]) = (window[STRIDE], window[2]);
-            (x, out) = (x + STRIDE as isize, out.at(channels));
+            finisher.store(sums, places, SLID, channel, count);
+            x += SLID;
         }
     }
 }
