@@ -1,4 +1,4 @@
-"""Runs trials in a forked child, so that an abort or a hang is a finding and not the suite's end."""
+"""Runs trials in a forked child, so that an abort or a hang is only a finding."""
 
 import mmap
 import os
