@@ -3,7 +3,7 @@
 use super::Graph;
 use super::attributes::Attributes;
 use crate::base::sync::Mutex;
-use crate::base::{Result, error};
+use crate::base::{Result, ensure, error};
 use crate::ops::{OpDef, OpInstance};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -70,6 +70,10 @@ impl Node {
         attributes: Attributes,
         subgraphs: Vec<Symbol>,
     ) -> Result<Self> {
+        // Reading a graph and inferring its shapes each take twice as long for every level.
+        const MAX_NESTING: usize = 8;
+        let fits = subgraphs.iter().all(|graph| graph.nesting() < MAX_NESTING);
+        ensure!(fits, "subgraphs are nested more than {MAX_NESTING} deep");
         let as_pair = |(index, symbol)| (subgraph_key(index), Graph::new(symbol).to_json());
         let texts: Attributes = subgraphs.iter().enumerate().map(as_pair).collect();
         let pairs = attributes.iter().chain(&texts).map(|(key, value)| (&**key, &**value));
@@ -162,6 +166,12 @@ impl From<Node> for Symbol {
 }
 
 impl Symbol {
+    /// How many levels of subgraphs it holds.
+    fn nesting(&self) -> usize {
+        let deepest = |node: &Node| node.subgraphs.iter().map(|graph| 1 + graph.nesting()).max();
+        self.nodes().iter().filter_map(|node| deepest(node)).max().unwrap_or(0)
+    }
+
     /// Every node, each after its inputs, in the depth-first order that the ABI's lists follow.
     pub fn nodes(&self) -> Vec<Arc<Node>> {
         let (mut order, mut seen, mut path) = (Vec::new(), HashSet::new(), Vec::new());

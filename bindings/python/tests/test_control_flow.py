@@ -70,7 +70,7 @@ def loaded(text, shapes):
     return train_step(mx.sym.load_json(text), shapes)
 
 
-@pytest.mark.parametrize("case", GRAPHS, ids=str)
+@pytest.mark.parametrize("case", GRAPHS)
 def test_values_and_gradients_match_and_each_library_loads_the_other_s_json(case):
     want, shapes = agree(built, *case), case[0](*case[1:])[1]
     assert_same(outcome(loaded, original(saved, *case), shapes), want)
