@@ -41,7 +41,10 @@ def main(stand_in, *options):
             return start(environment, "-m", "pytest", "-q", *paths, *options)
 
         # Compiling kernels is most of the work, and takes one core.
-        halves = [pytest("gpu_sweep"), pytest("gpu_arrays", "gpu_models", "gpu_faults")]
+        halves = [
+            pytest("gpu_sweep", "gpu_cublas"),
+            pytest("gpu_arrays", "gpu_models", "gpu_faults"),
+        ]
         statuses = [half.wait() for half in halves]
         last = start(environment, HERE.parents[1] / "benchmarks/gpu.py") if gpu else None
         statuses.append((last or pytest("kernel_cache")).wait())

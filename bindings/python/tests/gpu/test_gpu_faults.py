@@ -1,7 +1,6 @@
 """A fault is an error, never an abort. Most need a process of their own, as CUDA cannot go on."""
 
 import os
-import subprocess
 
 import mxnet as mx
 import numpy as np
@@ -84,16 +83,6 @@ def test_a_forked_child_gets_errors_and_the_parent_goes_on():
 def multiply():
     a = np.arange(64 * 64, dtype="float32").reshape(64, 64) % 7
     np.testing.assert_array_equal(mx.nd.dot(*[mx.nd.array(a, mx.gpu())] * 2).asnumpy(), a @ a)
-
-
-@on_the_stand_in
-def test_a_cublas_that_disagrees_is_left_unused(tmp_path):
-    names = "Create_v2 SetStream_v2 SgemmStridedBatched DgemmStridedBatched".split()
-    idle = "".join(f"int cublas{name}(void) {{ return 0; }}\n" for name in names)
-    command = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcublas.so.13", "-xc", "-"]
-    subprocess.run([*command, "-o", tmp_path / "libcublas.so.13"], input=idle.encode(), check=True)
-    errors = run_fresh(multiply, REMX_CUDA_PATH=str(tmp_path), REMX_CUBLAS="1").stderr
-    assert "cuBLAS is left unused on gpu(0): it gives another product" in errors
 
 
 def test_a_damaged_kernel_cache_is_compiled_again(tmp_path):
