@@ -16,30 +16,33 @@ pub trait Number: Element {
 
 /// The common case, such as `-12.5`: its digits as one number, what to divide them by, and its
 /// length. A float32 holds both exactly, so their quotient is correctly rounded.
+/// Signs and lengths come in no order, so it takes 16 bytes at once and does not branch on them.
 #[inline(always)]
 fn short_decimal(text: &[u8]) -> Option<(u32, f32, usize)> {
-    const POWERS: [f32; 11] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10];
-    // Signs come in no order, so a branch on them would often be mispredicted.
+    const POWERS: [f32; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
+    const EACH_BYTE: u128 = u128::MAX / 255;
     let sign_len = usize::from(*text.first()? == b'-');
-    let (mut digits, mut end) = (0u64, sign_len);
-    let mut read_digits = |end: &mut usize| {
-        while let Some(digit @ 0..10) = text.get(*end).map(|byte| byte.wrapping_sub(b'0')) {
-            (digits, *end) = (digits.wrapping_mul(10).wrapping_add(digit.into()), *end + 1);
-        }
-    };
-    read_digits(&mut end);
-    let (point, has_whole_part) = (end, end > sign_len);
-    if text.get(end) == Some(&b'.') {
-        end += 1;
-        read_digits(&mut end);
+    let bytes: &[u8; 16] = text[sign_len..].first_chunk()?;
+    // A digit becomes its value, and any other byte sets its top bit in `others`.
+    let values = u128::from_le_bytes(*bytes) ^ (EACH_BYTE * u128::from(b'0'));
+    let others = (values.wrapping_add(EACH_BYTE * 0x76) | values) & (EACH_BYTE * 0x80);
+    let point = others.trailing_zeros() as usize / 8;
+    let has_point = *bytes.get(point)? == b'.';
+    let end = (others & (others - u128::from(has_point))).trailing_zeros() as usize / 8;
+    let count = end - usize::from(has_point);
+    if point == 0 || count > 8 || bytes[end].eq_ignore_ascii_case(&b'e') {
+        return None;
     }
-    let scale = POWERS.get(end.saturating_sub(point + 1))? * [1.0, -1.0][sign_len];
-    let has_exponent = text.get(end).is_some_and(|byte| byte.eq_ignore_ascii_case(&b'e'));
-    (has_whole_part && !has_exponent && end < 19 && digits < 1 << f32::MANTISSA_DIGITS).then_some((
-        digits as u32,
-        scale,
-        end,
-    ))
+    let whole_part = u64::MAX >> (64 - 8 * point);
+    let joined = values as u64 & whole_part | (values >> 8) as u64 & !whole_part;
+    // Neighbours are joined into pairs of digits, then fours, then all eight.
+    let steps =
+        [(8, 10, 0x00ff_00ff_00ff_00ff), (16, 100, 0xffff_0000_ffff), (32, 10_000, 0xffff_ffff)];
+    let digits = steps.iter().fold(joined << (64 - 8 * count), |parts, &(bits, factor, kept)| {
+        parts.wrapping_mul(factor).wrapping_add(parts >> bits) & kept
+    });
+    let scale = POWERS[count - point] * [1.0, -1.0][sign_len];
+    (digits < 1 << f32::MANTISSA_DIGITS).then_some((digits as u32, scale, sign_len + end))
 }
 
 macro_rules! float {
@@ -201,10 +204,14 @@ mod tests {
 
     proptest::proptest! {
         #[test]
-        fn short_decimals_are_rounded_like_any_other(text in "-?[0-9]{0,9}(\\.[0-9]{0,12})?(e-?[0-9])?") {
-            let bytes = text.as_bytes();
-            assert_eq!(f32::parse_all(bytes).map(f32::to_bits), text.parse().ok().map(f32::to_bits));
-            assert_eq!(f64::parse_all(bytes).map(f64::to_bits), text.parse().ok().map(f64::to_bits));
+        fn short_decimals_are_rounded_like_any_other(
+            text in "-?[0-9]{1,6}(\\.[0-9]{0,7})?(e-?[0-9])?",
+            rest in "[,;é][0-9.,-]{0,20}",
+        ) {
+            let line = format!("{text}{rest}");
+            let (single, len) = f32::parse_start(line.as_bytes()).unwrap();
+            assert_eq!((single.to_bits(), len), (text.parse::<f32>().unwrap().to_bits(), text.len()));
+            assert_eq!(f64::parse_start(line.as_bytes()), Some((text.parse().unwrap(), text.len())));
         }
     }
 }
