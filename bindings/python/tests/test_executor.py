@@ -129,7 +129,7 @@ MISUSES = {
     "shapes differ": lambda: bind_sum(mx.nd.ones(2), mx.nd.ones(3)),
     "types differ": lambda: bind_sum(mx.nd.ones(2), mx.nd.ones(2, dtype="int32")),
     "no shapes": lambda: small_symbol().simple_bind(mx.cpu()),
-    "GPU": lambda: small_symbol().simple_bind(mx.gpu(), data=SHAPE),
+    "GPU": lambda: small_symbol().simple_bind(mx.gpu(99), data=SHAPE),
     "growth not allowed": lambda: reshaped((5, 3, 9, 9)),
     "weights would change": lambda: reshaped((1, 2, 8, 8)),
 }

@@ -4,6 +4,7 @@ import copy
 import ctypes
 import pickle
 import weakref
+from ctypes.util import find_library
 
 import mxnet as mx
 import numpy as np
@@ -103,9 +104,9 @@ MISUSES = {
     "two inferred extents": lambda: ramp().reshape(-1, -1),
     "copy to another shape": lambda: ramp().copyto(mx.nd.zeros((5,))),
     "negative extent": lambda: mx.nd.zeros((2, -3)),
-    "zeros on a GPU": lambda: mx.nd.zeros(2, mx.gpu()),
-    "empty on a GPU": lambda: mx.nd.empty(2, mx.gpu()),
-    "copy to a GPU": lambda: ramp().as_in_context(mx.gpu()),
+    "zeros on a GPU": lambda: mx.nd.zeros(2, mx.gpu(99)),
+    "empty on a GPU": lambda: mx.nd.empty(2, mx.gpu(99)),
+    "copy to a GPU": lambda: ramp().as_in_context(mx.gpu(99)),
 }
 
 
@@ -116,6 +117,13 @@ def misuse(name):
 @pytest.mark.parametrize("name", MISUSES)
 def test_misuse_is_refused(name):
     both_refuse(misuse, name)
+
+
+@pytest.mark.skipif(bool(find_library("cuda")), reason="this machine has an NVIDIA driver")
+def test_with_no_driver_there_is_no_gpu_and_the_error_says_why():
+    assert mx.runtime.Features().is_enabled("CUDA") and mx.context.num_gpus() == 0
+    with pytest.raises(mx.MXNetError, match="the NVIDIA driver is missing"):
+        mx.nd.zeros(2, mx.gpu())
 
 
 def test_impossible_size_is_an_error():
