@@ -50,7 +50,7 @@ macro_rules! float {
         impl Number for $type {
             const KIND: &'static str = "a number";
 
-            #[inline]
+            #[inline(always)]
             fn parse_start(text: &[u8]) -> Option<(Self, usize)> {
                 match short_decimal(text) {
                     Some((digits, scale, len)) => Some((digits as Self / scale as Self, len)),
@@ -92,15 +92,17 @@ pub fn parse_csv<T: Number>(line: &[u8], row: &mut [T]) -> Result<()> {
 /// The fast path: bare numbers with one and the same byte between them.
 fn parse_plain_csv<T: Number>(mut rest: &[u8], row: &mut [T]) -> Option<()> {
     let (last, others) = row.split_last_mut()?;
-    let mut separator = None;
+    let first_len = T::parse_start(rest)?.1;
+    let separator = if others.is_empty() { b',' } else { *rest.get(first_len)? };
     for slot in others {
-        let (value, len) = T::parse_start(rest)?;
-        let (&found, after) = rest[len..].split_first()?;
-        (found == *separator.get_or_insert(found)).then_some(())?;
+        // Found apart from the number, so that the processor can work on several fields at once.
+        let end = memchr::memchr(separator, rest)?;
+        let (value, _) = T::parse_start(rest).filter(|&(_, len)| len == end)?;
+        let after = &rest[end + 1..];
         (*slot, rest) = (value, after.strip_prefix(b" ").unwrap_or(after));
     }
     *last = T::parse_all(rest.trim_ascii_end())?;
-    matches!(separator, None | Some(b',' | b';' | b'\t')).then_some(())
+    matches!(separator, b',' | b';' | b'\t').then_some(())
 }
 
 fn parse_any_csv<T: Number>(line: &[u8], row: &mut [T]) -> Result<()> {
