@@ -206,7 +206,14 @@ mod tests {
 
     proptest::proptest! {
         #[test]
-        fn short_decimals_are_rounded_like_any_other(
+        fn short_decimals_are_rounded_like_any_other(text in "-?[0-9]{0,9}(\\.[0-9]{0,12})?(e-?[0-9])?") {
+            let bytes = text.as_bytes();
+            assert_eq!(f32::parse_all(bytes).map(f32::to_bits), text.parse().ok().map(f32::to_bits));
+            assert_eq!(f64::parse_all(bytes).map(f64::to_bits), text.parse().ok().map(f64::to_bits));
+        }
+
+        #[test]
+        fn so_are_those_with_more_of_the_line_behind_them(
             text in "-?[0-9]{1,6}(\\.[0-9]{0,7})?(e-?[0-9])?",
             rest in "[,;é][0-9.,-]{0,20}",
         ) {
