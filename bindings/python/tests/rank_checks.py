@@ -2,7 +2,6 @@
 
 import atexit
 import ctypes
-import json
 import os
 import pickle
 import signal
@@ -14,6 +13,7 @@ import mxnet as mx
 import numpy as np
 from numpy.testing import assert_array_equal, assert_raises_regex
 from rank_training import TRAININGS
+from tracing import profiled
 
 # More than a bucket, and not a multiple of the number of ranks.
 LARGE = 1_500_007
@@ -36,19 +36,6 @@ def summed(store, key, value):
     out = mx.nd.zeros(value.shape, dtype=value.dtype)
     store.pushpull(key, value, out)
     return out.asnumpy()
-
-
-def trace_of(folder, work):
-    """The profiler's events."""
-    path = folder / f"trace{os.getpid()}.json"
-    mx.nd.waitall()
-    mx.profiler.set_config(filename=str(path), continuous_dump=False, profile_api=False)
-    mx.profiler.set_state("run")
-    work()
-    mx.nd.waitall()
-    mx.profiler.set_state("stop")
-    mx.profiler.dump()
-    return json.loads(path.read_text())["traceEvents"]
 
 
 def starts(events, name):
@@ -134,7 +121,9 @@ def compression_carries_the_rest_over_and_sends_less(folder):
             store.pushpull(0, halves)
             assert_array_equal(halves[1].asnumpy(), sent.sum(0))
 
-    counts = [event for event in trace_of(folder, two_pushes) if "bytes sent" in event["name"]]
+    with profiled() as events:
+        two_pushes()
+    counts = [event for event in events if "bytes sent" in event["name"]]
     counts = [count for event in counts for count in event["args"].values()]
     uncompressed = 2 * 2 * 4 * size * (ranks - 1) / ranks
     assert uncompressed / 7 < max(counts) - min(counts) < uncompressed / 6
@@ -144,7 +133,8 @@ def small_tensors_share_buckets(folder):
     store, _, ranks = new_store()
     keys, values = list(range(200)), [mx.nd.ones(3) for _ in range(200)]
     store.init(keys, values)
-    events = trace_of(folder, lambda: store.pushpull(keys, values))
+    with profiled() as events:
+        store.pushpull(keys, values)
     assert 0 < len(starts(events, "KVStoreAllReduce")) < 20
     assert all((value.asnumpy() == ranks).all() for value in values)
 

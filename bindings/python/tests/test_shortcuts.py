@@ -1,6 +1,5 @@
 """The shortcuts that only large or repeated calls take give the same results as the plain way."""
 
-import json
 import os
 import random
 
@@ -10,6 +9,7 @@ import pytest
 from networks import array_for
 from operator_check import check, values
 from oracle import assert_same
+from tracing import profiled
 
 
 def compiled_and_plain(build, shapes):
@@ -21,19 +21,14 @@ def compiled_and_plain(build, shapes):
     return [[output.asnumpy() for output in outputs] for outputs in (got, build(mx.nd, **arrays))]
 
 
-def steps_run_by(work, folder):
-    trace = folder / "trace.json"
-    mx.profiler.set_config(filename=str(trace), continuous_dump=False, profile_imperative=False)
-    mx.profiler.set_state("run")
-    work()
-    mx.profiler.set_state("stop")
-    mx.profiler.dump()
-    events = json.loads(trace.read_text())["traceEvents"]
+def steps_run_by(work):
+    with profiled(profile_imperative=False) as events:
+        work()
     return [event["name"] for event in events if event["ph"] in "BX"]
 
 
 @pytest.mark.parametrize("batch", [7, 8])
-def test_a_large_batch_in_slices(batch, tmp_path):
+def test_a_large_batch_in_slices(batch):
     def build(F, x, first_weight, second_weight, gamma, beta, mean, var, offsets):
         conv = {"kernel": (3, 3), "pad": (1, 1), "num_filter": 16, "no_bias": True}
         kept = F.relu(F.Convolution(x, first_weight, **conv))
@@ -44,7 +39,7 @@ def test_a_large_batch_in_slices(batch, tmp_path):
     shapes = {"x": (batch, 3, 130, 140), "offsets": (1, 16, 130, 1)}
     shapes |= {"first_weight": (16, 3, 3, 3), "second_weight": (16, 16, 3, 3)}
     shapes |= dict.fromkeys(["gamma", "beta", "mean", "var"], (16,))
-    steps = steps_run_by(lambda: assert_same(*compiled_and_plain(build, shapes), 1e-4), tmp_path)
+    steps = steps_run_by(lambda: assert_same(*compiled_and_plain(build, shapes), 1e-4))
     assert sum("Convolution" in step for step in steps) >= 2 * batch
 
 
@@ -53,7 +48,7 @@ def test_a_large_batch_in_slices(batch, tmp_path):
     "size, stride, dilate, pad",
     [(3, 1, 1, 1), (3, 2, 1, 1), (5, 3, 2, 0), (3, 1, 2, 4), (2, 5, 1, 1)],
 )
-def test_convolutions_in_bands_of_rows(batch, size, stride, dilate, pad, tmp_path):
+def test_convolutions_in_bands_of_rows(batch, size, stride, dilate, pad):
     window = {"kernel": size, "stride": stride, "dilate": dilate, "pad": pad}
     window = {name: (value, value) for name, value in window.items()}
     height, width = ((side + 2 * pad - dilate * (size - 1) - 1) // stride + 1 for side in (93, 87))
@@ -67,7 +62,7 @@ def test_convolutions_in_bands_of_rows(batch, size, stride, dilate, pad, tmp_pat
     shapes = {"x": (batch, 3, 93, 87), "skip": (batch, 9, height, width), "bias": (40,)}
     shapes |= {"stem_weight": (40, 3, 3, 3), "depth_weight": (40, 1, size, size)}
     shapes |= {"last_weight": (9, 40, 1, 1)}
-    steps = steps_run_by(lambda: assert_same(*compiled_and_plain(build, shapes)), tmp_path)
+    steps = steps_run_by(lambda: assert_same(*compiled_and_plain(build, shapes)))
     is_banded = any(step.count("Convolution") > 1 for step in steps)
     # A map with fewer bands than there are threads is left whole.
     assert is_banded or len(os.sched_getaffinity(0)) > height // 3

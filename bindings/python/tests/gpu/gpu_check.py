@@ -1,9 +1,6 @@
 """What the GPU tests share."""
 
-import contextlib
 import ctypes
-import json
-import tempfile
 from pathlib import Path
 
 import mxnet as mx
@@ -28,25 +25,6 @@ def like_the_cpu(function, *args, tolerance=None):
     want = on(mx.cpu(), function, *args)
     assert not isinstance(want, Raised), want
     assert_same(on(mx.gpu(), function, *args), want, tolerance)
-
-
-@contextlib.contextmanager
-def profiled():
-    """Gives a list, which holds the profiler's events after the block."""
-    events = []
-    with tempfile.TemporaryDirectory() as folder:
-        trace = Path(folder, "trace.json")
-        mx.profiler.set_config(
-            filename=str(trace), continuous_dump=False, profile_api=False, profile_memory=False
-        )
-        mx.profiler.set_state("run")
-        try:
-            yield events
-            mx.nd.waitall()
-        finally:
-            mx.profiler.set_state("stop")
-            mx.profiler.dump()
-        events += json.loads(trace.read_text())["traceEvents"]
 
 
 def names_in(events, category):

@@ -14,7 +14,6 @@ from gpu_check import (
     names_in,
     on_hardware,
     on_two_gpus,
-    profiled,
     staged_in,
 )
 from mxnet import autograd, gluon
@@ -24,6 +23,7 @@ from networks import FromName, array_for, values_for
 from oracle import assert_same
 from test_model_zoo import IMAGE_SIZES, Encoder, classify
 from test_operator_metadata import OURS
+from tracing import profiled
 
 
 def stack(make_layers):
