@@ -4,11 +4,15 @@
 # make generated  rewrites include/, and the lists of what is missing in src/ops and docs
 # make install    installs the library, the headers, a pkg-config file and a CMake package
 # make gpu-bundle packs test-gpu for a machine with no network
-# The parts of `make test` are build, lint, test-rust, test-c, test-python and test-gpu.
+# The parts of `make test` are build, lint, test-rust, test-models, test-c, test-python and test-gpu.
 # It leaves out:
 # make test-frontends             training on the frontends 1.4.1 to 1.8.0, which are large downloads
 # make test-package               the package's tests on another USER_PYTHON=path and NUMPY=version
 # make soak MINUTES=30            mixed work on many threads, watched for wrong results and leaks
+# make fuzz MINUTES=10            each fuzz target for that long; TARGETS="a b" picks some
+# make test-models PREEMPTIONS=3  more schedules of the engine and the profiler
+# make valgrind                   the C tests under Valgrind, leaks included
+# make scaling                    how cost grows with ten times the nodes, arrays and events
 # make test-cpp UPSTREAM=clone    the header-only C++ package of a clone of MXNet 1.9.1
 #
 # PROFILE=dev     uses the library that builds faster, and checks for integer overflow
@@ -48,10 +52,11 @@ KERNEL_TESTS := $(patsubst %,bindings/python/tests/test_ops_%.py, \
 
 .PHONY: test build venv lint test-rust test-c test-python generated demo bench
 .PHONY: install test-frontends test-package test-cpp mpi stand-in test-gpu gpu-bundle soak
+.PHONY: test-models fuzz valgrind scaling
 # Each step uses every core already.
 .NOTPARALLEL:
 
-test: lint test-rust test-c test-python test-gpu
+test: lint test-rust test-models test-c test-python test-gpu
 
 build:
 	$(if $(REMX_PREBUILT_LIBRARY),,cargo build --locked --profile $(PROFILE))
@@ -63,8 +68,8 @@ venv:
 	@PYTHON="$(PYTHON)" bindings/python/make_venv.sh $(VENV)
 
 lint: venv
-	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo fmt --check --all
+	cargo clippy --locked --workspace --no-default-features --all-targets -- -D warnings
 	$(VENV_PYTHON) -m ruff check bindings
 	$(VENV_PYTHON) -m ruff format --check bindings
 	$(VENV_PYTHON) -m mypy
@@ -72,6 +77,9 @@ lint: venv
 test-rust:
 	set -e; for isa in $(ISAS); do echo "REMX_ISA=$$isa"; REMX_ISA=$$isa $(CARGO_TEST); done
 	REMX_NUM_THREADS=5 $(CARGO_TEST)
+
+test-models:
+	cargo run --locked -q --profile $(PROFILE) -p remx-models -- $(or $(PREEMPTIONS),2)
 
 # The programs are linked with no search path, so LD_LIBRARY_PATH alone picks the library.
 test-c: build venv
@@ -103,6 +111,29 @@ gpu-bundle: build stand-in
 
 soak: build venv
 	$(PYTHON_ON_REMX) bindings/python/tests/soak.py $(or $(MINUTES),30)
+
+build/tools/bin/cargo-fuzz:
+	cargo install --locked --debug --root build/tools cargo-fuzz@0.13.2
+
+# The dev profile also checks for integer overflow. Stable Rust has no sanitizer to add.
+fuzz: build venv build/tools/bin/cargo-fuzz
+	$(PYTHON_ON_REMX) bindings/python/tests/fuzz_seeds.py build/fuzz
+	set -e; for target in $(or $(TARGETS),$(basename $(notdir $(wildcard fuzz/targets/*.rs)))); do \
+		MXNET_ENGINE_TYPE=NaiveEngine REMX_NUM_THREADS=1 build/tools/bin/cargo-fuzz run \
+		--dev --sanitizer none $$target build/fuzz/$$target -- -dict=build/fuzz/$$target.words \
+		-max_total_time=$$((60 * $(or $(MINUTES),10))) -timeout=10 -artifact_prefix=build/fuzz/; done
+
+# With no pool, a freed array goes back to the allocator, where Valgrind watches it.
+valgrind: build
+	@mkdir -p build/c_tests
+	$(COMPILE) -DTIME_LIMIT_SECONDS=3600 -I include c_tests/*.c -L $(LIBRARY_DIR) -lmxnet -lm \
+		-o build/c_tests/unhurried
+	cd build/c_tests && LD_LIBRARY_PATH=$(LIBRARY_DIR) REMX_POOL_MB=0 valgrind -q --fair-sched=yes \
+		--error-exitcode=1 --leak-check=full --show-leak-kinds=definite,indirect \
+		--errors-for-leak-kinds=definite,indirect ./unhurried $(ONLY)
+
+scaling: build venv
+	@$(PYTHON_ON_REMX) $(BENCHMARKS)/scaling.py
 
 test-frontends: build venv
 	$(PYTEST) -m large_download

@@ -1,7 +1,7 @@
 //! remx: `libmxnet.so`, written again in Rust. The contract is the C ABI of MXNet 1.9.1.
 //!
 //! The layers, lowest first, are `base`, `formats`, `profiler`, `engine`, `cpu`, `cuda`, `tensor`,
-//! `ops`, `graph`, `runtime`, `iterators`, `kvstore` and `c_api`.
+//! `ops`, `graph`, `runtime`, `iterators`, `kvstore`, `c_api` and `fuzz_targets`.
 //! Each imports only from those before it.
 
 mod base;
@@ -10,6 +10,8 @@ mod cpu;
 mod cuda;
 mod engine;
 mod formats;
+#[cfg(any(test, feature = "fuzz-targets"))]
+pub mod fuzz_targets;
 mod graph;
 mod iterators;
 mod kvstore;

@@ -2,11 +2,26 @@
 
 use super::settings;
 use once_cell::sync::Lazy;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// Lies before and after each buffer.
+pub const GUARD: [u8; 256] = [0xa5; 256];
+
+static BROKEN_GUARDS: AtomicUsize = AtomicUsize::new(0);
+
+pub fn note_broken_guard() {
+    BROKEN_GUARDS.fetch_add(1, Relaxed);
+}
+
+/// How many buffers have been freed with a guard zone overwritten.
+pub fn broken_guard_count() -> usize {
+    BROKEN_GUARDS.load(Relaxed)
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Checks {
     Off,
-    /// Each task runs at once and unfused, and host buffers have guard zones.
+    /// Each task runs at once and unfused, and buffers have guard zones.
     Faults,
     /// An operator must not make a NaN or an infinity from finite inputs either.
     Numbers,

@@ -64,6 +64,9 @@ impl Error {
 
     #[cold]
     pub fn from_panic(payload: &(dyn Any + Send)) -> Self {
+        if let Some(out_of_memory) = payload.downcast_ref::<Self>() {
+            return out_of_memory.clone();
+        }
         let text = (payload.downcast_ref::<String>().map(String::as_str))
             .or_else(|| payload.downcast_ref::<&str>().copied())
             .unwrap_or("unknown panic");

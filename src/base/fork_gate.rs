@@ -3,7 +3,8 @@
 //! Every C call is inside the gate, except while it runs a foreign callback. A fork closes the gate
 //! and waits until nobody is inside, so the child inherits no held lock and no half-made value.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use super::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use super::sync::thread;
 use std::time::Duration;
 
 static INSIDE: AtomicUsize = AtomicUsize::new(0);
@@ -22,7 +23,7 @@ pub fn enter() -> Inside {
         }
         INSIDE.fetch_sub(1, SeqCst);
         while FORKS_WAITING.load(SeqCst) != 0 {
-            std::thread::sleep(POLL);
+            thread::sleep(POLL);
         }
     }
 }
@@ -45,7 +46,7 @@ pub fn step_outside<T>(foreign: impl FnOnce() -> T) -> T {
 pub fn close_and_wait() {
     FORKS_WAITING.fetch_add(1, SeqCst);
     while INSIDE.load(SeqCst) != 0 {
-        std::thread::sleep(POLL);
+        thread::sleep(POLL);
     }
 }
 

@@ -9,9 +9,12 @@ pub mod layout;
 pub mod math;
 pub mod param_types;
 pub mod params;
+pub mod room;
+#[cfg_attr(loom, path = "../../models/src/swapped/settings.rs")]
 pub mod settings;
 pub mod shape;
 pub mod storage;
+#[cfg_attr(loom, path = "../../models/src/swapped/sync.rs")]
 pub mod sync;
 pub mod thread_state;
 

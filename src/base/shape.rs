@@ -30,6 +30,15 @@ pub fn show<T: fmt::Display>(dims: &[T]) -> String {
     format!("[{}]", dims.iter().map(T::to_string).collect::<Vec<_>>().join(","))
 }
 
+/// Twice NumPy's own limit, since some gradients split every axis in two.
+const MAX_RANK: usize = 128;
+
+/// For a shape that comes from outside, or that an operator gives.
+pub fn check_rank(rank: usize) -> Result<()> {
+    ensure!(rank <= MAX_RANK, "a shape has {rank} dimensions, and the limit is {MAX_RANK}");
+    Ok(())
+}
+
 /// The number of elements. Fails for a shape whose strides could overflow, even an empty one.
 pub fn element_count(shape: &[usize]) -> Result<usize> {
     const LIMIT: usize = isize::MAX as usize / 16;
@@ -40,6 +49,12 @@ pub fn element_count(shape: &[usize]) -> Result<usize> {
 
 pub fn byte_count(shape: &[usize], dtype: DType) -> Result<usize> {
     Ok(element_count(shape)? * dtype.size())
+}
+
+/// The shape of an array that a caller describes.
+pub fn shape_from(dims: &[i64]) -> Result<Shape> {
+    check_rank(dims.len())?;
+    PartialShape::new(dims).to_shape().ok_or_else(|| error!("invalid shape {}", show(dims)))
 }
 
 /// Resolves an axis that may count from the end.
@@ -76,6 +91,7 @@ impl PartialShape {
 
     /// Reads a shape that a caller wrote. Outside NumPy mode, rank 0 and extent 0 mean unknown.
     pub fn from_caller(dims: &[i64], numpy_mode: bool) -> Result<Self> {
+        check_rank(dims.len())?;
         ensure!(dims.iter().all(|&dim| dim >= UNKNOWN), "invalid shape {}", show(dims));
         Ok(match dims {
             _ if numpy_mode => Self::new(dims),
@@ -108,6 +124,7 @@ impl PartialShape {
 
     /// Adds what `dims` knows. Fails if the two disagree.
     pub fn merge(&mut self, dims: &[i64]) -> Result<()> {
+        check_rank(dims.len())?;
         ensure!(dims.iter().all(|&dim| dim >= UNKNOWN), "invalid shape {}", show(dims));
         let Some(mine) = &mut self.0 else {
             *self = Self::new(dims);

@@ -1,7 +1,13 @@
-//! Locks. They are `std::sync`, because a contended `parking_lot` lock can hang a forked child.
+//! Locks, atomics and threads. The engine and the profiler take them from here alone, so that
+//! `models/` can put loom's in their place.
+//!
+//! Locks are `std::sync`, because a contended `parking_lot` lock can hang a forked child.
 //! Poisoning is ignored: a caught panic must leave the library usable.
 
-use std::sync::{MutexGuard, PoisonError};
+pub use std::sync::{MutexGuard, atomic};
+pub use std::thread;
+
+use std::sync::{PoisonError, TryLockError};
 
 #[derive(Debug, Default)]
 pub struct Mutex<T>(std::sync::Mutex<T>);
@@ -13,5 +19,13 @@ impl<T> Mutex<T> {
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        match self.0.try_lock() {
+            Ok(guard) => Some(guard),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
     }
 }

@@ -2,13 +2,14 @@
 
 use super::results::to_c_string;
 use crate::base::error::catch_panic;
-use crate::base::{ErrorKind, Result, fork_gate};
+use crate::base::{ErrorKind, Result, fork_gate, room};
+use crate::cpu::{heap, per_thread::PerThread};
 use crate::profiler::Span;
 use crate::runtime::callbacks::deleters;
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_int};
 
-thread_local!(static LAST_ERROR: RefCell<CString> = RefCell::default());
+static LAST_ERROR: PerThread<RefCell<CString>> = PerThread::new();
 
 /// Runs the body of the export `name`. Returns 0, or sets the thread's error and returns -1.
 #[inline]
@@ -25,8 +26,14 @@ pub fn unprofiled_guard(name: &'static str, body: impl FnOnce() -> Result<()>) -
 }
 
 fn run(name: &'static str, profiled: bool, body: &mut dyn FnMut() -> Result<()>) -> c_int {
+    // glibc allocates a thread's locals at their first use, and aborts if by then it cannot.
+    std::hint::black_box(room::may_fail());
     let _inside = fork_gate::enter();
     let outcome = catch_panic(|| {
+        if heap::is_short() && !["Free", "Destroy", "Deleter"].iter().any(|end| name.contains(end))
+        {
+            heap::check_room()?;
+        }
         let _span = profiled.then(|| Span::api_call(name));
         body()
     });
@@ -41,12 +48,9 @@ fn run(name: &'static str, profiled: bool, body: &mut dyn FnMut() -> Result<()>)
 }
 
 pub fn set_last_error(text: &str) {
-    // A thread that is ending has nowhere left to keep it.
-    let _ = LAST_ERROR.try_with(|last| last.replace(to_c_string(text)));
+    LAST_ERROR.with(|last| last.replace(to_c_string(text)));
 }
 
 pub fn last_error() -> *const c_char {
-    LAST_ERROR
-        .try_with(|last| last.borrow().as_ptr())
-        .unwrap_or(c"MXNetError: the thread is ending".as_ptr())
+    LAST_ERROR.with(|last| last.borrow().as_ptr()).unwrap_or(c"MXNetError: out of memory".as_ptr())
 }

@@ -2,8 +2,8 @@
 
 use super::arguments::{null_argument, slice, slice_mut};
 use super::prelude::*;
-use crate::base::shape::show;
-use crate::base::{PartialShape, Shape, thread_state};
+use crate::base::shape::shape_from;
+use crate::base::thread_state;
 use crate::runtime::autograd::Tracked;
 use crate::runtime::dlpack;
 
@@ -68,10 +68,6 @@ pub unsafe fn copy_out(source: &Array, data: *mut c_void, size: usize) -> Result
 
 pub fn widen<T: Copy + Into<i64>>(values: &[T]) -> Vec<i64> {
     values.iter().map(|&value| value.into()).collect()
-}
-
-pub fn shape_from(dims: &[i64]) -> Result<Shape> {
-    PartialShape::new(dims).to_shape().ok_or_else(|| error!("invalid shape {}", show(dims)))
 }
 
 fn create(dims: &[i64], dev_type: c_int, dev_id: c_int, dtype: c_int) -> Result<Array> {

@@ -4,6 +4,7 @@ use super::old_frontends;
 use super::prelude::*;
 use super::results::{TextList, refill};
 use crate::base::thread_state;
+use crate::cpu::per_thread::PerThread;
 use crate::ops::{OpDef, registry};
 use crate::profiler::Category;
 use crate::runtime::autograd::Tracked;
@@ -151,10 +152,8 @@ pub unsafe fn call_on_arrays(
 ) -> Result<()> {
     outputs!(num_outputs, outputs);
     ensure!(out_stypes.is_none_or(|out| !out.is_null()), "the argument out_stypes is null");
-    thread_local! {
-        static HANDLES: Cell<Vec<NDArrayHandle>> = const { Cell::new(Vec::new()) };
-        static STORAGE_TYPES: Cell<Vec<c_int>> = const { Cell::new(Vec::new()) };
-    }
+    static HANDLES: PerThread<Cell<Vec<NDArrayHandle>>> = PerThread::new();
+    static STORAGE_TYPES: PerThread<Cell<Vec<c_int>>> = PerThread::new();
     let (handles, mut inputs) = (list!(inputs, num_inputs), SmallVec::<[_; 4]>::new());
     for &handle in handles {
         let input = object::<NDArray>(handle, "inputs")?.tracked();

@@ -1,20 +1,20 @@
 //! The buffers behind returned pointers. They belong to the calling thread, and each stays valid
 //! until that thread fills the same slot again, whatever other calls it makes in between.
 
+use crate::cpu::per_thread::PerThread;
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::ffi::{CString, c_char};
 use std::mem::ManuallyDrop;
-use std::thread::LocalKey;
 
-thread_local! {
-    static SLOTS: RefCell<Vec<(&'static str, Box<dyn Any>)>> = const { RefCell::new(Vec::new()) };
-}
+type Slot = (&'static str, Box<dyn Any>);
+
+static SLOTS: PerThread<RefCell<Vec<Slot>>> = PerThread::new();
 
 pub fn keep<T: Any>(slot: &'static str, value: T) -> *mut T {
     let kept = Box::into_raw(Box::new(value));
-    // On a thread that is ending the slots are gone, and the value is leaked instead.
-    let _ = SLOTS.try_with(|slots| {
+    // If the thread can have no slots, the value is leaked instead.
+    SLOTS.with(|slots| {
         // SAFETY: the box was made just above.
         let value: Box<dyn Any> = unsafe { Box::from_raw(kept) };
         let mut slots = slots.borrow_mut();
@@ -35,14 +35,14 @@ pub fn keep_list<T: Any>(slot: &'static str, items: impl IntoIterator<Item = T>)
 
 /// Like `keep_list`, with no allocation: the slot is a thread-local list that is filled again.
 pub fn refill<T>(
-    slot: &'static LocalKey<Cell<Vec<T>>>,
+    slot: &'static PerThread<Cell<Vec<T>>>,
     items: impl IntoIterator<Item = T>,
 ) -> *mut T {
-    let mut list = slot.try_with(Cell::take).unwrap_or_default();
+    let mut list = slot.with(Cell::take).unwrap_or_default();
     list.clear();
     list.extend(items);
     let (start, list) = (list.as_mut_ptr(), ManuallyDrop::new(list));
-    let _ = slot.try_with(|slot| slot.set(ManuallyDrop::into_inner(list)));
+    slot.with(|slot| slot.set(ManuallyDrop::into_inner(list)));
     start
 }
 

@@ -2,9 +2,8 @@
 
 use super::ndarray::{array, array_handle};
 use super::prelude::*;
-use crate::base::PartialShape;
 use crate::base::context::DeviceKind;
-use crate::base::shape::show;
+use crate::base::shape::shape_from;
 use crate::tensor::Tensor;
 use crate::tensor::shared_memory::SharedBlock;
 
@@ -44,9 +43,7 @@ unsafe fn adopt<T: Copy + Into<i64>>(
 ) -> Result<()> {
     outputs!(out);
     let dims: Vec<i64> = dims.iter().map(|&extent| extent.into()).collect();
-    let shape = PartialShape::new(&dims)
-        .to_shape()
-        .ok_or_else(|| error!("invalid shape {}", show(&dims)))?;
+    let shape = shape_from(&dims)?;
     let open = |len| match (descriptor, len) {
         // The original has no file for an empty array.
         (-1, 0) => SharedBlock::new(0),

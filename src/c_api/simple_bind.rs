@@ -92,7 +92,7 @@ unsafe fn bind<Extent: Copy + Into<i64>>(
     };
     let mut sharing = Sharing {
         executor: optional_object::<Executor>(shared_exec, "shared_exec_handle")?,
-        parameters: texts!(shared_names, shared_count),
+        parameters: texts!(shared_names, shared_count).into_iter().collect(),
         buffers: None,
     };
     // A negative count means that no buffers are shared.

@@ -1,8 +1,9 @@
 //! Sparse arrays: making them, and reaching their index arrays.
 
-use super::ndarray::{array, array_handle, shape_from, widen};
+use super::ndarray::{array, array_handle, widen};
 use super::prelude::*;
 use crate::base::Storage;
+use crate::base::shape::shape_from;
 use crate::runtime::imperative;
 
 unsafe fn create(

@@ -10,14 +10,24 @@ use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+/// Keeps memory on a GPU alive.
+pub trait GpuMemory: Send + Sync {
+    fn has_whole_guards(&self) -> bool {
+        true
+    }
+}
+
+/// That of another library.
+impl GpuMemory for Box<dyn Send + Sync> {}
+
 enum Owner {
     Ours(Block),
     /// Memory that other processes may write.
     Shared(SharedBlock),
     /// Memory of another library, which lives until this value is dropped.
     Foreign(#[allow(dead_code)] Box<dyn Send + Sync>),
-    /// The same on a GPU. No `View` of it can be made.
-    Gpu(#[allow(dead_code)] Box<dyn Send + Sync>),
+    /// No `View` of it can be made.
+    Gpu(Box<dyn GpuMemory>),
 }
 
 /// Which view a derived copy was made from, and a number that tells its forms apart.
@@ -65,9 +75,14 @@ impl Buffer {
     }
 
     /// `owner` keeps `len` bytes at `address` on the GPU of `context`.
-    pub fn on_gpu(address: u64, len: usize, context: Context, owner: Box<dyn Send + Sync>) -> Self {
+    pub fn on_gpu(
+        address: u64,
+        len: usize,
+        context: Context,
+        owner: impl GpuMemory + 'static,
+    ) -> Self {
         let start = std::ptr::without_provenance_mut(address as usize);
-        Self::with_owner(start, len, context, Owner::Gpu(owner)).counted()
+        Self::with_owner(start, len, context, Owner::Gpu(Box::new(owner))).counted()
     }
 
     fn counted(mut self) -> Self {
@@ -83,7 +98,11 @@ impl Buffer {
     }
 
     pub fn has_whole_guards(&self) -> bool {
-        !matches!(&self.owner, Owner::Ours(block) if !block.has_whole_guards())
+        match &self.owner {
+            Owner::Ours(block) => block.has_whole_guards(),
+            Owner::Gpu(memory) => memory.has_whole_guards(),
+            Owner::Shared(_) | Owner::Foreign(_) => true,
+        }
     }
 
     pub fn address(&self) -> usize {

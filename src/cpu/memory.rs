@@ -1,21 +1,16 @@
 //! Raw memory. Small blocks come from the allocator; large ones are mapped, and kept in one
 //! process-wide pool when freed, because a page fault costs more than most kernels spend on a page.
 
-use crate::base::checks::Checks;
+use crate::base::checks::{self, Checks, GUARD};
 use crate::base::sync::Mutex;
 use crate::base::{Result, error, settings};
 use once_cell::sync::Lazy;
 use std::collections::VecDeque;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const MAPPED_FROM: usize = 64 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 const MAX_IDLE_BLOCKS: usize = 256;
-/// Under `REMX_CHECK` this lies before and after each block.
-const GUARD: [u8; 256] = [0xa5; 256];
-
-static BROKEN_GUARDS: AtomicUsize = AtomicUsize::new(0);
 
 static MAX_IDLE_BYTES: Lazy<usize> =
     Lazy::new(|| settings::get::<usize>("REMX_POOL_MB").unwrap_or(1024).saturating_mul(1 << 20));
@@ -67,14 +62,17 @@ impl Pool {
     }
 }
 
-/// How many blocks have been freed with a guard zone overwritten.
-pub fn broken_guard_count() -> usize {
-    BROKEN_GUARDS.load(Relaxed)
-}
-
 /// Gives the idle blocks back to the system.
 pub fn release_idle() {
     let _evicted = POOL.lock().shrink_to(0);
+}
+
+/// `release_idle` for the allocator: it allocates nothing, and its caller may be inside the pool.
+pub(super) fn try_release_idle() {
+    if let Some(mut pool) = POOL.try_lock() {
+        pool.idle.clear();
+        pool.idle_bytes = 0;
+    }
 }
 
 struct Mapping {
@@ -135,7 +133,11 @@ impl Block {
     pub fn new(len: usize) -> Result<Self> {
         let is_guarded = Checks::are_on();
         let total = len.saturating_add(if is_guarded { 2 * GUARD.len() } else { 0 });
-        let block = if total < MAPPED_FROM { Self::small(total) } else { Self::large(total) };
+        let attempt = || if total < MAPPED_FROM { Self::small(total) } else { Self::large(total) };
+        let block = attempt().or_else(|| {
+            release_idle();
+            attempt()
+        });
         let mut block =
             block.ok_or_else(|| error!("out of memory: cannot allocate {len} bytes"))?;
         block.guarded_len = is_guarded.then_some(len);
@@ -177,10 +179,7 @@ impl Block {
             len.checked_next_multiple_of(1 << (len.ilog2() - 3)).filter(|len| *len < 1 << 60)?;
         let reused = POOL.lock().reuse(len);
         let fresh = reused.is_none();
-        let mapping = reused.or_else(|| Mapping::new(len)).or_else(|| {
-            release_idle();
-            Mapping::new(len)
-        })?;
+        let mapping = reused.or_else(|| Mapping::new(len))?;
         let _evicted = POOL.lock().note_use(mapping.len);
         let mapping = std::mem::ManuallyDrop::new(mapping);
         Some(Self { start: mapping.start, mapped_len: mapping.len, fresh, guarded_len: None })
@@ -203,7 +202,7 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         if !self.has_whole_guards() {
-            BROKEN_GUARDS.fetch_add(1, Relaxed);
+            checks::note_broken_guard();
         }
         if self.mapped_len == 0 {
             // SAFETY: `small` got the pointer from the allocator.

@@ -6,6 +6,7 @@ use super::normalize::Slabs;
 use super::simd::MAX_LANES;
 use super::simd::lanes::{in_lanes, with_real};
 use crate::base::Element;
+use crate::base::room;
 use crate::engine::{parallel_chunks, parallel_ranges};
 use std::ops::Range;
 
@@ -52,7 +53,7 @@ pub fn three_sums(totals: View, head: View, x: View, centre: View) {
     let (width, third) = (pieces.slabs.width, centre.len());
     with_real!(x.dtype(), T => {
         let [head, x, centre] = [head, x, centre].map(|view| view.as_slice::<T>());
-        let mut partials = vec![0.0; pieces.count() * 3 * width];
+        let mut partials = room::filled(0.0, pieces.count() * 3 * width);
         parallel_chunks(&mut partials, 3 * width, pieces.cost(), |piece, sums| {
             let [data, own] = pieces.locate(piece);
             sum_piece(sums, &head[data.clone()], &x[data], &centre[own]);

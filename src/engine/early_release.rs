@@ -3,14 +3,18 @@
 use super::pool;
 use super::scheduler::{Access, Var};
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 
-thread_local!(static HELD: RefCell<Option<Access>> = const { RefCell::new(None) });
+thread_local! {
+    // Empty between tasks, so it can do without a destructor: see `cpu::per_thread`.
+    static HELD: RefCell<ManuallyDrop<Option<Access>>> = const { RefCell::new(ManuallyDrop::new(None)) };
+}
 
 /// Runs the body of a queued task, which must not unwind. Returns what the task still holds.
 pub(super) fn holding<T>(access: Access, body: impl FnOnce() -> T) -> (Access, T) {
-    let outer = HELD.replace(Some(access));
+    let outer = HELD.replace(ManuallyDrop::new(Some(access)));
     let result = body();
-    (HELD.replace(outer).expect("it was set above"), result)
+    (HELD.replace(outer).take().expect("it was set above"), result)
 }
 
 /// For the body of a task that will not touch this output again, not even if it fails. The output

@@ -2,8 +2,8 @@
 
 use super::Work;
 use crate::base::error::catch_panic;
+use crate::base::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use crate::base::{Error, Result};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 /// One error, shared by every variable that it reached, so that one report clears them all.

@@ -7,10 +7,10 @@
 use super::scheduler::{SCHEDULER, Scheduler};
 use super::{loops, pool};
 use crate::base::fork_gate;
+use crate::base::sync::MutexGuard;
 use crate::profiler;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
-use std::sync::MutexGuard;
 
 thread_local! {
     /// Held across the fork, because idle workers take this lock to look for jobs.

@@ -1,16 +1,16 @@
 //! Parallel loops inside tasks, shared with whichever threads of the pool are idle.
 
 use super::pool;
-use super::signal::spin_until;
+use super::waiting::spin_until;
 use crate::base::Result;
 use crate::base::sync::Mutex;
+use crate::base::sync::atomic::Ordering::{Relaxed, SeqCst};
+use crate::base::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::any::Any;
 use std::cell::Cell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::null_mut;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 /// A range with less work than this, in simple element operations, is not worth a hand-over.
 const MIN_RANGE_COST: usize = 1 << 15;

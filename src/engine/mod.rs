@@ -6,6 +6,7 @@
 mod disorder;
 mod early_release;
 mod failure;
+#[cfg(not(loom))]
 mod fork;
 mod loops;
 mod pool;
@@ -14,6 +15,8 @@ mod scheduler;
 mod signal;
 #[cfg(test)]
 mod tests;
+#[cfg_attr(loom, path = "../../models/src/swapped/waiting.rs")]
+mod waiting;
 
 pub use early_release::release_early;
 pub use loops::{parallel_chunks, parallel_ranges, try_parallel_for};

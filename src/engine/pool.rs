@@ -6,12 +6,13 @@
 use super::failure::{self, Failure};
 use super::reservation::Exemption;
 use super::scheduler::{Access, Job, SCHEDULER, Scheduler, TaskId};
-use super::signal::{Signal, spin_until};
+use super::signal::Signal;
+use super::waiting::spin_until;
 use super::{Work, disorder, early_release, loops};
+use crate::base::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use crate::base::sync::{MutexGuard, thread};
 use crate::base::{Result, ensure, settings};
 use once_cell::sync::Lazy;
-use std::sync::MutexGuard;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 /// A job became ready or a loop opened. Workers sleep on it.
 static WORK: Signal = Signal::new();
@@ -31,7 +32,7 @@ struct Size {
 
 static SIZE: Lazy<Size> = Lazy::new(|| {
     // This honours the affinity mask and the CPU quota.
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let cores = thread::available_parallelism().map_or(1, usize::from);
     let count = |name| settings::get::<usize>(name).filter(|&count| count > 0);
     let limits = ["OMP_NUM_THREADS", "MXNET_OMP_MAX_THREADS"].into_iter().filter_map(count);
     let threads = count("REMX_NUM_THREADS").unwrap_or_else(|| limits.fold(cores, usize::min));
@@ -53,7 +54,7 @@ fn start_workers() -> usize {
     if WORKERS.load(SeqCst) < SIZE.workers {
         let _one_starter = SCHEDULER.lock();
         for index in WORKERS.load(SeqCst)..SIZE.workers {
-            let builder = std::thread::Builder::new().name(format!("remx-{index}"));
+            let builder = thread::Builder::new().name(format!("remx-{index}"));
             if builder.spawn(work_for_ever).is_err() {
                 break;
             }
@@ -84,7 +85,7 @@ fn run_job(id: TaskId, Job { access, mut work, .. }: Job) {
         (scheduler.pending_failure(&access), disorder::delay())
     };
     if !delay.is_zero() {
-        std::thread::sleep(delay);
+        thread::sleep(delay);
     }
     let (access, outcome) =
         early_release::holding(access, || failure::attempt(&mut *work, inherited));
@@ -119,8 +120,8 @@ pub fn announce_loop(helpers_wanted: usize) {
 }
 
 pub fn enqueue(access: Access, bytes: usize, work: Box<dyn Work>) -> Result<()> {
-    ensure!(start_workers() > 0, "cannot start a worker thread");
-    let job = Job { access, work, pushed_by: std::thread::current().id() };
+    ensure!(start_workers() > 0, "cannot start a worker thread: out of memory, or of threads");
+    let job = Job { access, work, pushed_by: thread::current().id() };
     let mut scheduler = wait_until(|scheduler| scheduler.has_room(bytes) || Exemption::applies());
     scheduler.add_job(job, bytes);
     wake_for_ready_jobs(scheduler);
@@ -177,7 +178,7 @@ fn wait_until(done: impl Fn(&Scheduler) -> bool) -> MutexGuard<'static, Schedule
             continue;
         }
         // Only its own jobs: a stranger's could keep it long after its wait is over.
-        let own_job = scheduler.take_job(Some(std::thread::current().id()));
+        let own_job = scheduler.take_job(Some(thread::current().id()));
         drop(scheduler);
         let stirred = || WORK.epoch() != work_seen || PROGRESS.epoch() != progress_seen;
         if let Some((id, job)) = own_job {

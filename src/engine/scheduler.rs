@@ -8,11 +8,11 @@
 use super::failure::{Failure, FailureLog};
 use super::{Work, disorder};
 use crate::base::sync::Mutex;
+use crate::base::sync::thread::ThreadId;
 use smallvec::SmallVec;
 use std::cell::UnsafeCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::thread::ThreadId;
 
 pub static SCHEDULER: Mutex<Scheduler> = Mutex::new(Scheduler {
     tasks: BTreeMap::new(),

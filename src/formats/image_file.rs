@@ -1,5 +1,6 @@
 //! Decodes JPEG, PNG, BMP, TIFF and WebP to the pixels that OpenCV gives, in RGB order.
 
+use crate::base::room;
 use crate::base::{Error, Result, bail, ensure, error, settings};
 use image::metadata::Orientation;
 use image::{ColorType, ImageDecoder, ImageFormat, ImageReader};
@@ -37,10 +38,7 @@ pub struct Image {
 impl Image {
     pub fn black(height: usize, width: usize, channels: usize) -> Result<Self> {
         check_size(height, width)?;
-        let (mut bytes, len) = (Vec::new(), height * width * channels);
-        let no_room = |_| error!("out of memory for an image of {width}x{height}");
-        bytes.try_reserve_exact(len).map_err(no_room)?;
-        bytes.resize(len, 0);
+        let bytes = room::filled(0, height * width * channels);
         Ok(Self { height, width, channels, bytes })
     }
 

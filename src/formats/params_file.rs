@@ -4,8 +4,9 @@
 //! name as u64 length and bytes. An array is a header, whose first u32 tells its version, and then
 //! its values in row-major order. A sparse array has only its stored values, and then its indices.
 
-use crate::base::shape::{byte_count, show};
-use crate::base::{Context, DType, Result, Shape, Storage, ensure, error};
+use crate::base::room;
+use crate::base::shape::{byte_count, check_rank, shape_from};
+use crate::base::{Context, DType, Result, Shape, Storage, ensure};
 use std::io::{Read, Write};
 
 const FILE_MAGIC: u64 = 0x112;
@@ -33,8 +34,7 @@ pub struct SparseParts {
 }
 
 fn to_shape(dims: &[i64]) -> Result<Shape> {
-    let shape: Option<Shape> = dims.iter().map(|&dim| usize::try_from(dim).ok()).collect();
-    shape.ok_or_else(|| error!("corrupt: invalid shape {}", show(dims)))
+    shape_from(dims).map_err(|error| error.within("corrupt"))
 }
 
 /// A source that knows how much it has left, so that no length field is taken on trust.
@@ -71,6 +71,7 @@ impl<R: Read> Reader<R> {
 
     fn extents<T: bytemuck::Pod + Into<i64>>(&mut self, rank: u32) -> Result<Vec<i64>> {
         self.expect(u64::from(rank) * size_of::<T>() as u64, "a shape")?;
+        check_rank(rank as usize)?;
         (0..rank).map(|_| self.number::<T>().map(T::into)).collect()
     }
 
@@ -139,7 +140,7 @@ impl<R: Read> Reader<R> {
     fn name(&mut self) -> Result<Vec<u8>> {
         let len: u64 = self.number()?;
         self.expect(len, "a name")?;
-        let mut name = vec![0; len as usize];
+        let mut name = room::filled(0, len as usize);
         self.fill(&mut name)?;
         Ok(name)
     }

@@ -5,9 +5,10 @@
 //! the magic number at a multiple of 4, so a reader can find the next record from any position.
 
 use super::input_files::{InputFile, about};
+use crate::base::room::{self, CollectLarge};
 use crate::base::{Error, Result, bail, ensure, error};
 use std::fs::File;
-use std::io::Write;
+use std::io::{Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -44,16 +45,22 @@ impl Writer {
         ensure!(len < 1 << LENGTH_BITS, "a record must be under 2^29 bytes, but has {len}");
         let words = record.as_chunks::<4>().0.iter().enumerate();
         let cuts = words.filter(|(_, word)| **word == MAGIC).map(|(index, _)| 4 * index);
-        let (mut bytes, mut start) = (Vec::with_capacity(len + 12), 0);
+        let (mut bytes, mut start) = (Vec::new(), 0);
         for end in cuts.chain([len]) {
             let kind = kind_of(start == 0, end == len);
+            room::reserve(&mut bytes, end - start + 12);
             bytes.extend(MAGIC);
             bytes.extend((kind << LENGTH_BITS | (end - start) as u32).to_le_bytes());
             bytes.extend(&record[start..end]);
             start = end + MAGIC.len();
         }
         bytes.resize(bytes.len().next_multiple_of(4), 0);
-        self.file.write_all(&bytes).map_err(|cause| about(&self.path, cause))?;
+        if let Err(cause) = self.file.write_all(&bytes) {
+            // Half a record would hide those written after it. A pipe cannot take it back.
+            let _ = self.file.set_len(self.position);
+            let _ = self.file.seek(SeekFrom::Start(self.position));
+            return Err(about(&self.path, cause));
+        }
         self.position += bytes.len() as u64;
         Ok(())
     }
@@ -134,7 +141,7 @@ impl Reader {
             ensure!(fits, "it claims {len} bytes, but the file ends at offset {}", self.len);
             if let Some(record) = &mut record {
                 let filled = record.len();
-                record.try_reserve(len as usize + 4).map_err(|_| error!("out of memory"))?;
+                room::reserve(record, len as usize + 4);
                 record.resize(filled + len as usize, 0);
                 self.fill(position, &mut record[filled..])?;
                 record.extend(if is_last { &[][..] } else { &MAGIC });
@@ -172,7 +179,7 @@ impl Reader {
         let mut next = if range.start == 0 { Some(0) } else { search(self, range.start) };
         let mut offsets = Vec::new();
         while let Some(start) = next {
-            offsets.push(start);
+            room::push(&mut offsets, start);
             next = match self.pass(start, None) {
                 // The search of the following range would not find a damaged record.
                 Ok(after) => (after < self.len && (after < end || !self.starts_record(after)))
@@ -203,7 +210,8 @@ impl<'a> ImageRecord<'a> {
             bail!("it claims {count} labels, but has only {} bytes", record.len());
         };
         let labels = if count == 0 { &header[4..8] } else { labels };
-        let labels = labels.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
+        let labels =
+            labels.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect_large();
         Ok(Self { id, labels, image })
     }
 }

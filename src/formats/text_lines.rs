@@ -2,7 +2,8 @@
 //! mark, blank lines, `#` comments, or a title and a header above the numbers.
 
 use super::input_files::{InputFile, Piece};
-use crate::base::{Error, Result, ensure, error};
+use crate::base::room;
+use crate::base::{Error, Result, ensure};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -109,7 +110,7 @@ impl PieceLines {
             }
             self.buffer.drain(..self.taken);
             (self.buffer_start, self.taken, len) = (offset, 0, self.buffer.len());
-            self.buffer.try_reserve(BLOCK_LEN).map_err(|_| error!("a line is too long"))?;
+            room::reserve(&mut self.buffer, BLOCK_LEN);
             self.buffer.resize(len + BLOCK_LEN, 0);
             let count = self.file.read_at(offset + len as u64, &mut self.buffer[len..])?;
             self.buffer.truncate(len + count);
@@ -132,7 +133,7 @@ impl PieceLines {
             let is_blank = text.iter().all(|byte| b" \t,;\x1A".contains(byte));
             let is_comment = text.starts_with(b"#") && is_remark(text);
             if !(is_blank || is_comment || is_above_data && is_heading(text)) {
-                let text = text.to_vec();
+                let text = room::copy_of(text);
                 self.is_above_data = false;
                 return Ok(Some(Line { text, path: self.file.path.clone(), offset }));
             }

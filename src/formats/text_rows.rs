@@ -1,6 +1,7 @@
 //! One line of a CSV, LibSVM, image list or index file. Whatever is not a number is an error.
 
 use super::text_lines::quoted;
+use crate::base::room::{self, CollectLarge};
 use crate::base::{Element, Result, bail, ensure, error};
 
 pub trait Number: Element {
@@ -108,7 +109,7 @@ fn parse_plain_csv<T: Number>(mut rest: &[u8], row: &mut [T]) -> Option<()> {
 fn parse_any_csv<T: Number>(line: &[u8], row: &mut [T]) -> Result<()> {
     let split = |separator: u8| {
         let fields = line.split(|&byte| byte == separator).map(<[u8]>::trim_ascii);
-        let mut fields: Vec<_> = fields.collect();
+        let mut fields = fields.collect_large();
         while fields.len() > row.len() && fields.pop_if(|field| field.is_empty()).is_some() {}
         fields
     };
@@ -117,7 +118,7 @@ fn parse_any_csv<T: Number>(line: &[u8], row: &mut [T]) -> Result<()> {
     let mut readings: Vec<_> =
         b";|\t,".iter().filter(|byte| has(byte)).map(|&byte| split(byte)).collect();
     if readings.is_empty() {
-        readings.push(words(line).collect());
+        readings.push(words(line).collect_large());
     }
     let fields = readings.iter().find(|fields| fields.len() == row.len()).unwrap_or(&readings[0]);
     let (found, wanted) = (fields.len(), row.len());
@@ -172,9 +173,9 @@ pub fn parse_libsvm(line: &[u8], width: usize) -> Result<SparseRow> {
             (0..width as i64).contains(&column),
             "column {column} is outside a row of {width}: columns count from 0"
         );
-        entries.push((column, number(&word[colon + 1..])?));
+        room::push(&mut entries, (column, number(&word[colon + 1..])?));
     }
-    entries.sort_by_key(|&(column, _)| column);
+    entries.sort_unstable_by_key(|&(column, _)| column);
     if let Some(pair) = entries.windows(2).find(|pair| pair[0].0 == pair[1].0) {
         bail!("column {} is given twice", pair[0].0);
     }

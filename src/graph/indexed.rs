@@ -3,9 +3,10 @@
 use super::{Entry, Node, Symbol};
 use crate::base::{Result, ensure, error};
 use crate::ops::OpInstance;
+use smallvec::SmallVec;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// One output of one node, hidden ones included.
 pub type ValueId = usize;
@@ -37,14 +38,26 @@ pub struct Graph {
     pub inputs: Vec<Input>,
     pub outputs: Vec<ValueId>,
     pub value_count: usize,
+    /// For each value, the positions of the operators that make or read it.
+    pub(super) neighbours: Vec<SmallVec<[usize; 2]>>,
     positions: HashMap<usize, usize>,
+    inputs_by_name: OnceLock<HashMap<String, usize>>,
 }
 
 impl Graph {
     pub fn new(symbol: &Symbol) -> Self {
-        let (nodes, inputs, outputs, positions) = Default::default();
-        let mut graph =
-            Self { symbol: symbol.clone(), nodes, inputs, outputs, value_count: 0, positions };
+        let (nodes, inputs, outputs, value_count, neighbours, positions, inputs_by_name) =
+            Default::default();
+        let mut graph = Self {
+            symbol: symbol.clone(),
+            nodes,
+            inputs,
+            outputs,
+            value_count,
+            neighbours,
+            positions,
+            inputs_by_name,
+        };
         let mut mutated = HashSet::new();
         for node in symbol.nodes() {
             let inputs: Vec<_> = node.inputs.iter().map(|input| graph.value_of(input)).collect();
@@ -60,6 +73,11 @@ impl Graph {
                 }),
             }
             graph.value_count = outputs.end;
+            graph.neighbours.resize(outputs.end, SmallVec::new());
+            for value in inputs.iter().copied().chain(outputs.clone()).filter(|_| node.op.is_some())
+            {
+                graph.neighbours[value].push(graph.nodes.len());
+            }
             graph.positions.insert(Arc::as_ptr(&node).addr(), graph.nodes.len());
             graph.nodes.push(IndexedNode { node, inputs, outputs });
         }
@@ -104,13 +122,8 @@ impl Graph {
         values: Vec<T>,
     ) -> Result<Vec<T>> {
         if let Some(keys) = keys {
-            let known: HashSet<_> =
-                self.inputs.iter().map(|input| input.node.name.as_str()).collect();
-            let unknown = keys.iter().find(|key| !known.contains(*key));
-            return unknown.map_or_else(
-                || Ok(self.pick_by_name(keys, &values)),
-                |key| Err(self.no_such_input(key)),
-            );
+            keys.iter().try_for_each(|key| self.input_named(key).map(drop))?;
+            return Ok(self.pick_by_name(keys, &values));
         }
         let count = self.inputs_of_kind(InputKind::Argument).count();
         ensure!(values.len() <= count, "got {} values for {count} arguments", values.len());
@@ -119,6 +132,17 @@ impl Graph {
             (input.kind == InputKind::Argument).then(|| values.next()).flatten().unwrap_or_default()
         };
         Ok(self.inputs.iter().map(next).collect())
+    }
+
+    /// The position in `inputs` of the first of that name.
+    pub fn input_named(&self, name: &str) -> Result<usize> {
+        let last_first = self.inputs.iter().enumerate().rev();
+        let names = || last_first.map(|(i, input)| (input.node.name.clone(), i)).collect();
+        self.inputs_by_name
+            .get_or_init(names)
+            .get(name)
+            .copied()
+            .ok_or_else(|| self.no_such_input(name))
     }
 
     pub fn no_such_input(&self, name: &str) -> crate::base::Error {

@@ -6,6 +6,7 @@ use crate::base::params::ParamType;
 use crate::base::thread_state::is_numpy_shape;
 use crate::base::{DType, PartialShape, Result, Signature, Storage, ensure, error};
 use crate::ops::{OpInstance, infer};
+use std::collections::BTreeSet;
 
 /// A kind of knowledge about values. The default is to know nothing.
 pub trait Fact: Clone + Default + PartialEq {
@@ -66,9 +67,11 @@ impl Graph {
     pub fn infer_types_or_float32(&self, given: Vec<Option<DType>>) -> Result<Vec<DType>> {
         let mut dtypes = self.infer(given)?;
         // One at a time, since the first may settle others as something else.
-        while let Some(unsettled) = dtypes.iter_mut().find(|dtype| dtype.is_none()) {
-            *unsettled = Some(DType::F32);
-            self.propagate(&mut dtypes)?;
+        for value in 0..dtypes.len() {
+            if dtypes[value].is_none() {
+                dtypes[value] = Some(DType::F32);
+                self.spread(&mut dtypes, self.neighbours[value].iter().copied().collect())?;
+            }
         }
         Ok(dtypes.into_iter().flatten().collect())
     }
@@ -183,35 +186,45 @@ impl Graph {
         Ok(facts)
     }
 
-    /// Ends because rules only ever add knowledge.
     fn propagate<T: Fact>(&self, facts: &mut [T]) -> Result<()> {
+        self.spread(facts, (0..self.nodes.len()).collect())
+    }
+
+    /// Sweeps back and forth over the nodes that are `due`, to which each new fact adds its
+    /// neighbours. Ends because rules only ever add knowledge.
+    fn spread<T: Fact>(&self, facts: &mut [T], mut due: BTreeSet<usize>) -> Result<()> {
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
-        for sweep in 0.. {
-            let mut learned = false;
-            for step in 0..self.nodes.len() {
-                let indexed =
-                    &self.nodes[if sweep % 2 == 0 { step } else { self.nodes.len() - 1 - step }];
-                let Some(op) = &indexed.node.op else { continue };
-                inputs.splice(.., indexed.inputs.iter().map(|&value| facts[value].clone()));
-                outputs.splice(.., facts[indexed.outputs.clone()].iter().cloned());
-                let mut apply = || {
-                    ensure!(inputs.len() == op.input_count, "it has not been given its inputs");
-                    T::apply_rule(op, &mut inputs, &mut outputs)?;
-                    let values = indexed.inputs.iter().copied().chain(indexed.outputs.clone());
-                    for (value, new) in values.zip(inputs.iter().chain(&outputs)) {
-                        if facts[value] != *new {
-                            let old = facts[value].clone();
-                            facts[value].learn(new)?;
-                            learned |= facts[value] != old;
+        // The sweep has come as far as the gap before the node at `gap`.
+        let (mut is_forward, mut gap) = (true, 0);
+        while !due.is_empty() {
+            let next =
+                if is_forward { due.range(gap..).next() } else { due.range(..gap).next_back() };
+            let Some(&position) = next else {
+                is_forward = !is_forward;
+                continue;
+            };
+            due.remove(&position);
+            gap = position + usize::from(is_forward);
+            let indexed = &self.nodes[position];
+            let Some(op) = &indexed.node.op else { continue };
+            inputs.splice(.., indexed.inputs.iter().map(|&value| facts[value].clone()));
+            outputs.splice(.., facts[indexed.outputs.clone()].iter().cloned());
+            let mut apply = || {
+                ensure!(inputs.len() == op.input_count, "it has not been given its inputs");
+                T::apply_rule(op, &mut inputs, &mut outputs)?;
+                let values = indexed.inputs.iter().copied().chain(indexed.outputs.clone());
+                for (value, new) in values.zip(inputs.iter().chain(&outputs)) {
+                    if facts[value] != *new {
+                        let old = facts[value].clone();
+                        facts[value].learn(new)?;
+                        if facts[value] != old {
+                            due.extend(&self.neighbours[value]);
                         }
                     }
-                    Ok(())
-                };
-                apply().map_err(|error| indexed.node.blame(error))?;
-            }
-            if !learned {
-                break;
-            }
+                }
+                Ok(())
+            };
+            apply().map_err(|error| indexed.node.blame(error))?;
         }
         Ok(())
     }

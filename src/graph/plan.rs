@@ -148,9 +148,10 @@ impl Plan {
         steps.iter().flat_map(|step| &step.inputs).for_each(|&value| reads[value] += 1);
         // Fusing moves reads later, and a view is read later too, so nothing may write in between.
         // A state that is not an input could be a view of one.
+        let is_input: HashSet<_> = input_values.iter().collect();
         let optimize = *OPTIMIZE
             && written.iter().all(|&value| reads[value] == 1)
-            && written.union(&updated).all(|value| input_values.contains(value));
+            && written.union(&updated).all(|value| is_input.contains(value));
         let positions = |values: &HashSet<_>| {
             (0..count).filter(|&i| values.contains(&input_values[i])).collect()
         };

@@ -2,9 +2,10 @@
 
 use crate::base::param_types::{DTypeIn, NUMERIC_DTYPES};
 use crate::base::params::{Pairs, Params, choices, params};
+use crate::base::room::{self, CollectLarge};
 use crate::base::shape::{element_count, show};
 use crate::base::sync::Mutex;
-use crate::base::{DType, Error, Result, Shape, ensure, error};
+use crate::base::{DType, Error, Result, Shape, ensure};
 use crate::engine;
 use crate::runtime::Array;
 
@@ -141,7 +142,7 @@ impl<S: Source> Batcher<S> {
     fn read_into(&mut self, examples: &mut Vec<Result<S::Example>>) -> usize {
         let before = examples.len();
         let rest = std::iter::from_fn(|| self.source.next().transpose());
-        examples.extend(rest.take(self.size - before));
+        room::extend(examples, rest.take(self.size - before));
         examples.len() - before
     }
 }
@@ -169,9 +170,9 @@ impl<S: Source> Batches for Batcher<S> {
                 borrowed = 0;
             }
         }
-        let mut examples = examples.into_iter().collect::<Result<Vec<_>>>()?;
+        let mut examples = examples.into_iter().try_collect_large()?;
         let missing = self.size - examples.len();
-        examples.try_reserve(missing).map_err(|_| error!("batch_size is too large"))?;
+        room::reserve(&mut examples, missing);
         (0..missing).for_each(|index| examples.push(examples[index].clone()));
         Ok(Some(Batch { pad: self.size - own, borrowed, ..self.source.assemble(&examples)? }))
     }

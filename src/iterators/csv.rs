@@ -4,6 +4,7 @@ use super::batcher::{Batch, Batcher, Batches, Source};
 use super::batcher::{example_shape, fill_rows, label_shape, wanted_dtype};
 use crate::base::param_types::Tuple;
 use crate::base::params::{Pairs, Params, params};
+use crate::base::room::CollectLarge;
 use crate::base::{Context, DType, Result, Shape, ensure, error, settings};
 use crate::formats::input_files::whole_files;
 use crate::formats::text_lines::{Line, Lines};
@@ -32,6 +33,11 @@ pub struct Row {
     pub number: u64,
     pub data: Line,
     pub label: Option<Line>,
+}
+
+pub fn label_lines(rows: &[Row]) -> Option<Vec<&Line>> {
+    let lines = rows.iter().filter_map(|row| row.label.as_ref()).collect_large();
+    (lines.len() == rows.len()).then_some(lines)
 }
 
 /// The lines of a data file, each with the line of a label file that goes with it.
@@ -153,12 +159,12 @@ impl Source for Csv {
     }
 
     fn assemble(&self, rows: &[Row]) -> Result<Batch> {
-        let lines: Vec<_> = rows.iter().map(|row| &row.data).collect();
+        let lines = rows.iter().map(|row| &row.data).collect_large();
         let data = parse(&lines, &[&[rows.len()], &self.data_shape[..]].concat(), self.dtype)?;
-        let label = match rows.iter().map(|row| row.label.as_ref()).collect::<Option<Vec<_>>>() {
+        let label = match label_lines(rows) {
             Some(lines) => parse(&lines, &label_shape(rows.len(), &self.label_shape), self.dtype),
             None => Array::zeros(&[rows.len()], self.dtype, Context::CPU),
         };
-        Ok(Batch::new(data, label?, rows.iter().map(|row| row.number).collect()))
+        Ok(Batch::new(data, label?, rows.iter().map(|row| row.number).collect_large()))
     }
 }

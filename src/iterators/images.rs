@@ -9,6 +9,7 @@ use super::normalize::{Normalizer, Pixel};
 use super::records::{Record, Records, Shuffle};
 use crate::base::context::DeviceKind;
 use crate::base::params::{Pairs, Params};
+use crate::base::room;
 use crate::base::shape::show;
 use crate::base::{Context, DType, Result, bail, ensure, error};
 use crate::formats::image_file::{Image, ImageFile, check_size};
@@ -56,6 +57,7 @@ impl Labels {
         while let Some(line) = lines.next()? {
             let (id, label) =
                 parse_image_list(&line.text, width).map_err(|error| line.blame(error))?;
+            room::require(listed.len() + 1, || listed.try_reserve(1));
             listed.insert(id, label);
         }
         Ok(Self { listed: Some(listed), width })
@@ -254,7 +256,7 @@ impl Images {
             show(mean.shape()),
             show(&self.shape)
         );
-        mean.read(|mean| Ok(mean.read::<f32>()?.to_vec()))
+        mean.read(|mean| Ok(room::copy_of(&mean.read::<f32>()?)))
     }
 
     /// Averages one epoch of images that are augmented but not normalized, and saves the result.
@@ -283,7 +285,7 @@ impl Images {
         self.normalizer = normalizer;
         let mean = Array::new(sums.tensor().copy_as(DType::F32)?);
         array_files::save(path, &[Some(&mean)], &[b"mean_img"])?;
-        Ok(mean.tensor().read::<f32>()?.to_vec())
+        Ok(room::copy_of(&mean.tensor().read::<f32>()?))
     }
 
     fn batch(&self, records: &[Record], dtype: DType) -> Result<Batch> {

@@ -1,9 +1,10 @@
 //! `LibSVMIter`.
 
 use super::batcher::{Batch, Batcher, Batches, Source, example_shape, fill_rows, wanted_dtype};
-use super::csv::{COST_PER_BYTE, Row, Rows};
+use super::csv::{COST_PER_BYTE, Row, Rows, label_lines};
 use crate::base::param_types::Tuple;
 use crate::base::params::{Pairs, Params, params};
+use crate::base::room::{self, CollectLarge};
 use crate::base::{Context, DType, Result, ensure};
 use crate::formats::input_files::{Part, pieces_in, total_len, whole_files};
 use crate::formats::text_lines::{Line, Lines};
@@ -62,7 +63,7 @@ pub fn open(pairs: &Pairs) -> Result<Box<dyn Batches>> {
 }
 
 fn parse(lines: &[&Line], width: usize) -> Result<Vec<SparseRow>> {
-    let mut rows = vec![SparseRow::default(); lines.len()];
+    let mut rows = room::filled(SparseRow::default(), lines.len());
     fill_rows(&mut rows, 1, COST_PER_BYTE * lines[0].text.len(), |index, row| {
         row[0] =
             parse_libsvm(&lines[index].text, width).map_err(|error| lines[index].blame(error))?;
@@ -84,8 +85,8 @@ impl LibSvm {
     fn matrix(&self, rows: &[SparseRow], width: usize) -> Result<Array> {
         let (mut offsets, mut columns) = (vec![0], Vec::new());
         for row in rows {
-            columns.extend(row.entries.iter().map(|&(column, _)| column));
-            offsets.push(columns.len() as i64);
+            room::extend(&mut columns, row.entries.iter().map(|&(column, _)| column));
+            room::push(&mut offsets, columns.len() as i64);
         }
         let values = rows.iter().flat_map(|row| &row.entries).map(|&(_, value)| value);
         let values = self.vector(columns.len(), values)?;
@@ -105,12 +106,12 @@ impl Source for LibSvm {
     }
 
     fn assemble(&self, rows: &[Row]) -> Result<Batch> {
-        let data = parse(&rows.iter().map(|row| &row.data).collect::<Vec<_>>(), self.width)?;
-        let label = match rows.iter().map(|row| row.label.as_ref()).collect::<Option<Vec<_>>>() {
+        let data = parse(&rows.iter().map(|row| &row.data).collect_large(), self.width)?;
+        let label = match label_lines(rows) {
             Some(lines) => self.matrix(&parse(&lines, self.label_width)?, self.label_width)?,
             None => Array::new(self.vector(rows.len(), data.iter().map(|row| row.label))?),
         };
-        let numbers = rows.iter().map(|row| row.number).collect();
+        let numbers = rows.iter().map(|row| row.number).collect_large();
         Ok(Batch::new(self.matrix(&data, self.width)?, label, numbers))
     }
 }

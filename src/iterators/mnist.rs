@@ -2,6 +2,7 @@
 
 use super::batcher::{Batch, Batcher, Batches, Remainder, Source, wanted_dtype};
 use crate::base::params::{Pairs, Params, params};
+use crate::base::room::{self, CollectLarge};
 use crate::base::{Context, DType, Result, ensure};
 use crate::formats::input_files::{InputFile, Part, local_path};
 use crate::ops::image::Draws;
@@ -59,7 +60,7 @@ impl Idx {
     fn read(&self, items: &[usize], shape: &[usize], scale: f32, dtype: DType) -> Result<Array> {
         let (out, len) =
             (Tensor::empty(shape, dtype, Context::CPU)?, self.item_shape.iter().product());
-        let (header_len, mut bytes) = (4 * (2 + self.item_shape.len()), vec![0; len]);
+        let (header_len, mut bytes) = (4 * (2 + self.item_shape.len()), room::filled(0, len));
         out.write(|values: &mut [f32]| {
             values.chunks_exact_mut(len).zip(items).try_for_each(|(values, item)| {
                 let count = self.file.read_at((header_len + item * len) as u64, &mut bytes)?;
@@ -91,7 +92,7 @@ pub fn open(pairs: &Pairs) -> Result<Box<dyn Batches>> {
     ensure!(count <= labels.count, "there are {count} images, but {} labels", labels.count);
     let part = Part::new(p.part_index, p.num_parts)?;
     let boundary = |index: u64| (count as u64 * index / part.count) as usize;
-    let mut order: Vec<_> = (boundary(part.index)..boundary(part.index + 1)).collect();
+    let mut order = (boundary(part.index)..boundary(part.index + 1)).collect_large();
     if p.shuffle {
         Draws::from_key([p.seed as u64, 0, 0, 0]).shuffle(&mut order);
     }
@@ -118,6 +119,6 @@ impl Source for Mnist {
             if self.flat { vec![count, height * width] } else { vec![count, 1, height, width] };
         let data = self.images.read(items, &shape, 1.0 / 256.0, self.dtype)?;
         let label = self.labels.read(items, &[count], 1.0, self.dtype)?;
-        Ok(Batch::new(data, label, items.iter().map(|&item| item as u64).collect()))
+        Ok(Batch::new(data, label, items.iter().map(|&item| item as u64).collect_large()))
     }
 }

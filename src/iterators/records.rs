@@ -1,5 +1,6 @@
 //! The records of one part of a RecordIO data set, in the order of an epoch.
 
+use crate::base::room;
 use crate::base::{Error, Result, ensure, error};
 use crate::formats::input_files::{Part, Piece, pieces_in, total_len, whole_files};
 use crate::formats::record_io::{Reader, in_record};
@@ -54,11 +55,11 @@ pub struct Records {
 fn read_index(path: &str, part: Part) -> Result<Vec<u64>> {
     let (mut lines, mut offsets) = (Lines::new(whole_files(path)?), Vec::new());
     while let Some(line) = lines.next()? {
-        offsets.push(parse_index(&line.text).map_err(|error| line.blame(error))?);
+        room::push(&mut offsets, parse_index(&line.text).map_err(|error| line.blame(error))?);
     }
     offsets.sort_unstable();
     let share = part.share(offsets.len() as u64, 1);
-    Ok(offsets[share.start as usize..share.end as usize].to_vec())
+    Ok(room::copy_of(&offsets[share.start as usize..share.end as usize]))
 }
 
 impl Records {
@@ -113,7 +114,8 @@ impl Records {
             Some(reader) if *reader.path() == path => self.reader.insert(reader),
             _ => self.reader.insert(Reader::open(path)?),
         };
-        self.offsets_left = self.listed.clone().unwrap_or_else(|| reader.offsets_in(bytes));
+        self.offsets_left =
+            self.listed.as_deref().map_or_else(|| reader.offsets_in(bytes), room::copy_of);
         self.offsets_left.reverse();
         if let Some(seed) = self.shuffle.records {
             Draws::from_key([seed, self.turn[0], number as u64, 0]).shuffle(&mut self.offsets_left);

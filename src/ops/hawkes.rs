@@ -5,6 +5,7 @@
 
 use super::prelude::*;
 use super::spatial::{extents, shape_of};
+use crate::base::room::{self, CollectLarge};
 use std::array::from_fn;
 
 const INPUTS: [&str; 8] =
@@ -87,7 +88,7 @@ fn for_each_sample(inputs: &[Tensor], mut visit: impl FnMut(usize, &[Wait])) -> 
         ensure!(length <= capacity as f64, "valid_length {length} exceeds the {capacity} events");
         // The last event of each mark, its time, and the state just after it.
         let states = states[first_mark..][..mark_count].iter();
-        let mut latest: Vec<_> = states.map(|&state| (None, 0.0, state)).collect();
+        let mut latest = states.map(|&state| (None, 0.0, state)).collect_large();
         let mut end_wait = |mark: usize, event, time: f64| {
             let (start, since, state) = latest[mark];
             let (length, rates) = (time - since, [lda[first_mark + mark], alpha[mark], beta[mark]]);
@@ -95,7 +96,7 @@ fn for_each_sample(inputs: &[Tensor], mut visit: impl FnMut(usize, &[Wait])) -> 
             latest[mark] = (event, time, state * decay + 1.0);
             Wait { mark, events: [start, event], length, rates, state, decay }
         };
-        let (mut waits, mut time) = (Vec::new(), 0.0);
+        let (mut waits, mut time) = (room::with_capacity(length.ceil() as usize + mark_count), 0.0);
         for event in 0..length.ceil() as usize {
             let mark = marks[sample * capacity + event];
             ensure!(
@@ -123,9 +124,9 @@ fn store(outputs: &[Tensor], results: &[Vec<f64>]) -> Result<()> {
 fn log_likelihood(_: &(), call: &Call) -> Result<()> {
     let (mut totals, mut states) = (Vec::new(), Vec::new());
     for_each_sample(call.inputs, |_, waits| {
-        totals.push(waits.iter().map(Wait::log_likelihood).sum());
+        room::push(&mut totals, waits.iter().map(Wait::log_likelihood).sum());
         let last = waits.iter().filter(|wait| wait.events[1].is_none());
-        states.extend(last.map(|wait| wait.state * wait.decay));
+        room::extend(&mut states, last.map(|wait| wait.state * wait.decay));
     })?;
     store(call.outputs, &[totals, states])
 }
@@ -134,7 +135,7 @@ fn log_likelihood(_: &(), call: &Call) -> Result<()> {
 fn gradients(call: &Call) -> Result<()> {
     let (heads, inputs) = (&*call.inputs[0].read::<f64>()?, &call.inputs[2..]);
     let ([_, mark_count], [_, capacity]) = (shape_of(&inputs[0]), shape_of(&inputs[4]));
-    let mut results: [_; 6] = from_fn(|i| vec![0.0; call.outputs[i].len()]);
+    let mut results: [_; 6] = from_fn(|i| room::filled(0.0, call.outputs[i].len()));
     let [of_lda, of_alpha, of_beta, of_states, of_lags, of_max_times] = &mut results;
     of_states.copy_from_slice(&call.inputs[1].read()?);
     for_each_sample(inputs, |sample, waits| {

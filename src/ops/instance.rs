@@ -5,6 +5,7 @@ use super::gradient::Backward;
 use super::{Call, OpDef, OutputOrder, Role};
 use crate::base::checks::Checks;
 use crate::base::params::Pairs;
+use crate::base::shape::check_rank;
 use crate::base::{DType, Error, PartialShape, Result, Shape, bail, ensure};
 use crate::tensor::{Tensor, Window, gpu};
 use std::sync::Arc;
@@ -133,7 +134,8 @@ impl OpInstance {
         inputs: &mut [PartialShape],
         outputs: &mut [PartialShape],
     ) -> Result<()> {
-        (self.def.infer_shapes)(&*self.params, inputs, outputs)
+        (self.def.infer_shapes)(&*self.params, inputs, outputs)?;
+        outputs.iter().filter_map(PartialShape::rank).try_for_each(check_rank)
     }
 
     pub fn infer_types(

@@ -3,6 +3,7 @@
 
 use super::index::{Selection, TakeMode};
 use super::prelude::*;
+use crate::base::room;
 use crate::engine::parallel_chunks;
 use rustfft::{FftDirection, FftPlanner, num_complex::Complex};
 
@@ -50,11 +51,16 @@ fn fourier(direction: FftDirection, call: &Call) -> Result<()> {
         numbers.fill(0.0)?;
     }
     if is_forward { &real_parts } else { &numbers }.assign(x)?;
+    // The planner aborts if it lacks memory. Its tables for a prime length are the largest.
+    room::ask_ahead::<Complex<f64>>(10 * len);
     let (plan, chunk_len) =
         (FftPlanner::new().plan_fft(len, direction), len * 4096usize.div_ceil(len));
     numbers.update::<f64>(|numbers| {
         let numbers: &mut [Complex<f64>] = bytemuck::cast_slice_mut(numbers);
-        parallel_chunks(numbers, chunk_len, chunk_len * 32, |_, lines| plan.process(lines));
+        parallel_chunks(numbers, chunk_len, chunk_len * 32, |_, lines| {
+            let mut scratch = room::filled(Complex::ZERO, plan.get_inplace_scratch_len());
+            plan.process_with_scratch(lines, &mut scratch);
+        });
         Ok(())
     })?;
     out.assign(if is_forward { &numbers } else { &real_parts })

@@ -3,8 +3,13 @@
 use super::Span;
 use super::event::Name;
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 
-thread_local!(static CUSTOM_OPERATOR: RefCell<Option<String>> = const { RefCell::new(None) });
+thread_local! {
+    // Empty between callbacks, so it can do without a destructor: see `cpu::per_thread`.
+    static CUSTOM_OPERATOR: RefCell<ManuallyDrop<Option<String>>> =
+        const { RefCell::new(ManuallyDrop::new(None)) };
+}
 
 /// Made on the thread that calls an operator, and started on the one that runs it.
 pub struct Label {
@@ -14,7 +19,7 @@ pub struct Label {
 
 impl Label {
     pub fn new(name: &'static str) -> Self {
-        let within = CUSTOM_OPERATOR.try_with(|outer| outer.borrow().clone()).ok().flatten();
+        let within = CUSTOM_OPERATOR.with_borrow(|outer| Option::clone(outer));
         let is_custom = within.is_some();
         Self {
             name: within.map_or(name.into(), |outer| format!("{outer}::{name}").into()),
@@ -33,9 +38,9 @@ impl Label {
 
 /// Runs a callback of the Custom operator `name`.
 pub fn within_custom_operator<T>(name: String, profiled: bool, body: impl FnOnce() -> T) -> T {
-    let outer = CUSTOM_OPERATOR.replace(Some(name));
+    let outer = CUSTOM_OPERATOR.replace(ManuallyDrop::new(Some(name)));
     let _span = profiled.then(|| Label::new("pure_python").start());
     let result = body();
-    CUSTOM_OPERATOR.set(outer);
+    ManuallyDrop::into_inner(CUSTOM_OPERATOR.replace(outer));
     result
 }

@@ -15,11 +15,11 @@ pub use label::{Label, within_custom_operator};
 pub use objects::{Counter, Domain, Duration, MarkerScope};
 
 use crate::base::params::{choices, params};
-use crate::base::sync::Mutex;
-use crate::base::{Context, Result, ensure, fork_gate, settings};
+use crate::base::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use crate::base::sync::{Mutex, thread};
+use crate::base::{Context, Result, ensure, error, fork_gate, room, settings};
 use aggregate::Aggregate;
 use event::{Detail, Event, Name};
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use trace_file::TraceFile;
 
 choices! {
@@ -64,7 +64,8 @@ pub enum Category {
 /// The categories being recorded now: the only thing that a call reads while the profiler is off.
 static RECORDING: AtomicU8 = AtomicU8::new(0);
 
-/// Events beyond this many between two dumps are left out of the trace, though not of the totals.
+/// Events beyond this many between two dumps, or with no memory for them, are
+/// left out of the trace, though not of the totals.
 const MAX_BUFFERED_EVENTS: usize = 1 << 22;
 
 struct State {
@@ -101,14 +102,25 @@ impl State {
         RECORDING.store(if self.running && !self.paused { self.categories } else { 0 }, Relaxed);
     }
 
-    fn restart_dumper(&mut self) -> Result<()> {
-        self.dumper_generation += 1;
-        if let Some(period) = self.dump_period.filter(|_| self.running) {
-            let generation = self.dumper_generation;
-            let builder = std::thread::Builder::new().name("remx-profiler".into());
-            builder.spawn(move || dump_periodically(period, generation))?;
+    /// If the thread cannot be started, the one before it goes on.
+    fn restart_dumper(&mut self, period: Option<std::time::Duration>) -> Result<()> {
+        let generation = self.dumper_generation + 1;
+        if let Some(period) = period {
+            let builder = thread::Builder::new().name("remx-profiler".into());
+            builder
+                .spawn(move || dump_periodically(period, generation))
+                .map_err(|cause| error!("cannot start the thread of continuous_dump: {cause}"))?;
         }
+        self.dumper_generation = generation;
         Ok(())
+    }
+
+    fn buffer(&mut self, event: Event) {
+        if self.events.len() < MAX_BUFFERED_EVENTS && room::attempt(|| self.events.try_reserve(1)) {
+            self.events.push(event);
+        } else {
+            self.events_left_out += 1;
+        }
     }
 }
 
@@ -116,7 +128,7 @@ fn dump_periodically(period: std::time::Duration, generation: u64) {
     let mut due = std::time::Instant::now() + period;
     loop {
         // Short naps, so that switching the profiler often does not pile up threads.
-        std::thread::sleep(period.min(std::time::Duration::from_millis(50)));
+        thread::sleep(period.min(std::time::Duration::from_millis(50)));
         let _inside = fork_gate::enter();
         if STATE.lock().dumper_generation != generation {
             return;
@@ -140,11 +152,7 @@ fn record(event: Event) {
     if let Some(aggregate) = &mut state.aggregate {
         aggregate.add(&event);
     }
-    if state.events.len() < MAX_BUFFERED_EVENTS {
-        state.events.push(event);
-    } else {
-        state.events_left_out += 1;
-    }
+    state.buffer(event);
 }
 
 /// Removes an existing trace of the configured name, as the original does.
@@ -154,8 +162,10 @@ pub fn configure(config: &Config) -> Result<()> {
     let valid_period = config.dump_period > 0.0 || !config.continuous_dump;
     ensure!(valid_period, "dump_period must be positive, not {}", config.dump_period);
     let mut file = FILE.lock();
-    *file = TraceFile::replacing(&config.filename);
     let mut state = STATE.lock();
+    let (period, running) = (period.filter(|_| config.continuous_dump), state.running);
+    state.restart_dumper(period.filter(|_| running))?;
+    *file = TraceFile::replacing(&config.filename);
     let wanted = [
         (Category::Symbolic, config.profile_symbolic),
         (Category::Imperative, config.profile_imperative),
@@ -166,9 +176,9 @@ pub fn configure(config: &Config) -> Result<()> {
     let chosen = wanted.into_iter().filter(|(_, on)| *on || config.profile_all);
     state.categories = chosen.map(|(category, _)| category as u8).sum();
     state.aggregate = config.aggregate_stats.then(|| state.aggregate.take().unwrap_or_default());
-    state.dump_period = period.filter(|_| config.continuous_dump);
+    state.dump_period = period;
     state.publish();
-    state.restart_dumper()
+    Ok(())
 }
 
 pub fn check_process(is_server: bool) -> Result<()> {
@@ -178,11 +188,14 @@ pub fn check_process(is_server: bool) -> Result<()> {
 
 pub fn set_running(running: bool) -> Result<()> {
     let mut state = STATE.lock();
-    let changed = std::mem::replace(&mut state.running, running) != running;
-    state.paused = false;
+    if state.running != running {
+        let period = state.dump_period.filter(|_| running);
+        state.restart_dumper(period)?;
+    }
+    (state.running, state.paused) = (running, false);
     state.unfinished |= running;
     state.publish();
-    if changed { state.restart_dumper() } else { Ok(()) }
+    Ok(())
 }
 
 pub fn set_paused(paused: bool) {
@@ -197,12 +210,11 @@ pub fn dump(finished: bool) -> Result<()> {
         set_running(false)?;
     }
     let mut file = FILE.lock();
-    let mut events = std::mem::take(&mut STATE.lock().events);
+    let events = std::mem::take(&mut STATE.lock().events);
     let outcome = file.append(&events);
     let mut state = STATE.lock();
     if outcome.is_err() {
-        events.append(&mut state.events);
-        state.events = events;
+        std::mem::replace(&mut state.events, events).into_iter().for_each(|new| state.buffer(new));
     } else if finished {
         state.unfinished = state.running;
     }

@@ -32,6 +32,10 @@ impl TraceFile {
 
     pub fn append(&mut self, events: &[Event]) -> Result<()> {
         let end = self.write(events).map_err(|cause| {
+            // Takes back the part that was written, and closes the earlier events again.
+            if self.events_end.is_some() {
+                let _ = self.write(&[]);
+            }
             Error::from(cause).within(format_args!("cannot write the trace {}", self.path))
         })?;
         self.events_end = end;

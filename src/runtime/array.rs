@@ -208,6 +208,7 @@ impl Array {
 
     /// A view of the first elements. Executors rely on it being allowed to be smaller.
     pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
+        shape::check_rank(shape.len())?;
         let tensor = self.dense_tensor()?;
         let fits = element_count(shape)? <= tensor.len();
         ensure!(

@@ -1,6 +1,7 @@
 //! Saves and loads arrays, as `.params` files and as the single records of pickles.
 
 use super::Array;
+use crate::base::room;
 use crate::base::thread_state::{self, NumpyShape};
 use crate::base::{Context, DType, Error, Result, ensure};
 use crate::formats::params_file::{self, Header, Reader, SparseParts};
@@ -119,11 +120,24 @@ pub fn save(path: &Path, arrays: &[Option<&Array>], names: &[&[u8]]) -> Result<(
     safe_save::save(path, &|out| params_file::write_file(out, arrays, names, write_array))
 }
 
+struct Pickle(Vec<u8>);
+
+impl Write for Pickle {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        room::reserve(&mut self.0, bytes.len());
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
 pub fn pickle(array: Option<&Array>) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let len =
-        array.map_or(0, |array| array.stored().values().byte_len() + 8 * array.shape().len()) + 32;
-    ensure!(bytes.try_reserve_exact(len).is_ok(), "out of memory: cannot allocate {len} bytes");
+    let headers = 32 + array.map_or(0, |array| 40 * array.shape().len());
+    let mut bytes = Pickle(room::with_capacity(
+        headers + array.map_or(0, |array| array.stored().values().byte_len()),
+    ));
     write_array(&mut bytes, &array)?;
-    Ok(bytes)
+    Ok(bytes.0)
 }

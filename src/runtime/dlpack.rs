@@ -2,8 +2,8 @@
 
 use super::Array;
 use super::callbacks::deleters;
-use crate::base::shape::{byte_count, show};
-use crate::base::{Context, DType, Layout, PartialShape, Result, ensure, error, fork_gate};
+use crate::base::shape::{byte_count, shape_from, show};
+use crate::base::{Context, DType, Layout, Result, ensure, error, fork_gate};
 use crate::tensor::gpu::{self, Device};
 use crate::tensor::{Buffer, Tensor};
 use std::ffi::c_void;
@@ -171,9 +171,7 @@ pub unsafe fn import(managed: *mut ManagedTensor, is_transient: bool) -> Result<
     let dims = list(tensor.shape)
         .or((rank == 0).then_some(&[]))
         .ok_or_else(|| error!("the DLPack shape is null"))?;
-    let shape = PartialShape::new(dims)
-        .to_shape()
-        .ok_or_else(|| error!("invalid DLPack shape {}", show(dims)))?;
+    let shape = shape_from(dims).map_err(|error| error.within("the DLPack tensor"))?;
     let len = byte_count(&shape, dtype)?;
     if let Some(strides) = list(tensor.strides) {
         let layout = Layout {
@@ -193,7 +191,7 @@ pub unsafe fn import(managed: *mut ManagedTensor, is_transient: bool) -> Result<
     let context = Context::from_codes(tensor.device_type, tensor.device_id)?;
     let buffer = if context.is_gpu() {
         gpu::check_available(context)?;
-        let owner = Box::new((Drain(Device::get(context.id)?), loan()));
+        let owner: Box<dyn Send + Sync> = Box::new((Drain(Device::get(context.id)?), loan()));
         Buffer::on_gpu(start.addr() as u64, len, context, owner)
     } else {
         // SAFETY: the memory lives until the deleter runs, which dropping the loan brings about.

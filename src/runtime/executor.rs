@@ -171,10 +171,7 @@ impl Executor {
     }
 
     pub fn input(&self, name: &str) -> Result<&BoundInput> {
-        let position = self.graph().inputs.iter().position(|input| input.node.name == name);
-        position
-            .map(|position| &self.inputs[position])
-            .ok_or_else(|| self.graph().no_such_input(name))
+        Ok(&self.inputs[self.graph().input_named(name)?])
     }
 
     /// Outputs whose shapes depend on the data are empty until a pass has run.

@@ -7,7 +7,7 @@ use super::graph_call::Callable;
 use crate::base::shape::show;
 use crate::base::{Context, DType, PartialShape, Result, Signature, Storage, ensure};
 use crate::graph::{Graph, InputKind};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 /// Each list has one entry per input of the graph.
@@ -22,7 +22,7 @@ pub struct Wishes {
 pub struct Sharing<'a> {
     /// Lends its auxiliary states, and the arguments named in `parameters`.
     pub executor: Option<&'a Executor>,
-    pub parameters: Vec<&'a str>,
+    pub parameters: HashSet<&'a str>,
     /// The other arrays by name. One is reused if it is large enough, and replaced otherwise.
     pub buffers: Option<BTreeMap<String, Array>>,
 }

@@ -80,6 +80,14 @@ impl Work for Launch {
         let words: Vec<_> = self.arguments.iter().map(word).collect();
         let launch = || self.module.launch(self.device, &self.name, self.geometry, &words);
         gpu::within_operator("a CudaKernel", launch).map_err(|error| error.within(&self.name))?;
-        if engine::is_naive() { self.device.synchronize() } else { Ok(()) }
+        if engine::is_naive() {
+            self.device.synchronize()?;
+        }
+        for (index, argument) in self.arguments.iter().enumerate() {
+            let is_whole =
+                !matches!(argument, Argument::Array(array) if !array.tensor().has_whole_guards());
+            ensure!(is_whole, "{}: memory was written outside argument {index}", self.name);
+        }
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Work that a convolution or matrix product does on each result while it is still in registers.
 
 use super::{Binary, Tensor, Unary};
+use crate::base::room;
 use crate::base::{DType, Element, Result, Shape};
 use crate::cpu::gemm::Finish;
 
@@ -34,8 +35,8 @@ impl Epilogue<'_> {
         };
         let values = |tensor: Option<&Tensor>, absent: f32| -> Result<Vec<f32>> {
             tensor.map_or_else(
-                || Ok(vec![absent; channels]),
-                |tensor| Ok(tensor.read::<f32>()?.to_vec()),
+                || Ok(room::filled(absent, channels)),
+                |tensor| Ok(room::copy_of(&tensor.read::<f32>()?)),
             )
         };
         let (mut scale, mut shift) =

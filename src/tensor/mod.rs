@@ -25,7 +25,7 @@ pub mod tests;
 
 pub use crate::base::math::{Binary, Formula, Operand, Part, Unary};
 pub use crate::cpu::Buffer;
-pub use crate::cpu::memory::{broken_guard_count, release_idle as release_idle_memory};
+pub use crate::cpu::memory::release_idle as release_idle_memory;
 pub use crate::cpu::raster;
 pub use crate::cpu::simd::{Isa, isa};
 pub use conv::Window;

@@ -1,6 +1,7 @@
 //! Two-dimensional convolution with one filter per channel, vectorised over the channels.
 
 use super::{Slide, image_extents};
+use crate::base::room::CollectLarge;
 use crate::cpu::View;
 use crate::cpu::gemm::{Finish, Finisher};
 use crate::cpu::simd::{MAX_LANES, Vector, prefetch, vectorized};
@@ -251,7 +252,7 @@ pub fn weight_gradients(out: View, windows: View, head: View) {
     let (pixels, taps) =
         (windows.layout().axes(0..last), windows.layout().axes(last..2 * last - 1));
     let (taps, start, head): (Vec<_>, _, &[f32]) =
-        (taps.positions().collect(), windows.ptr::<f32>(), head.as_slice());
+        (taps.positions().collect_large(), windows.ptr::<f32>(), head.as_slice());
     let per_image = pixels.len() / out.shape()[0];
     out.with_slice_mut(|out: &mut [f32]| {
         parallel_chunks(

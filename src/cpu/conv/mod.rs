@@ -8,6 +8,7 @@ pub mod winograd;
 use super::View;
 use super::gemm::{Finish, Operand, Product, Run};
 use crate::base::Result;
+use crate::base::room::CollectLarge;
 
 /// Any convolution, as a product whose rows are read straight from the image. `windows` is that
 /// image seen as `[groups, N, output..., kernel..., C / groups]`, so it must already be padded.
@@ -25,8 +26,10 @@ pub fn direct(out: View, windows: View, weights: Operand, finish: Finish) -> Res
     );
     assert!((groups, depth) == (shape[0], taps.len() * shape[channel_axis]));
     assert!(shape[channel_axis] <= 1 || strides[channel_axis] == 1);
-    let runs: Vec<_> =
-        taps.positions().map(|at| Run { offset: at as isize, len: shape[channel_axis] }).collect();
+    let runs: Vec<_> = taps
+        .positions()
+        .map(|at| Run { offset: at as isize, len: shape[channel_axis] })
+        .collect_large();
     let product = Product {
         a: windows.ptr(),
         a_batches: &part(0..1),

@@ -6,6 +6,7 @@
 //! The interpolation points are 0, ±√½, ±√2 and infinity, which lose less than the usual ±1 and ±2.
 
 use super::image_extents;
+use crate::base::room;
 use crate::base::{Context, DType, Layout, Result};
 use crate::cpu::gemm::{Finish, Finisher, Operand, Packed, Product, Run};
 use crate::cpu::memory::Block;
@@ -244,7 +245,7 @@ pub fn convolve(
     );
     let (target, source, strides) =
         (out.ptr_mut::<f32>(), image.ptr::<f32>(), &image.layout().strides);
-    let (finisher, zeros) = (finish.for_output(target), vec![0.0; channels]);
+    let (finisher, zeros) = (finish.for_output(target), room::filled(0.0, channels));
     let (down, across) = (out_height.div_ceil(TILE), out_width.div_ceil(TILE));
     let locate =
         |tile: usize| (tile / (down * across), tile / across % down * TILE, tile % across * TILE);

@@ -8,6 +8,7 @@ use super::tile::Ahead;
 use crate::base::{DType, Result};
 use crate::cpu::View;
 use crate::cpu::memory::Block;
+use crate::cpu::per_thread::PerThread;
 use crate::cpu::simd::{MAX_LANES, load_columns, vectorized};
 use crate::cpu::view::Ptr;
 use std::cell::Cell;
@@ -99,16 +100,16 @@ pub struct Room {
     len: usize,
 }
 
-thread_local!(static ROOM: Cell<Option<Room>> = const { Cell::new(None) });
+static ROOM: PerThread<Cell<Option<Room>>> = PerThread::new();
 
 impl Room {
     pub fn take(len: usize) -> Result<Self> {
-        let kept = ROOM.try_with(Cell::take).ok().flatten().filter(|room| room.len >= len);
+        let kept = ROOM.with(Cell::take).flatten().filter(|room| room.len >= len);
         kept.map_or_else(|| Ok(Self { block: Block::floats(len)?, len }), Ok)
     }
 
     pub fn put_back(self) {
-        let _ = ROOM.try_with(|slot| slot.set(Some(self)));
+        ROOM.with(|slot| slot.set(Some(self)));
     }
 
     pub fn start(&self) -> Ptr<f32> {

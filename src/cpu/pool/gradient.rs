@@ -1,6 +1,7 @@
 //! The gradient of pooling. Windows overlap, so one job spreads the heads of a whole image.
 
 use super::{Geometry, Pool};
+use crate::base::room::CollectLarge;
 use crate::cpu::View;
 use crate::cpu::simd::lanes::{Real, in_lanes, with_real};
 use crate::engine::parallel_chunks;
@@ -22,7 +23,7 @@ pub fn spread(geometry: &Geometry, out: View, head: View, forward: Option<[View;
         geometry.axes.iter().map(|axis| axis.extent).product::<usize>() * geometry.channels;
     let head_len = head.len() / (out.len() / image_len);
     let width = &geometry.axes[2];
-    let columns: Vec<_> = (0..width.out_extent).map(|index| width.window(index)).collect();
+    let columns = (0..width.out_extent).map(|index| width.window(index)).collect_large();
     with_real!(out.dtype(), T => out.with_slice_mut(|out: &mut [T]| {
         let head = head.as_slice::<T>();
         let [x, y] = forward.map_or([&[][..]; 2], |views| views.map(|view| view.as_slice::<T>()));

@@ -2,6 +2,7 @@
 //! are first folded into one line, and the lines are then folded along their length.
 
 use super::{Axis, Geometry, Pool, Windows};
+use crate::base::room::{self, CollectLarge};
 use crate::cpu::reduce::fold::{Fold, first_lanes, with_constant_fold};
 use crate::cpu::simd::{MAX_LANES, Vector, vectorized};
 use crate::engine::parallel_chunks;
@@ -39,7 +40,7 @@ impl Lines {
                     dense: Some(Dense { size, stride }),
                     margin: pad,
                     pitch: (pad + extent).max((out_extent - 1) * stride + size),
-                    factors: (0..out_extent).map(factor).collect(),
+                    factors: (0..out_extent).map(factor).collect_large(),
                 }
             }
             _ => Self { dense: None, margin: 0, pitch: extent, factors: Vec::new() },
@@ -72,7 +73,7 @@ vectorized! {
         let batch_rows = lines.per_batch().min(out.len() / width.out_extent);
         // Whole vectors run past the last line, and the windows at their positions further still.
         let len = batch_rows * lines.pitch + MAX_LANES + lines.dense.map_or(0, |dense| dense.size);
-        let mut buffer = vec![fold.start::<f32>(); 2 * len + batch_rows];
+        let mut buffer = room::filled(fold.start::<f32>(), 2 * len + batch_rows);
         let (folded, rest) = buffer.split_at_mut(len);
         let (slid, row_factors) = rest.split_at_mut(len);
         let batches = out.chunks_mut(batch_rows * width.out_extent).enumerate();

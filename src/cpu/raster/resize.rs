@@ -2,6 +2,7 @@
 
 use super::colour::to_byte;
 use super::{Interpolation, Raster, Region};
+use crate::base::room::{self, CollectLarge};
 use crate::base::{Element, Result};
 use crate::engine;
 use crate::formats::image_file::check_size;
@@ -93,7 +94,7 @@ impl Axis {
 
     fn nearest(&self) -> Vec<usize> {
         let source = |at: usize| ((at as f64 * self.step()) as usize).min(self.old - 1);
-        self.wanted.clone().map(source).collect()
+        self.wanted.clone().map(source).collect_large()
     }
 
     /// The source pixel at or before the point that `at` samples, and the fraction beyond it.
@@ -118,7 +119,7 @@ impl Axis {
             let source = |tap: usize| (before - how.lead() + tap as i64).clamp(0, last) as usize;
             (from_fn(source), from_fn(|tap| T::weight(weights[tap])))
         };
-        self.wanted.clone().map(taps).collect()
+        self.wanted.clone().map(taps).collect_large()
     }
 
     /// For each wanted position, the source pixels that it covers and their shares of it.
@@ -130,9 +131,9 @@ impl Axis {
             let overlap = |source: usize| end.min(source as f64 + 1.0) - start.max(source as f64);
             let sources =
                 (start as usize..end.ceil() as usize).filter(|&i| overlap(i) > NEGLIGIBLE);
-            sources.map(|source| (source, (overlap(source) / (end - start)) as f32)).collect()
+            sources.map(|source| (source, (overlap(source) / (end - start)) as f32)).collect_large()
         };
-        self.wanted.clone().map(covered).collect()
+        self.wanted.clone().map(covered).collect_large()
     }
 }
 
@@ -177,7 +178,7 @@ pub fn resize<T: Sample>(
 fn pick<T: Sample>(image: Raster<T>, rows: &Axis, columns: &Axis, out: &mut [T]) {
     let (rows, channels) = (rows.nearest(), image.channels);
     let of_pixel = |x: usize| x * channels..(x + 1) * channels;
-    let sources: Vec<_> = columns.nearest().into_iter().flat_map(of_pixel).collect();
+    let sources = columns.nearest().into_iter().flat_map(of_pixel).collect_large();
     engine::parallel_chunks(out, sources.len(), sources.len(), |y, out| {
         let row = image.row(rows[y]);
         out.iter_mut().zip(&sources).for_each(|(value, &source)| *value = row[source]);
@@ -188,7 +189,7 @@ fn average<T: Sample>(image: Raster<T>, rows: &Axis, columns: &Axis, out: &mut [
     let (rows, columns, channels) = (rows.coverage(), columns.coverage(), image.channels);
     let cost = image.width * channels * rows[0].len();
     engine::parallel_chunks(out, columns.len() * channels, cost, |y, out| {
-        let mut sums = vec![T::Mean::default(); image.width * channels];
+        let mut sums = room::filled(T::Mean::default(), image.width * channels);
         for &(source, share) in &rows[y] {
             for (sum, &value) in sums.iter_mut().zip(image.row(source)) {
                 *sum = *sum + T::Mean::from(value) * share.into();
@@ -232,7 +233,7 @@ fn interpolate<T: Sample, const TAPS: usize>(
     let len = columns.len() * image.channels;
     engine::parallel_chunks(out, BAND * len, BAND * len * TAPS, |band, out| {
         // Source row `y` is kept in slot `y % TAPS` for as long as it is needed.
-        let mut slots: [_; TAPS] = from_fn(|_| (usize::MAX, vec![T::Sum::default(); len]));
+        let mut slots: [_; TAPS] = from_fn(|_| (usize::MAX, room::filled(T::Sum::default(), len)));
         for (out, &(sources, weights)) in out.chunks_exact_mut(len).zip(&rows[band * BAND..]) {
             for y in sources {
                 let (held, sums) = &mut slots[y % TAPS];

@@ -3,6 +3,7 @@
 use super::colour::to_byte;
 use super::{Interpolation, Raster};
 use crate::base::Result;
+use crate::base::room::CollectLarge;
 use crate::formats::image_file::Image;
 
 /// Coordinates are added up in these parts of a pixel, and then rounded to `STEPS`.
@@ -28,8 +29,7 @@ pub fn warp(
 
     let (channels, taps) = (image.channels, how.taps());
     let mut result = Image::black(height, width, channels)?;
-    let along_row: Vec<_> =
-        (0..width).map(|x| inverse.map(|row| fine(row[0] * x as f64))).collect();
+    let along_row = (0..width).map(|x| inverse.map(|row| fine(row[0] * x as f64))).collect_large();
     for (y, out) in result.bytes.chunks_exact_mut(width * channels).enumerate() {
         let row_start = inverse.map(|row| fine(row[1] * y as f64 + row[2]) + half);
         for (out, along) in out.chunks_exact_mut(channels).zip(&along_row) {

@@ -9,6 +9,7 @@ use super::binary::Arithmetic;
 use super::elementwise::{BLOCK, Scratch, Sequence};
 use super::simd::vectorized;
 use super::view::Ptr;
+use crate::base::room;
 use crate::base::{DType, Element, Shape};
 use crate::engine::{parallel_chunks, parallel_ranges};
 use fold::{Fold, with_constant_fold};
@@ -136,7 +137,7 @@ fn in_pieces<T: Arithmetic>(
     if pieces == 1 {
         return fill(totals);
     }
-    let mut partials = vec![T::default(); pieces * totals.len()];
+    let mut partials = room::filled(T::default(), pieces * totals.len());
     fill(&mut partials);
     let (len, join) = (totals.len(), fold.of_partials());
     parallel_chunks(totals, BLOCK, BLOCK * pieces, |tile, totals| {

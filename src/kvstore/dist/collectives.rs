@@ -6,6 +6,7 @@
 
 use super::mpi::Communicator;
 use super::patience::Patience;
+use crate::base::room::{self, CollectLarge};
 use crate::base::{Context, DType, Element, Result};
 use crate::profiler::{self, Category, Counter, Domain, Span};
 use crate::tensor::sparse::{Sparse, items_shape};
@@ -104,7 +105,10 @@ impl Collectives {
     }
 
     pub fn gather_values<T: Element>(&mut self, own: &[T]) -> Result<Vec<Vec<T>>> {
-        self.gather(&vector_of(own)?)?.iter().map(|part| Ok(part.read::<T>()?.to_vec())).collect()
+        self.gather(&vector_of(own)?)?
+            .iter()
+            .map(|part| Ok(room::copy_of(&part.read::<T>()?)))
+            .collect()
     }
 
     fn broadcast_plain(&mut self, tensor: &Tensor) -> Result<()> {
@@ -165,7 +169,7 @@ impl Collectives {
         let (storage, shape) = (own.storage(), own.shape());
         let (keys, items) = own.sparse()?.items()?;
         let (keys, items) = (self.gather_values(&keys)?, self.gather(&flat(&items)?)?);
-        let mut union = keys.concat();
+        let mut union = keys.iter().flatten().copied().collect_large();
         union.sort_unstable();
         union.dedup();
         let sum_shape = items_shape(storage, shape, union.len());
@@ -173,7 +177,7 @@ impl Collectives {
         sum.fill(0.0)?;
         for (keys, items) in keys.iter().zip(items) {
             let position = |key| union.partition_point(|other| other < key) as i64;
-            let positions: Vec<_> = keys.iter().map(position).collect();
+            let positions = keys.iter().map(position).collect_large();
             let rows = sum.take_rows(&positions)?;
             rows.zip(Binary::Add, &rows, &items.reshape(rows.shape())?.to_dtype(rows.dtype())?)?;
             sum.put_rows(&positions, &rows)?;

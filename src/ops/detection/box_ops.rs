@@ -5,6 +5,7 @@ use super::geometry::{
 };
 use super::gradient_from_sources;
 use super::suppression::{Suppressor, best_first, limit_of};
+use crate::base::room::{self, CollectLarge};
 use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
 use crate::ops::spatial::real::{Real, for_real};
@@ -106,10 +107,10 @@ fn nms<T: Real>(p: &NmsParams, call: &Call) -> Result<()> {
     let (rows, columns) = (data.shape()[data.rank() - 2], data.shape()[data.rank() - 1]);
     let records = data.read::<T>()?;
     let (records, image_len, start) = (&*records, rows * columns, p.coord_start as usize);
-    let mut kept = vec![Vec::new(); records.len() / image_len];
+    let mut kept = room::filled(Vec::new(), records.len() / image_len);
     parallel_chunks(&mut kept, 1, rows * 100, |image, kept| {
         kept[0] = match p.topk {
-            0 => (0..rows).collect(),
+            0 => (0..rows).collect_large(),
             _ => survivors(p, &records[image * image_len..][..image_len], columns),
         };
     });
@@ -174,7 +175,7 @@ fn iou<T: Real>(p: &IouParams, call: &Call) -> Result<()> {
     let with_areas = |boxes: &Tensor| -> Result<Vec<_>> {
         let numbers = boxes.read::<T>()?;
         let corners = numbers.as_chunks().0.iter().map(|&b| p.format.convert(Format::Corner, b));
-        Ok(corners.map(|corners| (corners, area(corners, T::ZERO))).collect())
+        Ok(corners.map(|corners| (corners, area(corners, T::ZERO))).collect_large())
     };
     let (lhs, rhs) = (with_areas(&call.inputs[0])?, with_areas(&call.inputs[1])?);
     call.outputs[0].write::<T>(|out| {

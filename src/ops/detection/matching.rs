@@ -2,6 +2,7 @@
 
 use super::geometry::{Corners, area, box_at, encode, intersection, overlap, to_centered};
 use super::suppression::{best_first, limit_of};
+use crate::base::room::{self, CollectLarge};
 use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
 use crate::ops::spatial::real::{Real, for_real};
@@ -43,7 +44,8 @@ fn greedy_pairs<T: Real>(
     threshold: T,
 ) -> impl Iterator<Item = (usize, usize)> {
     let order = best_first(scores.enumerate().filter(|&(_, score)| score > threshold), usize::MAX);
-    let (mut row_is_taken, mut column_is_taken) = (vec![false; rows], vec![false; columns]);
+    let (mut row_is_taken, mut column_is_taken) =
+        (room::filled(false, rows), room::filled(false, columns));
     order.into_iter().map(move |at| (at / columns, at % columns)).filter(move |&(row, column)| {
         let is_free = !row_is_taken[row] && !column_is_taken[column];
         row_is_taken[row] |= is_free;
@@ -71,11 +73,11 @@ fn matching(p: &MatchingParams, call: &Call) -> Result<()> {
     let (data, sign) = (&call.inputs[0], if p.is_ascend { -1.0 } else { 1.0 });
     let size = [2, 1].map(|from_end| data.shape()[data.rank() - from_end]);
     let (scores, len) = (&*data.read::<f64>()?, size[0] * size[1]);
-    let mut pairs = vec![Vec::new(); scores.len() / len.max(1)];
+    let mut pairs = room::filled(Vec::new(), scores.len() / len.max(1));
     parallel_chunks(&mut pairs, 1, len * 20, |matrix, pairs| {
         let scores = scores[matrix * len..][..len].iter().map(|score| sign * score);
         let all = greedy_pairs(scores, size, sign * f64::from(p.threshold));
-        pairs[0] = all.take(limit_of(p.topk)).map(<[usize; 2]>::from).collect();
+        pairs[0] = all.take(limit_of(p.topk)).map(<[usize; 2]>::from).collect_large();
     });
     (0..2).try_for_each(|side| {
         call.outputs[side].write::<i64>(|partners| {
@@ -145,7 +147,7 @@ fn judge<T: Real>(
         } else if p.negative_mining_ratio <= 0.0 {
             *verdict = Verdict::Negative;
         } else if best < p.negative_mining_thresh.into() {
-            unmatched.push(index);
+            room::push(&mut unmatched, index);
         }
     }
     // Each true box also gets an anchor of its own, however poor.
@@ -174,10 +176,10 @@ fn targets<T: Real>(p: &TargetParams, call: &Call) -> Result<()> {
         let rows = || (0..label_count).map(|row| label(image, row));
         let is_padded = rows().find(|row| row[0] == padding).is_none_or(|row| row == [padding; 5]);
         ensure!(is_padded, "a label of class -1 ends the list, and its corners must be -1 too");
-        Ok(rows().take_while(|row| row[0] != padding).map(|row| box_at(row, 1)).collect())
+        Ok(rows().take_while(|row| row[0] != padding).map(|row| box_at(row, 1)).collect_large())
     };
-    let truths: Vec<Vec<_>> = (0..batch).map(truths_of).collect::<Result<_>>()?;
-    let mut verdicts = vec![Verdict::Ignored; batch * count];
+    let truths: Vec<Vec<_>> = (0..batch).map(truths_of).try_collect_large()?;
+    let mut verdicts = room::filled(Verdict::Ignored, batch * count);
     parallel_chunks(
         &mut verdicts,
         count,

@@ -2,6 +2,7 @@
 
 use super::geometry::{box_at, decode, to_centered, to_corners};
 use super::suppression::{Suppressor, best_first, limit_of};
+use crate::base::room::{self, CollectLarge};
 use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
 use crate::ops::spatial::real::{Real, for_real};
@@ -114,7 +115,8 @@ type Detection<T> = [T; 6];
 /// The best score of each anchor and its class, which is -1 if there is none. `scores` has a row
 /// for each class, the background first.
 fn best_classes<T: Real>(scores: &[T], anchors: usize) -> (Vec<T>, Vec<T>) {
-    let (mut best, mut classes) = (vec![T::from(-1.0); anchors], vec![T::from(-1.0); anchors]);
+    let (mut best, mut classes) =
+        (room::filled(T::from(-1.0), anchors), room::filled(T::from(-1.0), anchors));
     for (class, row) in scores.chunks_exact(anchors).skip(1).enumerate() {
         let class = T::from_count(class);
         for ((best, best_class), &score) in best.iter_mut().zip(&mut classes).zip(row) {
@@ -129,7 +131,7 @@ fn best_classes<T: Real>(scores: &[T], anchors: usize) -> (Vec<T>, Vec<T>) {
 fn suppress<T: Real>(p: &DetectionParams, detections: &mut [Detection<T>]) {
     let scores = detections.iter().map(|detection| detection[1]).enumerate();
     let order = best_first(scores, limit_of(p.nms_topk));
-    let best: Vec<_> = order.into_iter().map(|index| detections[index]).collect();
+    let best = order.into_iter().map(|index| detections[index]).collect_large();
     detections[..best.len()].copy_from_slice(&best);
     let mut suppressor = Suppressor::new(T::ZERO, |overlap| overlap >= p.nms_threshold.into());
     for (rank, detection) in detections.iter_mut().enumerate() {

@@ -2,6 +2,7 @@
 
 use super::geometry::{Centered, Corners, decode, to_corners};
 use super::suppression::{Suppressor, best_first, limit_of};
+use crate::base::room::{self, CollectLarge};
 use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
 use crate::ops::spatial::real::{Real, for_real};
@@ -97,7 +98,7 @@ fn candidates<T: Real>(p: &ProposalParams, image: &Predictions<T>) -> Result<Vec
     let last_pixel = [width - T::ONE, height - T::ONE];
     let least_side = T::from_i64(p.rpn_min_size.into()) * scale;
     let (sides, cells) = (anchor_sides(p), rows * columns);
-    let mut result = vec![([T::ZERO; 4], T::ZERO); foreground.len()];
+    let mut result = room::filled(([T::ZERO; 4], T::ZERO), foreground.len());
     parallel_chunks(&mut result, sides.len(), sides.len() * 50, |cell, result| {
         let (row, column) = (cell / columns, cell % columns);
         let [x, y] = [column, row].map(|i| T::from_count(i) * stride + (stride - T::ONE) * T::HALF);
@@ -126,7 +127,7 @@ fn proposals<T: Real>(p: &ProposalParams, image: &Predictions<T>) -> Result<Vec<
     let mut suppressor = Suppressor::new(T::ONE, |overlap| overlap > p.threshold.into());
     let best = best_first(scores, limit_of(p.rpn_pre_nms_top_n)).into_iter().map(|i| candidates[i]);
     let survivors = best.filter(|&(corners, _)| suppressor.admits(0, corners));
-    Ok(survivors.take(p.rpn_post_nms_top_n as usize).collect())
+    Ok(survivors.take(p.rpn_post_nms_top_n as usize).collect_large())
 }
 
 fn propose<T: Real>(p: &ProposalParams, call: &Call) -> Result<()> {
@@ -134,7 +135,7 @@ fn propose<T: Real>(p: &ProposalParams, call: &Call) -> Result<()> {
     let count = channels / 2 * rows * columns;
     let values = call.inputs.iter().map(Tensor::read::<T>).collect::<Result<Vec<_>>>()?;
     let [scores, offsets, info] = from_fn(|i| &*values[i]);
-    let mut by_image = vec![Ok(Vec::new()); batch];
+    let mut by_image = room::filled(Ok(Vec::new()), batch);
     parallel_chunks(&mut by_image, 1, count * 100, |image, result| {
         let predictions = Predictions {
             foreground: &scores[(2 * image + 1) * count..][..count],
@@ -145,7 +146,7 @@ fn propose<T: Real>(p: &ProposalParams, call: &Call) -> Result<()> {
         };
         result[0] = proposals(p, &predictions);
     });
-    let by_image = by_image.into_iter().collect::<Result<Vec<_>>>()?;
+    let by_image = by_image.into_iter().try_collect_large()?;
     let padded = || {
         by_image.iter().enumerate().flat_map(|(image, proposals)| {
             let repeated = proposals.iter().cycle().take(p.rpn_post_nms_top_n as usize);

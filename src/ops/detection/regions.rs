@@ -6,6 +6,7 @@ use super::bins::{
 };
 use super::gradient_from_sources;
 use crate::base::params::Params;
+use crate::base::room;
 use crate::ops::prelude::*;
 use crate::ops::spatial::real::{Real, for_real};
 use crate::ops::spatial::sampling::{Channels, Neighbours, Tap};
@@ -81,7 +82,7 @@ fn max_pool<T: Real>(p: &PoolingParams, call: &Call) -> Result<()> {
     let [_, channels, height, width] = shape_of(&call.inputs[0]);
     pool_bins(call, positions, -1i64, |image, bin, out| {
         let [rows, columns] = windows(bin.spans);
-        let mut maxima = vec![lowest; channels];
+        let mut maxima = room::filled(lowest, channels);
         for (y, x) in rows.flat_map(|y| columns.clone().map(move |x| (y, x))) {
             let pixel = maxima.iter_mut().zip(image.pixels(y, x, 1));
             for (place, (max, &value)) in out.iter_mut().zip(pixel) {

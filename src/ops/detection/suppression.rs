@@ -1,6 +1,7 @@
 //! Non-maximum suppression.
 
 use super::geometry::{Corners, area, intersection, overlap};
+use crate::base::room::{self, CollectLarge};
 use crate::ops::spatial::real::Real;
 use std::collections::BTreeMap;
 
@@ -8,14 +9,14 @@ use std::collections::BTreeMap;
 pub fn best_first<T: Real>(scores: impl Iterator<Item = (usize, T)>, limit: usize) -> Vec<usize> {
     // Adding zero turns -0 into 0, which `total_cmp` would tell apart.
     let key = |score: f64| if score.is_nan() { f64::NEG_INFINITY } else { score + 0.0 };
-    let mut ranked: Vec<_> = scores.map(|(index, score)| (key(score.to_f64()), index)).collect();
+    let mut ranked = scores.map(|(index, score)| (key(score.to_f64()), index)).collect_large();
     let order = |a: &(f64, usize), b: &(f64, usize)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
     if limit < ranked.len() {
         ranked.select_nth_unstable_by(limit, order);
         ranked.truncate(limit);
     }
     ranked.sort_unstable_by(order);
-    ranked.into_iter().map(|(_, index)| index).collect()
+    ranked.into_iter().map(|(_, index)| index).collect_large()
 }
 
 /// A parameter that limits a count if it is positive.
@@ -61,7 +62,9 @@ impl<T: Real, F: Fn(T) -> bool> Suppressor<T, F> {
             return false;
         }
         let (block, lane) = (survivors.count / LANES, survivors.count % LANES);
-        survivors.blocks.resize(block + 1, [[T::from(f32::NAN); LANES]; 5]);
+        if lane == 0 {
+            room::push(&mut survivors.blocks, [[T::from(f32::NAN); LANES]; 5]);
+        }
         let fields = candidate.into_iter().chain([own_area]);
         survivors.blocks[block].iter_mut().zip(fields).for_each(|(column, v)| column[lane] = v);
         survivors.count += 1;

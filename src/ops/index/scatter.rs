@@ -2,6 +2,7 @@
 
 use super::runs::scatter_runs;
 use super::{Selection, position_on, selection_shape};
+use crate::base::room::CollectLarge;
 use crate::ops::creation::merge_shape_parameter;
 use crate::ops::prelude::*;
 use crate::ops::shape::type_of_first;
@@ -71,7 +72,7 @@ fn index_copy(_: &(), call: &Call) -> Result<()> {
     let out = &call.outputs[0];
     let (rows, indices) = (out.shape()[0], call.inputs[1].read::<i64>()?);
     let targets = indices.iter().map(|&index| position_on(0, rows, index));
-    let targets = targets.collect::<Result<Vec<_>>>()?;
+    let targets = targets.try_collect_large()?;
     out.assign(&call.inputs[0])?;
     scatter_runs(out, &call.inputs[2], out.len() / rows, targets.into_iter().enumerate())
 }

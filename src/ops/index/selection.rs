@@ -3,6 +3,7 @@
 
 use super::position_on;
 use super::runs::{add_runs, gather_runs, in_slabs};
+use crate::base::room::{self, CollectLarge};
 use crate::ops::prelude::*;
 
 choices! {
@@ -37,7 +38,7 @@ fn positions(indices: &Tensor, extent: usize, mode: TakeMode) -> Result<Vec<usiz
         TakeMode::Wrap if !is_inside(index) => index.rem_euclid(extent) as usize,
         _ => index.clamp(0, extent - 1) as usize,
     };
-    Ok(indices.iter().map(position).collect())
+    Ok(indices.iter().map(position).collect_large())
 }
 
 fn within_lines(
@@ -61,7 +62,7 @@ fn at_coordinates(shape: &[usize], indices: &Tensor) -> Result<(Vec<usize>, usiz
     let (indexed, within_run) = shape.split_at(indices.shape()[0]);
     let run_len = within_run.iter().product();
     let count = indices.shape()[1..].iter().product();
-    let (coordinates, mut runs) = (indices.read::<i64>()?, vec![0; count]);
+    let (coordinates, mut runs) = (indices.read::<i64>()?, room::filled(0, count));
     let by_axis = coordinates.chunks(count.max(1));
     for (axis, (&extent, coordinates)) in indexed.iter().zip(by_axis).enumerate() {
         for (run, &index) in runs.iter_mut().zip(coordinates) {
@@ -83,7 +84,7 @@ impl Selection {
             Self::Mask(axis) => {
                 let mask = indices.to_dtype(DType::Bool)?.read::<u8>()?;
                 let selected = mask.iter().enumerate().filter(|(_, is_set)| **is_set != 0);
-                Ok((selected.map(|(at, _)| at).collect(), shape[axis + 1..].iter().product()))
+                Ok((selected.map(|(at, _)| at).collect_large(), shape[axis + 1..].iter().product()))
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The loss of connectionist temporal classification (Graves et al., 2006).
 
 use super::sequence::checked_lengths;
+use crate::base::room::{self, CollectLarge};
 use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
 use crate::tensor::softmax::Softmax;
@@ -79,10 +80,8 @@ impl Sample {
 
     /// For each step and position, the log of the probability of having come there.
     fn arrivals<T: Element>(&self, logs: &[T], classes: usize) -> Result<Vec<f64>> {
-        let (positions, mut table) = (self.path.len(), Vec::new());
-        table
-            .try_reserve_exact(self.steps.saturating_mul(positions))
-            .map_err(|_| error!("out of memory for the table of alignments"))?;
+        let positions = self.path.len();
+        let mut table: Vec<f64> = room::with_capacity(self.steps.saturating_mul(positions));
         for (step, logs) in logs.chunks(classes).enumerate() {
             for (position, &class) in self.path.iter().enumerate() {
                 let earlier = |back: usize| table[table.len() - positions - back];
@@ -112,9 +111,9 @@ impl Sample {
     ) {
         let positions = self.path.len();
         // The log of the probability of finishing from each position, in the steps to come.
-        let mut onward = vec![IMPOSSIBLE; positions];
+        let mut onward = room::filled(IMPOSSIBLE, positions);
         onward[positions.saturating_sub(2)..].fill(0.0);
-        let mut shares = vec![0.0; classes];
+        let mut shares = room::filled(0.0, classes);
         for (logs, arrivals) in logs.chunks_mut(classes).zip(arrivals.chunks(positions)).rev() {
             for ((&class, onward), arrival) in self.path.iter().zip(&mut onward).zip(arrivals) {
                 shares[class] += (arrival + *onward - total).exp();
@@ -169,7 +168,8 @@ fn samples(p: &CtcParams, inputs: &[Tensor]) -> Result<Vec<Sample>> {
             Some(counts) => counts[index],
             None => labels.iter().position(|&label| label.trunc() == padding).unwrap_or(width),
         };
-        let mut path = vec![blank];
+        let mut path = room::with_capacity(2 * count + 1);
+        path.push(blank);
         for &label in &labels[..count] {
             let is_class = label > -1.0 && label < classes as f64;
             ensure!(is_class, "label {label} is out of range for {classes} classes");
@@ -177,7 +177,7 @@ fn samples(p: &CtcParams, inputs: &[Tensor]) -> Result<Vec<Sample>> {
         }
         Ok(Sample { path, steps: step_counts.as_ref().map_or(steps, |counts| counts[index]) })
     };
-    (0..batch).map(sample).collect()
+    (0..batch).map(sample).try_collect_large()
 }
 
 fn compute(p: &CtcParams, call: &Call) -> Result<()> {
@@ -192,7 +192,7 @@ fn compute(p: &CtcParams, call: &Call) -> Result<()> {
     let cost =
         16 * samples.iter().map(|sample| sample.steps * sample.path.len()).max().unwrap_or(0);
     with_compute_type!(logs.dtype(), T => logs.update(|logs: &mut [T]| {
-        let mut jobs: Vec<_> = logs.chunks_mut(sample_len).map(|logs| (logs, Ok(0.0))).collect();
+        let mut jobs = logs.chunks_mut(sample_len).map(|logs| (logs, Ok(0.0))).collect_large();
         parallel_chunks(&mut jobs, 1, cost + sample_len, |index, job| {
             let (logs, loss) = &mut job[0];
             *loss = samples[index].loss(logs, classes, gradient.is_some());

@@ -1,6 +1,7 @@
 //! Operators on batches of sequences that are padded to one length.
 
 use crate::base::params::Params;
+use crate::base::room::CollectLarge;
 use crate::ops::creation::fill_range;
 use crate::ops::prelude::*;
 use std::ops::RangeInclusive;
@@ -84,7 +85,7 @@ pub fn checked_lengths(lengths: &Tensor, allowed: RangeInclusive<usize>) -> Resu
         ensure!(is_allowed, "sequence {index} cannot have the length {length}");
         Ok(length as usize)
     };
-    lengths.read::<f64>()?.iter().enumerate().map(checked).collect()
+    lengths.read::<f64>()?.iter().enumerate().map(checked).try_collect_large()
 }
 
 /// The bools `steps x batch` that tell steps from padding. Any length will do, and a GPU checks

@@ -1,6 +1,7 @@
 //! Factorisations of one float64 matrix, stored by rows. This is the only file that calls `faer`,
 //! which is slow to compile: it uses one element type and few entry points.
 
+use crate::base::room::{self, CollectLarge};
 use crate::base::{Result, ensure, error};
 use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
 use faer::linalg::cholesky::llt::factor as llt;
@@ -29,7 +30,9 @@ fn workspace(size: StackReq) -> Result<MemBuffer> {
 }
 
 pub fn transposed(a: &[f64], rows: usize, columns: usize) -> Vec<f64> {
-    (0..columns).flat_map(|j| (0..rows).map(move |i| a[i * columns + j])).collect()
+    let mut result = room::with_capacity(a.len());
+    result.extend((0..columns).flat_map(|j| (0..rows).map(move |i| a[i * columns + j])));
+    result
 }
 
 pub fn set_identity(a: &mut [f64], columns: usize) {
@@ -157,7 +160,7 @@ impl Lu {
 
 /// `a = l q` for `m` rows and `n >= m` columns, with LAPACK's signs.
 pub fn lq(a: &[f64], [m, n]: [usize; 2], q: &mut [f64], l: &mut [f64]) -> Result<()> {
-    let mut a = a.to_vec();
+    let mut a = room::copy_of(a);
     let Some(scale) = normalize(&mut a) else { return fill_with_nan([q, l]) };
     let block = qr::recommended_block_size::<f64>(n, m);
     let size = qr::qr_in_place_scratch::<f64>(n, m, block, Par::Seq, Default::default()).or(
@@ -165,7 +168,7 @@ pub fn lq(a: &[f64], [m, n]: [usize; 2], q: &mut [f64], l: &mut [f64]) -> Result
             n, block, m,
         ),
     );
-    let (mut memory, mut coefficients) = (workspace(size)?, vec![0.0; block * m]);
+    let (mut memory, mut coefficients) = (workspace(size)?, room::filled(0.0, block * m));
     let stack = MemStack::new(&mut memory);
     let mut reflectors = matrix_mut(&mut a, m, n).transpose_mut();
     let mut coefficients = matrix_mut(&mut coefficients, m, block).transpose_mut();
@@ -194,7 +197,7 @@ pub fn lq(a: &[f64], [m, n]: [usize; 2], q: &mut [f64], l: &mut [f64]) -> Result
 /// The ascending eigenvalues of the symmetric matrix with the lower triangle of `a`. Unless
 /// `vectors` is empty it gets an eigenvector per row, whose largest element is positive.
 pub fn symmetric_eigen(a: &[f64], values: &mut [f64], vectors: &mut [f64]) -> Result<()> {
-    let (mut a, n, wanted) = (a.to_vec(), values.len(), !vectors.is_empty());
+    let (mut a, n, wanted) = (room::copy_of(a), values.len(), !vectors.is_empty());
     clear_upper(&mut a, n);
     let Some(scale) = normalize(&mut a) else { return fill_with_nan([values, vectors]) };
     let compute = if wanted { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
@@ -238,8 +241,7 @@ fn triangular_order(a: &[f64], n: usize) -> Vec<usize> {
 pub fn eigen(a: &[f64], values: &mut [f64], vectors: &mut [f64]) -> Result<()> {
     let (n, wanted) = (values.len(), !vectors.is_empty());
     let order = triangular_order(a, n);
-    let mut a: Vec<_> =
-        order.iter().flat_map(|i| order.iter().map(move |j| a[i * n + j])).collect();
+    let mut a = order.iter().flat_map(|i| order.iter().map(move |j| a[i * n + j])).collect_large();
     let Some(scale) = normalize(&mut a) else { return fill_with_nan([values, vectors]) };
     let (yes, no) = (ComputeEigenvectors::Yes, ComputeEigenvectors::No);
     let size = evd::evd_scratch::<f64>(n, no, yes, Par::Seq, Default::default());
@@ -271,11 +273,11 @@ pub fn eigen(a: &[f64], values: &mut [f64], vectors: &mut [f64]) -> Result<()> {
 /// `a = u diag(values) v` for `m` rows and `n` columns, with `min(m, n)` descending values. The
 /// largest element of each row of `v` is positive. `u` and `v` may both be empty.
 pub fn svd(a: &[f64], [m, n]: [usize; 2], [u, values, v]: [&mut [f64]; 3]) -> Result<()> {
-    let (mut a, k, wanted) = (a.to_vec(), values.len(), !u.is_empty());
+    let (mut a, k, wanted) = (room::copy_of(a), values.len(), !u.is_empty());
     let Some(scale) = normalize(&mut a) else { return fill_with_nan([u, values, v]) };
     let compute = if wanted { ComputeSvdVectors::Thin } else { ComputeSvdVectors::No };
     let size = svd::svd_scratch::<f64>(m, n, compute, compute, Par::Seq, Default::default());
-    let mut left = vec![0.0; u.len()];
+    let mut left = room::filled(0.0, u.len());
     svd::svd(
         matrix(&a, m, n),
         diagonal_mut(values),

@@ -5,6 +5,7 @@ use super::factor::{Lu, set_identity};
 use super::terms::{as_columns, chain, per_matrix};
 use super::{Shapes, merge_batch, merge_one_each, on_matrices};
 use super::{promoted_types, same_squares, squares};
+use crate::base::room;
 use crate::base::shape::element_count;
 use crate::ops::prelude::*;
 
@@ -35,7 +36,7 @@ fn invert(out: &Tensor, a: &Tensor, on_singular: fn() -> Result<()>) -> Result<(
             return on_singular();
         };
         set_identity(inverse, n);
-        let identity = inverse.to_vec();
+        let identity = room::copy_of(inverse);
         factors.solve(&identity, inverse);
         Ok(())
     })

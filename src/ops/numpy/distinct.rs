@@ -1,6 +1,7 @@
 //! Finding and counting the distinct values of an array.
 
 use super::along_axis::{along, resized, take};
+use crate::base::room::{self, CollectLarge};
 use crate::ops::creation::tabulate;
 use crate::ops::prelude::*;
 
@@ -61,16 +62,17 @@ impl Groups {
         let (keys, slice_len) = (&*slices.read::<i64>()?, x.len() / count);
         let rest = |slice: usize| &keys[slice * slice_len..][1..slice_len];
         // Carrying the first key along spares the sort most of its random reads.
-        let mut sorted: Vec<_> = (0..count).map(|slice| (keys[slice * slice_len], slice)).collect();
+        let mut sorted = (0..count).map(|slice| (keys[slice * slice_len], slice)).collect_large();
         let compare = |a: &(i64, usize), b: &(i64, usize)| {
             a.0.cmp(&b.0).then_with(|| rest(a.1).cmp(rest(b.1)))
         };
-        sorted.sort_by(compare);
-        let mut groups = Self { group_of: vec![0; count], ..Self::default() };
+        sorted.sort_unstable_by(compare);
+        let mut groups = Self { group_of: room::filled(0, count), ..Self::default() };
         for (number, members) in sorted.chunk_by(|a, b| compare(a, b).is_eq()).enumerate() {
             members.iter().for_each(|&(_, slice)| groups.group_of[slice] = number);
-            groups.first.push(members[0].1);
-            groups.counts.push(members.len());
+            let first = members.iter().map(|&(_, slice)| slice).min();
+            room::extend(&mut groups.first, first);
+            room::push(&mut groups.counts, members.len());
         }
         Ok(groups)
     }

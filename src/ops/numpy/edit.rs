@@ -3,6 +3,7 @@
 use super::along_axis::{along, resized, shape_along, take};
 use super::once_known;
 use crate::base::Layout;
+use crate::base::room::CollectLarge;
 use crate::ops::prelude::*;
 use crate::ops::shape::type_of_first;
 
@@ -149,9 +150,9 @@ fn insert(p: &InsertParams, places: Places, call: &Call) -> Result<()> {
         Places::Number => {
             vec![gap(&p.int_ind.ok_or_else(|| error!("int_ind is missing"))?.into())?]
         }
-        Places::Slice => sliced([p.start, p.stop, p.step], extent)?.collect(),
+        Places::Slice => sliced([p.start, p.stop, p.step], extent)?.collect_large(),
         Places::Array => {
-            call.inputs[shapes.len() - 1].read()?.iter().map(gap).collect::<Result<_>>()?
+            call.inputs[shapes.len() - 1].read()?.iter().map(gap).try_collect_large()?
         }
     };
     let joined = out.scratch(out.shape(), out.dtype())?;
@@ -162,8 +163,10 @@ fn insert(p: &InsertParams, places: Places, call: &Call) -> Result<()> {
         None => added.assign(&call.inputs[1].reshape(&values)?.move_axis(values_axis, axis))?,
     }
     // A new slice goes before the old one at its position, and after the new ones listed earlier.
-    let mut order: Vec<_> = (0..extent + count).collect();
-    order.sort_by_key(|&i| i.checked_sub(extent).map_or((i, 1), |new| (gaps[new % gaps.len()], 0)));
+    let mut order = (0..extent + count).collect_large();
+    order.sort_unstable_by_key(|&i| {
+        i.checked_sub(extent).map_or((i, count), |new| (gaps[new % gaps.len()], new))
+    });
     take(out, &joined, axis, &order)
 }
 

@@ -4,6 +4,7 @@ use super::along_axis::check_count;
 use super::{giving, once_known};
 use crate::base::dtype::BoolByte;
 use crate::base::params::Params;
+use crate::base::room;
 use crate::base::shape::broadcast;
 use crate::ops::index::scatter_runs;
 use crate::ops::prelude::*;
@@ -50,9 +51,7 @@ params! {
 
 /// The row-major numbers of the elements that are not zero.
 pub fn marked_positions(mask: &Tensor) -> Result<Vec<usize>> {
-    let mut positions = Vec::new();
-    let count = count_marked(mask)?;
-    positions.try_reserve_exact(count).map_err(|_| error!("no memory for {count} positions"))?;
+    let mut positions = room::with_capacity(count_marked(mask)?);
     let marks = mask.read::<BoolByte>()?;
     positions.extend(marks.iter().enumerate().filter(|(_, mark)| mark.0 != 0).map(|(i, _)| i));
     Ok(positions)

@@ -4,6 +4,7 @@ use super::along_axis::{add_back, resized, take};
 use super::once_known;
 use crate::base::Layout;
 use crate::base::params::ParamType;
+use crate::base::room::CollectLarge;
 use crate::base::shape::element_count;
 use crate::ops::prelude::*;
 use crate::tensor::reduce::Fold;
@@ -110,7 +111,7 @@ impl PadParams {
             Mode::Symmetric => mirrored(position, 2 * last + 1, 2 * last + 2),
             _ => position.clamp(0, last),
         };
-        (-before..=last + after).map(|position| source(position) as usize).collect()
+        (-before..=last + after).map(|position| source(position) as usize).collect_large()
     }
 
     /// The extreme of each line along `axis`, in the modes that use it.

@@ -4,6 +4,7 @@ use super::blocks::{Float, Number, sum_of};
 use super::form::Form;
 use super::pass::Formula;
 use crate::base::params::Params;
+use crate::base::room::CollectLarge;
 use crate::engine;
 use crate::ops::prelude::*;
 
@@ -212,7 +213,7 @@ fn group_adagrad<T: Float>(p: &GroupAdaGradParams, call: &Call) -> Result<()> {
     out.assign(weight)?;
     history.update::<T>(|history| {
         out.update::<T>(|weights| {
-            let mut rows: Vec<_> = weights.chunks_mut(row_len).zip(history).collect();
+            let mut rows = weights.chunks_mut(row_len).zip(history).collect_large();
             engine::parallel_chunks(&mut rows, 1, 4 * row_len, |index, row| {
                 let (weights, history) = &mut row[0];
                 let grads = &grad[index * row_len..][..row_len];

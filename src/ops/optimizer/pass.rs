@@ -2,6 +2,7 @@
 
 use super::blocks::{BLOCK_LEN, Float, Number, block_of, load, store, sum_of_squares};
 use super::traced;
+use crate::base::room::CollectLarge;
 use crate::engine;
 use crate::ops::prelude::*;
 use smallvec::SmallVec;
@@ -100,7 +101,7 @@ impl Pass<'_> {
 
         let mut squares = [0.0; 2];
         let block_count = grad.len().div_ceil(BLOCK_LEN);
-        let parts = (0..block_count).map(|_| (Blocks::new(), [0.0; 2])).collect();
+        let parts = (0..block_count).map(|_| (Blocks::new(), [0.0; 2])).collect_large();
         lend_blocks(&plain, parts, &mut |parts| {
             engine::parallel_chunks(parts, 1, BLOCK_LEN * (2 + plain.len()), |index, part| {
                 let (blocks, sums) = &mut part[0];
@@ -127,7 +128,7 @@ fn lend_blocks(tensors: &[Tensor], mut parts: Vec<Part>, body: &mut dyn FnMut(&m
             let earlier = earlier.iter_mut().map(|(bytes, dtype)| (&mut **bytes, *dtype));
             (earlier.chain([(block, first.dtype())]).collect(), *sums)
         });
-        lend_blocks(rest, extended.collect(), body);
+        lend_blocks(rest, extended.collect_large(), body);
     });
 }
 

@@ -4,9 +4,13 @@ use super::blocks::Number;
 use super::pass::Formula;
 use crate::tensor::{self, Binary, Operand, Part, Unary};
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-thread_local!(static PARTS: RefCell<tensor::Formula> = const { RefCell::new(tensor::Formula(Vec::new())) });
+const NO_PARTS: ManuallyDrop<tensor::Formula> = ManuallyDrop::new(tensor::Formula(Vec::new()));
+
+// Empty between traces, so it can do without a destructor: see `cpu::per_thread`.
+thread_local!(static PARTS: RefCell<ManuallyDrop<tensor::Formula>> = const { RefCell::new(NO_PARTS) });
 
 /// The inputs are the weight, the gradient and the states. Also gives the result and the new states.
 pub fn trace<const N: usize>(
@@ -15,7 +19,7 @@ pub fn trace<const N: usize>(
     let input = |index| Traced(Operand::Input(index));
     let mut states = std::array::from_fn(|state| input(2 + state));
     let result = formula.step(input(0), input(1), &mut states);
-    (PARTS.replace(tensor::Formula(Vec::new())), result.0, states.map(|state| state.0))
+    (ManuallyDrop::into_inner(PARTS.replace(NO_PARTS)), result.0, states.map(|state| state.0))
 }
 
 #[derive(Clone, Copy)]

@@ -6,6 +6,7 @@ use super::index::{Selection, TakeMode};
 use super::prelude::*;
 use super::shape::type_of_first;
 use crate::base::param_types::dtype_set;
+use crate::base::room;
 use crate::engine::parallel_chunks;
 
 const INDEX_DTYPES: u16 = FLOAT_DTYPES | dtype_set(&[DType::U8, DType::I32, DType::I64]);
@@ -77,7 +78,7 @@ fn keep_smallest<T: Ord + Copy>(items: impl Iterator<Item = T>, count: usize, ke
     kept.clear();
     for item in items {
         if bound.is_none_or(|bound| item < bound) {
-            kept.push(item);
+            room::push(kept, item);
             if kept.len() == 2 * count + 4 {
                 bound = Some(thin_out(kept));
             }
@@ -109,7 +110,8 @@ fn order_lines<T: Element, Packed: Ord + Copy>(
                 keep_smallest(items.clone(), count + 1, &mut packed);
                 let key = |item| unpack(item).0;
                 if packed.windows(2).any(|pair| key(pair[0]) == key(pair[1])) {
-                    packed.splice(.., items);
+                    packed.clear();
+                    room::extend(&mut packed, items);
                     ties::order(&mut packed, count, &key);
                 }
                 order.iter_mut().zip(&packed).for_each(|(slot, &item)| *slot = unpack(item).1);
@@ -180,7 +182,7 @@ impl Ranking {
     /// The positions of the selected elements within all of `lines`.
     fn selected(&self) -> Result<Vec<usize>> {
         let (len, count) = (self.line_len(), self.order.shape()[self.order.rank() - 1]);
-        let mut selected = Vec::with_capacity(self.order.len());
+        let mut selected = room::with_capacity(self.order.len());
         for (line, order) in self.order.read::<i64>()?.chunks(count).enumerate() {
             selected.extend(order.iter().map(|&position| line * len + position as usize));
         }

@@ -2,6 +2,7 @@
 
 use super::{DRAW_COST, drawing, fill, requested, unit};
 use crate::base::param_types::dtype_set;
+use crate::base::room::{self, CollectLarge};
 use crate::engine::parallel_chunks;
 use crate::ops::creation::merge_shape_parameter;
 use crate::ops::prelude::*;
@@ -120,7 +121,7 @@ fn positions(draws: &Tensor, probabilities: &Tensor) -> Result<Vec<usize>> {
         ensure!((0..classes as i64).contains(&class), "{class} is not one of {classes} classes");
         Ok(i / per_row * classes + class as usize)
     };
-    draws.read::<i64>()?.iter().enumerate().map(position).collect()
+    draws.read::<i64>()?.iter().enumerate().map(position).try_collect_large()
 }
 
 fn sample_classes(_: &ClassParams, call: &Call) -> Result<()> {
@@ -173,6 +174,7 @@ fn unique_zipfian(p: &ZipfianParams, call: &Call) -> Result<()> {
     rows.write(|rows: &mut [i64]| {
         parallel_chunks(rows, wanted + 1, wanted * DRAW_COST * 8, |index, row| {
             let (mut generator, mut seen) = (stream.block(index), HashSet::new());
+            room::require(wanted, || seen.try_reserve(wanted));
             row[wanted] = 0;
             while seen.len() < wanted {
                 let class = (unit(&mut generator) * span).exp_m1() as i64;
@@ -193,6 +195,7 @@ fn distinct_classes(generator: &mut ChaCha8Rng, classes: i64, out: &mut [i64]) {
     let mut moved = HashMap::new();
     for (first, slot) in (0..).zip(out) {
         let place = Uniform::new(first, classes).expect("classes remain").sample(generator);
+        room::require(moved.len() + 1, || moved.try_reserve(1));
         let displaced = moved.remove(&first).unwrap_or(first);
         *slot = if place == first {
             displaced
@@ -208,9 +211,9 @@ fn distinct_weighted(generator: &mut ChaCha8Rng, weights: &[f64], out: &mut [i64
     let possible = weights.iter().zip(0..).filter(|(weight, _)| **weight > 0.0);
     let mut arrivals: Vec<(f64, i64)> = possible
         .map(|(weight, class)| (Distribution::<f64>::sample(&Exp1, generator) / weight, class))
-        .collect();
+        .collect_large();
     ensure!(arrivals.len() >= out.len(), Value: "fewer classes are possible than are to be drawn");
-    arrivals.sort_by(|a, b| a.0.total_cmp(&b.0));
+    arrivals.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
     out.iter_mut().zip(arrivals).for_each(|(slot, (_, class))| *slot = class);
     Ok(())
 }
@@ -261,7 +264,7 @@ fn count_classes(p: &CountParams, call: &Call) -> Result<()> {
         Some(listed) => (listed.clone(), 1e-6),
         None => {
             let is_coarse = call.inputs[0].dtype().size() == 2;
-            (call.inputs[0].read::<f64>()?.to_vec(), if is_coarse { 1e-2 } else { 1e-6 })
+            (room::copy_of(&call.inputs[0].read::<f64>()?), if is_coarse { 1e-2 } else { 1e-6 })
         }
     };
     let (leading, stream) = (&chances[..chances.len() - 1], call.random);

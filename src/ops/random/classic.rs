@@ -6,6 +6,7 @@ use super::laws::{Law, Parameter};
 use super::{drawing, fill};
 use crate::base::ErrorKind;
 use crate::base::params::Params;
+use crate::base::room::CollectLarge;
 use crate::ops::creation::merge_shape_parameter;
 use crate::ops::index::gather_runs;
 use crate::ops::prelude::*;
@@ -239,7 +240,7 @@ fn randint(p: &RandintParams, call: &Call) -> Result<()> {
 
 fn shuffle(_: &(), call: &Call) -> Result<()> {
     let (input, mut generator) = (&call.inputs[0], call.random.block(0));
-    let mut rows: Vec<usize> = (0..input.shape().first().copied().unwrap_or(1)).collect();
+    let mut rows: Vec<usize> = (0..input.shape().first().copied().unwrap_or(1)).collect_large();
     for last in 1..rows.len() {
         let earlier = Uniform::new_inclusive(0, last).expect("the range holds 0");
         rows.swap(last, earlier.sample(&mut generator));

@@ -1,6 +1,7 @@
 //! Routines that line up items and hand them to the dense kernel.
 
 use super::{SparseCall, on_dense_copies};
+use crate::base::room::{self, CollectLarge};
 use crate::base::{Layout, Result, Storage};
 use crate::tensor::sparse::{Sparse, items_shape};
 use crate::tensor::{Binary, Stored};
@@ -32,20 +33,27 @@ pub fn on_sparse_side(call: &SparseCall) -> Result<()> {
     } else {
         let other = other.dense()?;
         let spread = Layout::plain(other.shape()).broadcast_to(&own.shape)?;
-        let positions: Vec<_> =
-            keys.iter().map(|&key| spread.position(key as usize) as i64).collect();
+        let positions =
+            keys.iter().map(|&key| spread.position(key as usize) as i64).collect_large();
         other.as_items(own.storage)?.take_rows(&positions)?
     };
     let items = if side == 0 { [values, others] } else { [others, values] };
     call.outputs[0].set(Sparse::from_items(own.storage, &own.shape, &keys, call.on_items(&items)?)?)
 }
 
+/// Ascending, and each once.
 fn union_of_keys(inputs: &[Stored]) -> Result<Vec<i64>> {
-    let each = inputs.iter().map(|input| input.sparse()?.keys());
-    let mut keys = each.collect::<Result<Vec<_>>>()?.concat();
-    // The stable sort merges runs that are in order.
-    keys.sort();
-    keys.dedup();
+    if let [only] = inputs {
+        return Ok(only.sparse()?.items()?.0);
+    }
+    let (left, right) = inputs.split_at(inputs.len() / 2);
+    let (left, right) = (union_of_keys(left)?, union_of_keys(right)?);
+    let (mut keys, mut i, mut j) = (room::with_capacity(left.len() + right.len()), 0, 0);
+    while let (Some(&a), Some(&b)) = (left.get(i), right.get(j)) {
+        keys.push(a.min(b));
+        (i, j) = (i + usize::from(a <= b), j + usize::from(b <= a));
+    }
+    keys.extend(left[i..].iter().chain(&right[j..]));
     Ok(keys)
 }
 

@@ -2,6 +2,7 @@
 
 use super::{SparseCall, selection};
 use crate::base::Storage::{self, Csr, Dense, RowSparse};
+use crate::base::room::CollectLarge;
 use crate::base::{Result, bail};
 use crate::ops::OpInstance;
 use crate::ops::gradient::{Backward, Kernel, Term};
@@ -89,7 +90,7 @@ fn of_dot(p: &DotParams, storage: [Storage; 2], b: &Backward) -> Result<()> {
 pub fn of_embedding(call: &SparseCall) -> Result<()> {
     let (head, out) = (call.inputs[0].dense()?, &call.outputs[0]);
     let rows = selection::clipped_rows(&call.inputs[1], out.shape()[0])?;
-    let (offsets, ones) = (Vec::from_iter(0..=rows.len() as i64), out.scratch(&[rows.len()])?);
+    let (offsets, ones) = ((0..=rows.len() as i64).collect_large(), out.scratch(&[rows.len()])?);
     ones.fill(1.0)?;
     let lookup = Sparse::csr([rows.len(), out.shape()[0]], &offsets, &rows, ones)?;
     out.set(lookup.transposed_product(&head, out.shape())?)

@@ -3,6 +3,7 @@
 use super::SparseCall;
 use crate::base::Storage::{self, Csr, Dense};
 use crate::base::params::Params;
+use crate::base::room::{self, CollectLarge};
 use crate::ops::prelude::*;
 use crate::tensor::Stored;
 use crate::tensor::sparse::Sparse;
@@ -49,7 +50,7 @@ fn graph(stored: &Stored) -> Result<Sparse> {
 }
 
 fn numbers(stored: &Stored) -> Result<Vec<i64>> {
-    Ok(stored.dense()?.read::<i64>()?.to_vec())
+    Ok(room::copy_of(&stored.dense()?.read::<i64>()?))
 }
 
 /// Fills a vector from its start, and the rest with zeros.
@@ -69,17 +70,18 @@ type Edge = (i64, i64);
 fn edges_of(graph: &Sparse, vertex: i64) -> Result<Vec<Edge>> {
     let count = graph.shape[0];
     ensure!((0..count as i64).contains(&vertex), "vertex {vertex} is not in a graph of {count}");
-    Ok(graph.row(vertex as usize)?.map(|at| (graph.index(1)[at], at as i64)).collect())
+    Ok(graph.row(vertex as usize)?.map(|at| (graph.index(1)[at], at as i64)).collect_large())
 }
 
 /// Stores a graph with these rows. Its edges keep their numbers from `source`, or are numbered anew.
 fn store_graph(out: &Stored, rows: &[Vec<Edge>], source: Option<&Sparse>) -> Result<()> {
     let shape = [out.shape()[0], out.shape()[1]];
-    let mut offsets = vec![0];
+    let mut offsets = room::filled(0, shape[0] + 1);
     for row in 0..shape[0] {
-        offsets.push(offsets[row] + rows.get(row).map_or(0, Vec::len) as i64);
+        offsets[row + 1] = offsets[row] + rows.get(row).map_or(0, Vec::len) as i64;
     }
-    let (columns, positions): (Vec<_>, Vec<_>) = rows.iter().flatten().copied().unzip();
+    let columns = rows.iter().flatten().map(|&(column, _)| column).collect_large();
+    let positions = rows.iter().flatten().map(|&(_, position)| position).collect_large();
     let values = match source {
         Some(source) => source.values.take_rows(&positions)?,
         None => {
@@ -99,10 +101,13 @@ fn store_renumbered(
     rows: impl Iterator<Item = i64>,
     vertices: &[i64],
 ) -> Result<()> {
-    let places: HashMap<_, _> = vertices.iter().zip(0..).collect();
+    let mut places = HashMap::<_, i64>::new();
+    room::require(vertices.len(), || places.try_reserve(vertices.len()));
+    places.extend(vertices.iter().zip(0..));
     let renumber = |(vertex, at): Edge| Some((*places.get(&vertex)?, at));
-    let row = |vertex| Ok(edges_of(source, vertex)?.into_iter().filter_map(renumber).collect());
-    let rows = rows.map(row).collect::<Result<Vec<_>>>()?;
+    let row =
+        |vertex| Ok(edges_of(source, vertex)?.into_iter().filter_map(renumber).collect_large());
+    let rows = rows.map(row).try_collect_large()?;
     store_graph(&call.outputs[i], &rows, None)?;
     call.outputs.get(i + count).map_or(Ok(()), |out| store_graph(out, &rows, Some(source)))
 }
@@ -152,9 +157,9 @@ fn sample(
         if hop >= p.num_hops {
             break;
         }
-        let mut drawn: Vec<_> =
-            edges_of(graph, vertex)?.into_iter().map(|x| (draw(x.0), x)).collect();
-        drawn.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut drawn =
+            edges_of(graph, vertex)?.into_iter().map(|x| (draw(x.0), x)).collect_large();
+        drawn.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.1.cmp(&b.1.1)));
         let mut edges: Vec<_> = drawn.iter().take(p.num_neighbor as usize).map(|x| x.1).collect();
         edges.sort_unstable();
         for &(neighbour, _) in &edges {
@@ -184,7 +189,7 @@ fn sample_neighbours<const WEIGHTED: bool>(call: &SparseCall) -> Result<()> {
         let padded =
             found.keys().copied().chain(std::iter::repeat(0)).take(p.max_num_vertices as usize);
         store(outputs[0], padded.chain([found.len() as i64]))?;
-        let rows: Vec<_> = found.values().map(|(_, edges)| edges.clone()).collect();
+        let rows = found.values().map(|(_, edges)| edges.clone()).collect_large();
         store_graph(outputs[1], &rows, Some(&whole))?;
         if WEIGHTED {
             store(outputs[2], found.keys().map(|&vertex| weight(vertex)))?;
@@ -200,10 +205,9 @@ fn edge_ids(call: &SparseCall) -> Result<()> {
         Ok(edges_of(&whole, from)?.into_iter().find(|edge| edge.0 == to).map_or(-1, |edge| edge.1))
     };
     let pairs = numbers(&call.inputs[1])?.into_iter().zip(numbers(&call.inputs[2])?);
-    let positions = pairs.map(find).collect::<Result<Vec<_>>>()?;
+    let positions = pairs.map(find).try_collect_large()?;
     let ids = whole.values.take_rows(&positions)?;
-    let missing: Vec<_> =
-        (0..).zip(&positions).filter(|(_, at)| **at < 0).map(|(i, _)| i).collect();
+    let missing = (0..).zip(&positions).filter(|(_, at)| **at < 0).map(|(i, _)| i).collect_large();
     ids.put_rows(&missing, &ids.constant(-1.0)?.broadcast_to(&[missing.len()])?)?;
     out.assign(&Stored::Dense(ids))
 }

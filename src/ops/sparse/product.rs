@@ -2,6 +2,7 @@
 
 use super::{Routine, SparseCall, on_dense_copies};
 use crate::base::Storage::{self, Csr, Dense, RowSparse};
+use crate::base::room::CollectLarge;
 use crate::base::{Result, Shape};
 use crate::ops::matmul::DotParams;
 use crate::ops::reduce::ReduceParams;
@@ -54,8 +55,9 @@ fn dense_by_csr(call: &SparseCall) -> Result<()> {
         return out.write_dense(|out| out.reshape(&[rows, width])?.assign(&dense.permute(&[1, 0])));
     }
     let (used, values) = (transposed.index(0), transposed.values.permute(&[1, 0]));
-    let offsets: Vec<_> = (0..=rows).map(|row| (row * used.len()) as i64).collect();
-    out.set(Sparse::csr([rows, width], &offsets, &used.repeat(rows), values.as_items(Csr)?)?)
+    let offsets = (0..=rows).map(|row| (row * used.len()) as i64).collect_large();
+    let columns = (0..rows).flat_map(|_| used).copied().collect_large();
+    out.set(Sparse::csr([rows, width], &offsets, &columns, values.as_items(Csr)?)?)
 }
 
 fn dense_by_transposed_csr(call: &SparseCall) -> Result<()> {

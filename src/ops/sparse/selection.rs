@@ -2,6 +2,7 @@
 
 use super::SparseCall;
 use crate::base::Storage::{Csr, RowSparse};
+use crate::base::room::{self, CollectLarge};
 use crate::base::{DType, Result, ensure};
 use crate::ops::shape::SliceParams;
 use crate::tensor::sparse::Sparse;
@@ -10,7 +11,7 @@ use crate::tensor::{Stored, Tensor};
 /// The rows of a table that `Embedding` reads.
 pub fn clipped_rows(indices: &Stored, row_count: usize) -> Result<Vec<i64>> {
     let indices = indices.dense()?.read::<i64>()?;
-    Ok(indices.iter().map(|&index| index.clamp(0, row_count as i64 - 1)).collect())
+    Ok(indices.iter().map(|&index| index.clamp(0, row_count as i64 - 1)).collect_large())
 }
 
 pub fn look_up(call: &SparseCall) -> Result<()> {
@@ -20,7 +21,8 @@ pub fn look_up(call: &SparseCall) -> Result<()> {
 }
 
 pub fn retain(call: &SparseCall) -> Result<()> {
-    let (table, mut keys) = (&call.inputs[0], call.inputs[1].dense()?.read::<i64>()?.to_vec());
+    let (table, mut keys) =
+        (&call.inputs[0], room::copy_of(&call.inputs[1].dense()?.read::<i64>()?));
     RowSparse.check_shape(table.shape())?;
     keys.sort_unstable();
     keys.dedup();
@@ -76,7 +78,7 @@ pub fn concatenate(call: &SparseCall) -> Result<()> {
     let (mut all_keys, mut first_key) = (Vec::new(), 0);
     for ((keys, part), input) in parts.iter().zip(call.inputs) {
         values.narrow(0, all_keys.len(), keys.len()).assign(part)?;
-        all_keys.extend(keys.iter().map(|key| key + first_key));
+        room::extend(&mut all_keys, keys.iter().map(|key| key + first_key));
         first_key += input.shape().iter().product::<usize>() as i64;
     }
     out.set(Sparse::from_items(Csr, out.shape(), &all_keys, values)?)

@@ -2,6 +2,7 @@
 
 use super::real::{Real, for_real};
 use super::{extents, shape_of};
+use crate::base::room::{self, CollectLarge};
 use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
 
@@ -107,9 +108,8 @@ fn as_planes(images: &Tensor, channels_last: bool) -> Result<Tensor> {
 fn interpolate<T: Real>(out: &Tensor, data: &Tensor, align_corners: bool) -> Result<()> {
     let ([_, height, width, depth], [_, out_height, out_width, _]) =
         (shape_of(data), shape_of(out));
-    let mut columns = Vec::new();
-    columns.try_reserve_exact(out_width).map_err(|cause| error!("{cause}"))?;
-    columns.extend((0..out_width).map(|x| Taps::<T>::new(x, width, out_width, align_corners)));
+    let taps = |x| Taps::<T>::new(x, width, out_width, align_corners);
+    let columns = (0..out_width).map(taps).collect_large();
     let values = data.read::<T>()?;
     let (values, row_len) = (&*values, width * depth);
     out.write::<T>(|out| {
@@ -145,8 +145,8 @@ fn collect<T: Real>(out: &Tensor, head: &Tensor, align_corners: bool) -> Result<
     let ([_, height, width, depth], [_, head_height, head_width, _]) =
         (shape_of(out), shape_of(head));
     let taps = |from, to| (0..to).map(move |index| Taps::<T>::new(index, from, to, align_corners));
-    let (rows, columns): (Vec<_>, Vec<_>) =
-        (taps(height, head_height).collect(), taps(width, head_width).collect());
+    let (rows, columns) =
+        (taps(height, head_height).collect_large(), taps(width, head_width).collect_large());
     let (heads, row_len) = (&*head.read::<T>()?, head_width * depth);
     let add = |sums: &mut [T], weight: T, values: &[T]| {
         sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum = *sum + weight * value);
@@ -158,7 +158,7 @@ fn collect<T: Real>(out: &Tensor, head: &Tensor, align_corners: bool) -> Result<
             row_len * (2 * head_height / height + 4),
             |index, out| {
                 let (first_row, y, mut blended) =
-                    (index / height * head_height, index % height, vec![T::ZERO; row_len]);
+                    (index / height * head_height, index % height, room::filled(T::ZERO, row_len));
                 let reaching = rows.partition_point(|row| row.at[1] < y)
                     ..rows.partition_point(|row| row.at[0] <= y);
                 for row in reaching {

@@ -5,26 +5,22 @@
 mod indexing;
 mod launch;
 mod layers;
+mod memory;
 mod product;
 mod transfer;
 
 pub(super) use launch::Argument;
 pub(super) use layers::{project, recurrent_step, three_sums};
+pub(super) use memory::allocate;
 
 pub use crate::cuda::{Device, Geometry, UserModule, count, synchronize_all, within_operator};
 
 use super::Tensor;
 use crate::base::{Context, Result};
-use crate::cpu::Buffer;
 
 /// Fails unless arrays can be made on this device.
 pub fn check_available(context: Context) -> Result<()> {
     if context.is_gpu() { Device::get(context.id)?.bind() } else { Ok(()) }
-}
-
-pub(super) fn allocate(len: usize, context: Context) -> Result<Buffer> {
-    let allocation = Device::get(context.id)?.allocate(len)?;
-    Ok(Buffer::on_gpu(allocation.address(), len, context, Box::new(allocation)))
 }
 
 impl Tensor {

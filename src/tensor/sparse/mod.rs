@@ -13,6 +13,7 @@ mod stored;
 pub use stored::Stored;
 
 use super::Tensor;
+use crate::base::room::{self, CollectLarge};
 use crate::base::shape::{element_count, show};
 use crate::base::{Context, DType, Result, Shape, Storage, ensure};
 use std::ops::Range;
@@ -71,7 +72,7 @@ impl Sparse {
             return Ok(Self { storage, shape: shape.into(), values, indices });
         }
         let (width, offsets) = (shape[1] as i64, values.scratch(&[shape[0] + 1], DType::I64)?);
-        let mut columns = Vec::with_capacity(keys.len());
+        let mut columns = room::with_capacity(keys.len());
         offsets.write::<i64>(|offsets| {
             for (row, offset) in (0..).zip(offsets) {
                 let earlier = keys[columns.len()..].iter().take_while(|&&key| key < row * width);
@@ -101,10 +102,10 @@ impl Sparse {
         let items = dense.as_items(storage)?;
         let (marks, width) = (items.to_plain(DType::Bool)?, items.len() / items.shape()[0].max(1));
         let marked = (0..).zip(marks.bytes().chunks(width.max(1)));
-        let keys: Vec<_> = marked
+        let keys = marked
             .filter(|(_, item)| item.iter().any(|&mark| mark != 0))
             .map(|(key, _)| key)
-            .collect();
+            .collect_large();
         Self::from_items(storage, dense.shape(), &keys, items.take_rows(&keys)?)
     }
 
@@ -180,9 +181,9 @@ impl Sparse {
     pub fn keys(&self) -> Result<Vec<i64>> {
         self.check_ranges()?;
         if self.storage == Storage::RowSparse {
-            return Ok(self.index(0).into());
+            return Ok(room::copy_of(self.index(0)));
         }
-        let (width, mut keys) = (self.shape[1] as i64, self.index(1).to_vec());
+        let (width, mut keys) = (self.shape[1] as i64, room::copy_of(self.index(1)));
         for (row, ends) in (0..).zip(self.index(0).windows(2)) {
             keys[ends[0] as usize..ends[1] as usize].iter_mut().for_each(|key| *key += row * width);
         }
@@ -195,10 +196,13 @@ impl Sparse {
         if is_ascending(&keys) {
             return Ok((keys, self.values.clone()));
         }
-        let mut order: Vec<_> = (0..keys.len() as i64).rev().collect();
-        order.sort_by_key(|&at| keys[at as usize]);
+        let mut order = (0..keys.len() as i64).collect_large();
+        order.sort_unstable_by_key(|&at| (keys[at as usize], -at));
         order.dedup_by_key(|at| keys[*at as usize]);
-        Ok((order.iter().map(|&at| keys[at as usize]).collect(), self.values.take_rows(&order)?))
+        Ok((
+            order.iter().map(|&at| keys[at as usize]).collect_large(),
+            self.values.take_rows(&order)?,
+        ))
     }
 
     /// Where the item of each key is in `values`, or -1, and those `values`. A row-sparse table
@@ -208,7 +212,7 @@ impl Sparse {
             true => key,
             false => own.binary_search(&key).map_or(-1, |at| at as i64),
         };
-        let positions = |own: &[i64]| keys.iter().map(|&key| position_in(own, key)).collect();
+        let positions = |own: &[i64]| keys.iter().map(|&key| position_in(own, key)).collect_large();
         if self.storage == Storage::RowSparse && self.count() / 16 > keys.len().max(256) {
             self.check_sizes()?;
             return Ok((positions(self.index(0)), self.values.clone()));
@@ -246,10 +250,10 @@ impl Sparse {
             (self.index(1), vec![0], Vec::new(), Vec::new());
         for row in rows {
             for at in self.row(row)?.filter(|&at| range.contains(&own[at])) {
-                columns.push(own[at] - range.start);
-                kept.push(at as i64);
+                room::push(&mut columns, own[at] - range.start);
+                room::push(&mut kept, at as i64);
             }
-            offsets.push(columns.len() as i64);
+            room::push(&mut offsets, columns.len() as i64);
         }
         Self::csr(shape, &offsets, &columns, self.values.take_rows(&kept)?)
     }

@@ -1,6 +1,7 @@
 //! Products of a CSR matrix and a dense one.
 
 use super::Sparse;
+use crate::base::room::{self, CollectLarge};
 use crate::base::{DType, Result, Storage};
 use crate::cpu;
 use crate::tensor::Tensor;
@@ -29,20 +30,22 @@ impl Tensor {
 /// The distinct `indices`, all below `extent`, in order; and the place of each index among them.
 fn distinct(indices: &[i64], extent: usize) -> (Vec<i64>, Vec<i64>) {
     if extent / 16 > indices.len() {
-        let mut order: Vec<_> = indices.iter().copied().zip(0..).collect();
+        let mut order = indices.iter().copied().zip(0..).collect_large();
         order.sort_unstable();
-        let (mut keys, mut places) = (Vec::new(), vec![0; indices.len()]);
+        let (mut keys, mut places) = (Vec::new(), room::filled(0, indices.len()));
         for (index, at) in order {
-            keys.extend(Some(index).filter(|index| keys.last() != Some(index)));
+            if keys.last() != Some(&index) {
+                room::push(&mut keys, index);
+            }
             places[at] = keys.len() as i64 - 1;
         }
         return (keys, places);
     }
-    let mut places = vec![0; extent];
+    let mut places = room::filled(0, extent);
     indices.iter().for_each(|&index| places[index as usize] = 1);
-    let keys: Vec<_> = (0..extent as i64).filter(|&key| places[key as usize] == 1).collect();
+    let keys = (0..extent as i64).filter(|&key| places[key as usize] == 1).collect_large();
     keys.iter().zip(0..).for_each(|(&key, place)| places[key as usize] = place);
-    (keys, indices.iter().map(|&index| places[index as usize]).collect())
+    (keys, indices.iter().map(|&index| places[index as usize]).collect_large())
 }
 
 impl Sparse {
@@ -59,10 +62,10 @@ impl Sparse {
     pub fn transposed_product(&self, dense: &Tensor, shape: &[usize]) -> Result<Self> {
         self.check_ranges()?;
         let (keys, places) = distinct(self.index(1), self.shape[1]);
-        let mut offsets = vec![0; keys.len() + 1];
+        let mut offsets = room::filled(0, keys.len() + 1);
         places.iter().for_each(|&place| offsets[place as usize + 1] += 1);
         (1..offsets.len()).for_each(|i| offsets[i] += offsets[i - 1]);
-        let (mut next, mut rows, mut order) = (offsets.clone(), places.clone(), places.clone());
+        let [mut next, mut rows, mut order] = [&offsets[..], &places, &places].map(room::copy_of);
         for (row, ends) in (0..).zip(self.index(0).windows(2)) {
             for at in ends[0]..ends[1] {
                 let slot = &mut next[places[at as usize] as usize];

@@ -1,6 +1,7 @@
 //! The contents of an array, in any storage type.
 
 use super::Sparse;
+use crate::base::room::{self, CollectLarge};
 use crate::base::shape::element_count;
 use crate::base::sync::Mutex;
 use crate::base::{Context, DType, Result, Signature, Storage, bail};
@@ -179,11 +180,12 @@ impl Stored {
         if !positions.contains(&-1) && values.is_same_view(&table.values) {
             return values.put_rows(&positions, items);
         }
-        let mut wanted = [&table.keys()?, keys].concat();
+        let mut wanted = table.keys()?;
+        room::extend(&mut wanted, keys.iter().copied());
         wanted.sort_unstable();
         wanted.dedup();
         if storage == Storage::RowSparse && wanted.len() / 64 > keys.len().max(256) {
-            wanted = (0..self.shape()[0] as i64).collect();
+            wanted = (0..self.shape()[0] as i64).collect_large();
         }
         table = Sparse::from_items(storage, self.shape(), &wanted, table.at(&wanted)?)?;
         table.values.put_rows(&table.find(keys)?.0, items)?;
