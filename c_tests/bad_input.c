@@ -23,7 +23,7 @@ static int create_predictor(const char *json, const char *params, int size, uint
 }
 
 TEST(null_pointers_are_refused) {
-    NDArrayHandle image = new_image(0), out;
+    NDArrayHandle image = keep(new_image(0)), out;
     REFUSED(MXGetVersion(NULL), "out");
     REFUSED(MXNDArrayCreate(NULL, 2, CPU, 0, 0, &out), "shape");
     REFUSED(MXNDArrayCreate((uint32_t[]){2}, 1, CPU, 0, 0, NULL), "out");
@@ -45,10 +45,11 @@ TEST(null_pointers_are_refused) {
 }
 
 TEST(handles_of_the_wrong_kind_are_refused) {
-    NDArrayHandle weight = new_weight(1);
+    NDArrayHandle weight = keep(new_weight(1));
     SymbolHandle symbol;
     void *out;
     OK(MXSymbolCreateVariable("data", &symbol));
+    free_at_end(symbol, MXSymbolFree);
     REFUSED(MXNDArrayWaitToRead(symbol), "not an NDArray");
     REFUSED(invoke("relu", 1, &symbol, NULL, NULL), "not an NDArray");
     REFUSED(MXSymbolFree(weight), "not a symbol");
@@ -63,7 +64,7 @@ TEST(handles_of_the_wrong_kind_are_refused) {
 }
 
 TEST(impossible_sizes_are_refused) {
-    NDArrayHandle image = new_image(0), out;
+    NDArrayHandle image = keep(new_image(0)), out;
     int64_t overflowing[] = {INT64_C(1) << 40, INT64_C(1) << 40}, negative[] = {3, -7};
     float few[3] = {0};
     REFUSED(MXNDArrayCreateEx64(overflowing, 2, CPU, 0, 0, 0, &out), "1099511627776");
@@ -81,15 +82,16 @@ TEST(impossible_sizes_are_refused) {
 }
 
 TEST(an_array_larger_than_any_memory_is_an_error_by_its_first_use) {
-    NDArrayHandle array;
+    NDArrayHandle array = NULL;
     void *data;
     int status = MXNDArrayCreateEx64((int64_t[]){INT64_C(1) << 58}, 1, CPU, 0, 0, 0, &array);
     REFUSED(status ? status : MXNDArrayGetData(array, &data), "allocate");
+    OK(MXNDArrayFree(array));
     check_library_computes(1);
 }
 
 TEST(bad_parameters_and_shapes_are_refused) {
-    NDArrayHandle inputs[] = {new_image(0), new_weight(0)};
+    NDArrayHandle inputs[] = {keep(new_image(0)), keep(new_weight(0))};
     REFUSED(invoke("Activation", 1, inputs, "act_type", "wiggle"), "wiggle");
     REFUSED(invoke("Activation", 1, inputs, NULL, NULL), "act_type");
     REFUSED(invoke("softmax", 1, inputs, "colour", "red"), "colour");
@@ -110,6 +112,8 @@ TEST(a_predictor_refuses_what_does_not_fit_its_model) {
     REFUSED(MXPredGetOutput(predictor, 3, values, IMAGE_SIZE), "index 3");
     REFUSED(MXPredGetOutput(predictor, 0, values, IMAGE_SIZE - 1), "9215");
     OK(MXPredForward(predictor));
+    OK(MXPredFree(predictor));
+    free(params);
     check_library_computes(1);
 }
 
@@ -125,6 +129,7 @@ TEST(a_params_file_cut_anywhere_is_refused) {
         REFUSED(create_predictor(MODEL_JSON, params, cut, CHANNELS), "MXPredCreate");
         REFUSED(MXNDListCreate(params, cut, &list, &length), "MXNDListCreate");
     }
+    free(params);
     REFUSED(load("absent.params"), "absent.params");
     check_library_computes(1);
 }

@@ -11,7 +11,7 @@ static const char *FLAG_VALUES[] = {"[0]", "[1]", "true", "true"};
 static SymbolHandle model_symbol(void) {
     SymbolHandle symbol;
     OK(MXSymbolCreateFromJSON(MODEL_JSON, &symbol));
-    return symbol;
+    return free_at_end(symbol, MXSymbolFree);
 }
 
 static NDArrayHandle invoke(int image_seed, NDArrayHandle weight) {
@@ -27,7 +27,7 @@ static NDArrayHandle invoke(int image_seed, NDArrayHandle weight) {
  * their own. */
 static void call_repeatedly(int index) {
     int weight_seed = SAVED_SEED + (index % 2 ? index : 0);
-    NDArrayHandle weight = index % 2 ? new_weight(weight_seed) : shared_weight;
+    NDArrayHandle weight = index % 2 ? keep(new_weight(weight_seed)) : shared_weight;
     NDArrayHandle results[CALLS];
     for (int i = 0; i < CALLS; i++) results[i] = invoke(index * CALLS + i, weight);
     for (int i = 0; i < CALLS; i++) {
@@ -37,7 +37,7 @@ static void call_repeatedly(int index) {
 }
 
 static void share_among_threads(void) {
-    shared_weight = new_weight(SAVED_SEED);
+    shared_weight = keep(new_weight(SAVED_SEED));
     run_threads(THREADS, call_repeatedly);
     OK(MXFreeCachedOp(shared_op));
 }
@@ -60,10 +60,11 @@ TEST(threads_share_a_cached_op_made_with_either_thread_safe_flag) {
 }
 
 TEST(a_queued_call_outlives_its_cached_op_and_symbol) {
-    SymbolHandle symbol = model_symbol();
+    SymbolHandle symbol;
+    OK(MXSymbolCreateFromJSON(MODEL_JSON, &symbol));
     OK(MXCreateCachedOp(symbol, &shared_op));
     OK(MXSymbolFree(symbol));
-    NDArrayHandle result = invoke(1, new_weight(2));
+    NDArrayHandle result = keep(invoke(1, keep(new_weight(2))));
     OK(MXFreeCachedOp(shared_op));
     CHECK(holds_convolution(result, 1, 2, true));
 }

@@ -14,7 +14,7 @@ static void compute_or_fork(int index) {
         return;
     }
     for (int i = 0; i < FORKS; i++) {
-        NDArrayHandle pending = convolve(new_image(i), new_weight(7));
+        NDArrayHandle pending = keep(convolve(keep(new_image(i)), keep(new_weight(7))));
         pid_t child = fork();
         if (child == 0) {
             alarm(TIME_LIMIT_SECONDS);
@@ -45,6 +45,8 @@ TEST(fork_while_threads_compute_with_the_profiler_on) {
 static void queue_work(void) {
     NDArrayHandle image = new_image(0), weight = new_weight(1);
     for (int i = 0; i < 100; i++) OK(MXNDArrayFree(convolve(image, weight)));
+    OK(MXNDArrayFree(image));
+    OK(MXNDArrayFree(weight));
 }
 
 static void *queue_work_forever(void *unused) {

@@ -3,6 +3,7 @@
 
 #include <ftw.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -24,6 +25,25 @@ void fail(const char *file, int line, const char *what) {
 
 bool error_names(const char *culprit) {
     return strstr(MXGetLastError(), culprit) && !strstr(MXGetLastError(), "InternalError");
+}
+
+static struct Kept {
+    void *handle;
+    int (*release)(void *handle);
+} kept[1024];
+static atomic_size_t kept_count;
+
+void *free_at_end(void *handle, int (*release)(void *handle)) {
+    size_t index = kept_count++;
+    CHECK(index < COUNT(kept));
+    kept[index] = (struct Kept){handle, release};
+    return handle;
+}
+
+static void free_kept(void) {
+    for (size_t i = 0; i < kept_count; i++) OK(kept[i].release(kept[i].handle));
+    /* A leak checker would take what these still point to for reachable. */
+    memset(kept, 0, sizeof kept);
 }
 
 bool succeeds(pid_t process) {
@@ -86,6 +106,7 @@ static bool passes(const struct Test *test) {
         alarm(TIME_LIMIT_SECONDS);
         OK(chdir(folder));
         test->body();
+        free_kept();
         exit(0);
     }
     bool passed = succeeds(process);

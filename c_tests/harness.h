@@ -27,11 +27,15 @@
 #define REFUSED(call, culprit) CHECK((call) == -1 && error_names(culprit))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-enum { TIME_LIMIT_SECONDS = 120 };
+#ifndef TIME_LIMIT_SECONDS
+#define TIME_LIMIT_SECONDS 120
+#endif
 
 void register_test(const char *name, void (*body)(void));
 _Noreturn void fail(const char *file, int line, const char *what);
 bool error_names(const char *culprit);
+/* Returns `handle`, and frees it with `release` once the test is over. */
+void *free_at_end(void *handle, int (*release)(void *handle));
 /* Waits for the process, and tells whether it exited with status 0. */
 bool succeeds(pid_t process);
 /* Calls `body` with each index below `count`, all at once on threads, and waits for them. */

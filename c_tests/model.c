@@ -36,6 +36,8 @@ NDArrayHandle new_weight(int seed) {
     return new_array((uint32_t[]){CHANNELS, CHANNELS, 3, 3}, WEIGHT_SIZE, seed);
 }
 
+NDArrayHandle keep(NDArrayHandle array) { return free_at_end(array, MXNDArrayFree); }
+
 void save_params(const char *path) {
     NDArrayHandle weight = new_weight(SAVED_SEED);
     OK(MXNDArraySave(path, 1, &weight, (const char *[]){"arg:weight"}));

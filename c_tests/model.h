@@ -20,6 +20,8 @@ extern const char MODEL_JSON[];
 void fill(float *values, size_t count, int seed);
 NDArrayHandle new_image(int seed);
 NDArrayHandle new_weight(int seed);
+/* `free_at_end` for an array. */
+NDArrayHandle keep(NDArrayHandle array);
 void save_params(const char *path);
 
 OpHandle find_op(const char *name);

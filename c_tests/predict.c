@@ -50,6 +50,8 @@ TEST(a_predictor_takes_the_dtype_that_it_is_given) {
     OK(MXSymbolCompose(negated, "negated", 1, NULL, &data));
     load_params();
     OK(MXSymbolSaveToJSON(negated, &json));
+    free_at_end(data, MXSymbolFree);
+    free_at_end(negated, MXSymbolFree);
 
     PredictorHandle predictor;
     double input[] = {1e300, -0.1}, output[2];
@@ -61,6 +63,7 @@ TEST(a_predictor_takes_the_dtype_that_it_is_given) {
     OK(MXPredGetOutputType(predictor, 0, &dtype));
     OK(MXPredGetOutput(predictor, 0, (float *)output, 2));
     CHECK(dtype == FLOAT64 && output[0] == -1e300 && output[1] == 0.1);
+    OK(MXPredFree(predictor));
 }
 
 static PredictorHandle predictors[THREADS];
@@ -92,6 +95,7 @@ TEST(a_reshaped_predictor_and_its_source_both_work) {
     OK(MXPredGetOutput(pair, 0, outputs, COUNT(outputs)));
     CHECK(is_convolution(outputs, 2, SAVED_SEED, true));
     CHECK(is_convolution(outputs + IMAGE_SIZE, 3, SAVED_SEED, true));
+    OK(MXPredFree(pair));
 }
 
 TEST(a_predictor_gives_inner_nodes_as_outputs) {
@@ -101,6 +105,7 @@ TEST(a_predictor_gives_inner_nodes_as_outputs) {
                               (const char *[]){"relu", "conv"}, &predictor));
     check_predicts(predictor, 1);
     CHECK(gives(predictor, 1, 1, false));
+    OK(MXPredFree(predictor));
     REFUSED(MXPredCreatePartialOut(MODEL_JSON, params, params_size, CPU, 0, 1, INPUTS, BOUNDS,
                                    SHAPE, 1, (const char *[]){"absent"}, &predictor),
             "absent");
@@ -116,6 +121,7 @@ TEST(a_predictor_runs_step_by_step) {
         CHECK(left < before);
     }
     CHECK(step > 1 && gives(predictor, 0, 1, true));
+    OK(MXPredFree(predictor));
 }
 
 struct Sightings {

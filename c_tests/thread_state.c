@@ -42,6 +42,8 @@ static void keep_own_results(int index) {
     meet_other_threads();
     CHECK(count == 1 && strcmp(names[0], name) == 0 && strstr(json, name));
     CHECK(rank == 2 && shape[0] == index + 1 && shape[1] == 2);
+    OK(MXSymbolFree(symbol));
+    OK(MXNDArrayFree(array));
 }
 
 TEST(returned_buffers_are_per_thread) { run_threads(THREADS, keep_own_results); }
@@ -56,7 +58,7 @@ TEST(loaded_arrays_and_names_survive_other_calls) {
     OK(MXNDArrayGetStorageType(arrays[0], &storage_type));
     OK(MXNDArrayFree(new_image(0)));
     REFUSED(MXNDArrayWaitToRead(NULL), "handle");
-    CHECK(strcmp(names[0], "arg:weight") == 0 && holds_weight(arrays[0], SAVED_SEED));
+    CHECK(strcmp(names[0], "arg:weight") == 0 && holds_weight(keep(arrays[0]), SAVED_SEED));
 }
 
 TEST(the_operator_list_survives_the_calls_that_describe_its_entries) {

@@ -4,10 +4,11 @@
 enum { ROUNDS = 50 };
 
 static void copy_there_and_back(int index) {
-    NDArrayHandle image = new_image(index), a = new_weight(100 + index), b = new_weight(0);
+    NDArrayHandle image = keep(new_image(index));
+    NDArrayHandle a = keep(new_weight(100 + index)), b = keep(new_weight(0));
     NDArrayHandle results[ROUNDS];
     for (int i = 0; i < ROUNDS; i++) {
-        results[i] = convolve(image, a);
+        results[i] = keep(convolve(image, a));
         copy_array(a, b);
         copy_array(b, a);
     }
@@ -22,10 +23,11 @@ TEST(weights_are_copied_there_and_back_with_no_wait) { copy_there_and_back(1); }
 TEST(weights_are_copied_there_and_back_on_four_threads) { run_threads(4, copy_there_and_back); }
 
 TEST(each_convolution_sees_the_weights_of_its_moment) {
-    NDArrayHandle image = new_image(0), a = new_weight(1), b = new_weight(2), spare = new_weight(3);
+    NDArrayHandle image = keep(new_image(0)), a = keep(new_weight(1));
+    NDArrayHandle b = keep(new_weight(2)), spare = keep(new_weight(3));
     NDArrayHandle results[ROUNDS];
     for (int i = 0; i < ROUNDS; i++) {
-        results[i] = convolve(image, a);
+        results[i] = keep(convolve(image, a));
         copy_array(a, spare);
         copy_array(b, a);
         copy_array(spare, b);
