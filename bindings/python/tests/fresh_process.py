@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 
-def run_fresh(function, *args, cwd=None, status=0, **env):
+def run_fresh(function, *args, cwd=None, status=0, timeout=120, **env):
     """Calls a top-level function with arguments whose `repr` is code. Returns the ended process."""
     module = function.__module__
     process = subprocess.run(
@@ -14,7 +14,7 @@ def run_fresh(function, *args, cwd=None, status=0, **env):
         env=os.environ | env | {"PYTHONPATH": os.pathsep.join(sys.path)},
         capture_output=True,
         text=True,
-        timeout=120,
+        timeout=timeout,
     )
     assert process.returncode == status, process.stderr
     return process

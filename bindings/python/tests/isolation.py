@@ -12,8 +12,12 @@ SECONDS_PER_TRIAL = int(os.getenv("TRIAL_SECONDS", 60))
 SPARE_BYTES = 1 << 30
 
 
+def address_space():
+    return int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
+
+
 def _run_from(first, trials, record):
-    size = int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE + SPARE_BYTES
+    size = address_space() + SPARE_BYTES
     resource.setrlimit(resource.RLIMIT_AS, (size, size))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for number in (signal.SIGALRM, signal.SIGABRT, signal.SIGSEGV):

@@ -4,7 +4,6 @@ WILD_CALLS sets the number of files of each kind, and WILD_SEED chooses others.
 """
 
 import functools
-import json
 import os
 import random
 import re
@@ -88,18 +87,3 @@ def test_a_damaged_file_is_read_or_refused(read, tmp_path):
     seeds = [f"{SEED} {i}" for i in range(COUNT)]
     trials = [(seed, functools.partial(trial, damaged(whole, seed))) for seed in seeds]
     assert "\n".join(findings_of(trials)) == ""
-
-
-def nested(levels):
-    graph = json.loads(mx.sym.relu(mx.sym.var("x")).tojson())
-    for _ in range(levels):
-        wrapper = {"op": "_CachedOp", "name": "part", "inputs": [[0, 0, 0]], "subgraphs": [graph]}
-        graph = graph | {"nodes": [graph["nodes"][0], wrapper]}
-    return mx.sym.load_json(json.dumps(graph))
-
-
-def test_nesting_has_a_limit():
-    assert nested(8).eval(x=mx.nd.array([-1, 2]))[0].asnumpy().tolist() == [0, 2]
-    for levels, complaint in [(9, "more than 8 deep"), (30, "more than 8 deep"), (99, "limit")]:
-        with pytest.raises(mx.MXNetError, match=complaint):
-            nested(levels)

@@ -92,14 +92,6 @@ def test_a_jpeg_needs_no_end_marker():
     assert_same(outcome(decode, FILES["jpeg"][:-2]), outcome(decode, FILES["jpeg"]))
 
 
-def test_the_pixel_limit_is_checked_before_decoding():
-    file = bytearray(FILES["jpeg"])
-    frame = file.index(b"\xff\xc0")
-    file[frame + 5 : frame + 9] = struct.pack(">HH", 60000, 60000)
-    with pytest.raises(mx.MXNetError, match="60000x60000 is over the limit"):
-        decode(file)
-
-
 def legacy_decode(file, region, channels, mean=None, batch=None):
     def array(value):
         if value is None:

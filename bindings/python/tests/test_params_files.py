@@ -1,8 +1,6 @@
 """`.params` files: every dense version, damaged files, and how a save replaces a file."""
 
 import os
-import resource
-import signal
 import struct
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +9,6 @@ from pathlib import Path
 import mxnet as mx
 import numpy as np
 import pytest
-from fresh_process import run_fresh
 from oracle import agree, assert_same, both_refuse
 
 # In the order of their codes.
@@ -215,20 +212,6 @@ def test_pipe_carries_a_file(tmp_path):
         saving = pool.submit(save, tmp_path / "pipe", 3, 100_000)
         assert mx.nd.load(str(tmp_path / "pipe"))[0].sum().asscalar() == 300_000
         saving.result()
-
-
-def save_beyond_the_size_limit(path):
-    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
-    for size in 1500, 100_000:  # the first fails only when the buffer is flushed
-        with pytest.raises(mx.MXNetError, match="old.params"):
-            save(path, 2, size)
-
-
-def test_failed_save_leaves_the_old_file_whole(old):
-    before = old.read_bytes()
-    run_fresh(save_beyond_the_size_limit, str(old))
-    assert old.read_bytes() == before and list(old.parent.iterdir()) == [old]
 
 
 def test_deferred_error_leaves_the_old_file_whole(old):

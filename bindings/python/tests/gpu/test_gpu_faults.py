@@ -93,3 +93,21 @@ def test_a_damaged_kernel_cache_is_compiled_again(tmp_path):
     kernel.write_bytes(whole[:-100])
     run_fresh(multiply, **settings)
     assert len(kernel.read_bytes()) == len(whole)
+
+
+def write_just_outside_an_array():
+    module = mx.rtc.CudaModule('extern "C" __global__ void poke(float* y, int i) { y[i] = 1; }')
+    kernel = module.get_kernel("poke", "float *y, int i")
+
+    def poke(index):
+        kernel.launch([y := mx.nd.zeros(5, mx.gpu()), index], mx.gpu(), (1, 1, 1), (1, 1, 1))
+        return y.asnumpy().tolist()
+
+    for outside in -1, 5:
+        with pytest.raises(mx.MXNetError, match="poke.*written outside argument 0"):
+            poke(outside)
+        assert poke(4) == [0, 0, 0, 0, 1]
+
+
+def test_guard_zones_catch_what_the_gpu_lets_pass():
+    run_fresh(write_just_outside_an_array, REMX_CHECK="1")
