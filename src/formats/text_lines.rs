@@ -55,12 +55,17 @@ pub fn quoted(field: &[u8]) -> String {
 fn is_heading(line: &[u8]) -> bool {
     const VALUES: [&str; 9] =
         ["nan", "inf", "infinity", "na", "n/a", "null", "none", "true", "false"];
-    let looks_like_value = |field: &[u8]| {
-        let start = field.iter().position(|byte| byte.is_ascii_alphanumeric());
-        let word = start.map_or(&[][..], |start| field[start..].trim_ascii_end());
+    let is_value = |word: &[u8]| {
+        let start = word.iter().position(|byte| byte.is_ascii_alphanumeric());
+        let word = start.map_or(&[][..], |start| word[start..].trim_ascii_end());
         let word = word.strip_suffix(b"\"").unwrap_or(word);
         word.first().is_some_and(u8::is_ascii_digit)
             || VALUES.iter().any(|value| word.eq_ignore_ascii_case(value.as_bytes()))
+    };
+    // Spaces part the words of a title, but also the values of `nan 1 2`.
+    let looks_like_value = |field: &[u8]| {
+        let mut words = field.split(|&byte| byte == b' ').filter(|word| !word.is_empty());
+        is_value(field) || words.next().is_some_and(is_value) && words.next().is_some_and(is_value)
     };
     let has_letters = line.iter().any(|byte| byte.is_ascii_alphabetic() || !byte.is_ascii());
     has_letters && !line.split(|byte| b",;\t|".contains(byte)).any(looks_like_value)
@@ -87,7 +92,9 @@ impl PieceLines {
         let is_wide = matches!(first, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) || first.contains(&0);
         ensure!(!is_wide, "{name}: line 1: the file is UTF-16 or not text: save it as UTF-8");
         let (buffer_start, end) = (piece.bytes.start, piece.bytes.end);
-        let is_above_data = buffer_start == 0;
+        // The cut may fall inside the title or the header.
+        let before = Piece { path: piece.path.clone(), bytes: 0..buffer_start };
+        let is_above_data = buffer_start == 0 || Self::open(&before)?.next()?.is_none();
         let mut lines =
             Self { file, end, buffer: Vec::new(), buffer_start, taken: 0, is_above_data };
         if buffer_start > 0 {

@@ -1,5 +1,6 @@
 """The nine data iterators."""
 
+import contextlib
 import ctypes
 import os
 import re
@@ -247,6 +248,20 @@ def test_labels_follow_their_rows_in_every_part(folder, tmp_path):
     for part in range(3):
         epoch = epochs("LibSVMIter", folder, part_index=part, **params)[0]
         assert_same(column(epoch, 0)[:, :4].sum(axis=1), column(epoch, 1)[:, 1])
+
+
+@pytest.mark.parametrize("count", [1, 2, 5, 9])
+@pytest.mark.parametrize("above", ["", "Clicks of the year\nby region\nlabel features\n"])
+def test_parts_skip_the_heading_and_nothing_else(tmp_path, above, count):
+    (tmp_path / "data").write_text(above + "nan 0:1\n1 0:2\n0 0:3\n")
+    params = dict(data_libsvm=str(tmp_path / "data"), data_shape=1, batch_size=1, num_parts=count)
+    values = []
+    for index in range(count):
+        # The frontend cannot open a part that has no row.
+        with contextlib.suppress(StopIteration):
+            part = mx.io.LibSVMIter(part_index=index, **params)
+            values += [batch.data[0].asnumpy().item() for batch in part]
+    assert values == [1, 2, 3]
 
 
 @pytest.mark.parametrize("round_batch", [True, False])
