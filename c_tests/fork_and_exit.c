@@ -4,6 +4,12 @@
 
 #include "model.h"
 
+#if __has_include(<valgrind/valgrind.h>)
+#include <valgrind/valgrind.h>
+#else
+#define VALGRIND_CLO_CHANGE(option)
+#endif
+
 enum { COMPUTERS = 3, FORKS = 10 };
 
 static atomic_bool forked_enough;
@@ -18,6 +24,8 @@ static void compute_or_fork(int index) {
         pid_t child = fork();
         if (child == 0) {
             alarm(TIME_LIMIT_SECONDS);
+            /* The other threads are gone here, and nothing can free what they held. */
+            VALGRIND_CLO_CHANGE("--leak-check=no");
             CHECK(holds_convolution(pending, i, 7, false));
             check_library_computes(i);
             OK(MXNDArrayWaitAll());

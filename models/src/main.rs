@@ -3,6 +3,8 @@
 //!
 //! The arguments are the most preemptions in one schedule, and then the names of the models to run.
 
+// The tests inside the library's modules cannot run under loom.
+#![cfg(not(test))]
 // Each of the library's modules has parts that only the layers above it use.
 #![allow(dead_code, unused_imports, unused_macros)]
 

@@ -4,26 +4,40 @@ python fuzz_seeds.py FOLDER
 """
 
 import hashlib
+import random
 import re
 import sys
 from pathlib import Path
 
 import mxnet as mx
 import numpy as np
-from sweep_calls import ROWS, shape_mode_of, symbol_of
+from networks import small_symbol
+from sweep_calls import ROWS, outputs_of, shape_mode_of, symbol_of
 from test_damaged_files import FILES, WORDS, read_sparse_table, read_table
 from test_limits import nested_subgraphs
 from test_stored_files import FOLDER
 
 
-def graphs():
-    for row in ROWS:
+def chain(rows):
+    """The first input of each row is what the row before it gave."""
+    made = []
+    for step, row in enumerate(rows):
         inputs = [
-            mx.sym.var(f"in{i}", shape=value.shape, dtype=value.dtype)
+            mx.sym.var(f"in{step}_{i}", shape=value.shape, dtype=value.dtype)
             for i, value in enumerate(row.inputs)
         ]
         with shape_mode_of(row):
-            yield symbol_of(row, inputs)
+            made = [symbol_of(row, made + inputs[len(made) :])[0]]
+    return made[0]
+
+
+def graphs():
+    rows, draw = [row for row in ROWS if outputs_of(row, row.inputs)], random.Random(0)
+    yield from (chain([row]) for row in rows)
+    # Changed bytes seldom join operators, and only joined ones reach the passes of a plan.
+    rows = [row for row in rows if row.inputs]
+    yield from (chain(draw.choices(rows, k=draw.choice([2, 2, 3]))) for _ in range(5000))
+    yield small_symbol()(data=mx.sym.var("image", shape=(2, 3, 8, 8)))
     x, control = mx.sym.var("x", shape=(2, 3)), mx.sym.contrib
     sparse = mx.sym.var("s", shape=(3, 2), stype="csr")
     yield mx.sym.Group([mx.sym.dot(sparse, x.relu() + x), x * 2])
