@@ -62,6 +62,14 @@ impl Error {
         Self::new(self.kind(), format_args!("{subject}: {}", self.message()))
     }
 
+    /// Names the operator once, though a task that runs at once fails inside the call that made it.
+    #[cold]
+    pub fn in_operator(self, name: impl fmt::Display) -> Self {
+        let subject = format!("Error in operator {name}");
+        let rest = self.message().strip_prefix(&subject);
+        if rest.is_some_and(|rest| rest.starts_with(':')) { self } else { self.within(subject) }
+    }
+
     #[cold]
     pub fn from_panic(payload: &(dyn Any + Send)) -> Self {
         if let Some(out_of_memory) = payload.downcast_ref::<Self>() {

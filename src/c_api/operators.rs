@@ -168,7 +168,7 @@ pub unsafe fn call_on_arrays(
         let targets = objects::<NDArray>(*outputs, *num_outputs, "outputs")?;
         if thread_state::is_recording() {
             let outcome = targets.iter().try_for_each(|target| target.check_recordable(&inputs));
-            outcome.map_err(|error| error.within(format_args!("Error in operator {callee}")))?;
+            outcome.map_err(|error| error.in_operator(callee))?;
         }
         let results = run(&inputs, &targets.iter().map(|target| target.get()).collect::<Vec<_>>())?;
         targets.iter().zip(results).for_each(|(target, result)| target.adopt(result));

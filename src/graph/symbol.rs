@@ -128,9 +128,7 @@ impl Node {
     /// Names this node in an error.
     pub fn blame(&self, error: crate::base::Error) -> crate::base::Error {
         match &self.op {
-            Some(op) => {
-                error.within(format_args!("Error in operator {} ({})", self.name, op.def.name))
-            }
+            Some(op) => error.in_operator(format_args!("{} ({})", self.name, op.def.name)),
             None => error.within(format_args!("Error in variable {}", self.name)),
         }
     }

@@ -29,7 +29,7 @@ pub struct OpInstance {
 impl OpDef {
     /// Names this operator in an error.
     pub fn blame(&self, error: Error) -> Error {
-        error.within(format_args!("Error in operator {}", self.name))
+        error.in_operator(self.name)
     }
 
     pub fn instantiate(&'static self, pairs: &Pairs) -> Result<OpInstance> {

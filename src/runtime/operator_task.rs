@@ -99,8 +99,7 @@ impl Work for OperatorTask {
     fn run(&mut self) -> Result<()> {
         let name = self.op.name;
         let _span = self.label.take().map(Label::start);
-        catch_panic(|| self.compute())
-            .map_err(|error| error.within(format_args!("Error in operator {name}")))
+        catch_panic(|| self.compute()).map_err(|error| error.in_operator(name))
     }
 
     fn abandon(&mut self) {

@@ -109,8 +109,7 @@ impl SparseTask {
 impl Work for SparseTask {
     fn run(&mut self) -> Result<()> {
         let (name, _span) = (self.op.name, self.label.take().map(Label::start));
-        catch_panic(|| self.compute())
-            .map_err(|error| error.within(format_args!("Error in operator {name}")))
+        catch_panic(|| self.compute()).map_err(|error| error.in_operator(name))
     }
 
     fn abandon(&mut self) {

@@ -26,6 +26,20 @@ def test_a_write_outside_an_array_fails_the_operator():
     run_fresh(write_outside_an_array, REMX_CHECK="1")
 
 
+def fail_in_the_call_itself():
+    dense, index = mx.nd.ones((3, 2)), mx.nd.array([7])
+    for name, call in {
+        "take": lambda: mx.nd.take(dense, index, mode="raise"),
+        "_sparse_retain": lambda: mx.nd.sparse.retain(dense.tostype("row_sparse"), index),
+    }.items():
+        with pytest.raises(mx.MXNetError, match=f"^MXNetError: Error in operator {name}: \\w+ 7 "):
+            call()
+
+
+def test_an_error_comes_from_its_own_call_and_names_the_operator_once():
+    run_fresh(fail_in_the_call_itself, REMX_CHECK="1")
+
+
 def make_a_nan():
     graph = mx.nd.CachedOp(mx.sym.exp(mx.sym.log(mx.sym.var("x") - 2, name="culprit")))
     assert graph(mx.nd.full(4000, 3))[0] == 1
