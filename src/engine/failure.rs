@@ -1,9 +1,11 @@
 //! Deferred errors.
 
 use super::Work;
+use super::scheduler::TaskId;
 use crate::base::error::catch_panic;
 use crate::base::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use crate::base::{Error, Result};
+use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 /// One error, shared by every variable that it reached, so that one report clears them all.
@@ -24,6 +26,10 @@ impl Failure {
         self.0.reported.store(true, Relaxed);
         self.0.error.clone()
     }
+
+    fn says_the_same_as(&self, error: &Error) -> bool {
+        self.0.error.message() == error.message()
+    }
 }
 
 /// Runs `work` unless an input has failed. Returns the failure that its outputs must carry.
@@ -40,27 +46,46 @@ pub fn attempt(work: &mut dyn Work, inherited: Option<Failure>) -> Option<Failur
     Some(failure)
 }
 
+struct Logged {
+    failure: Failure,
+    /// A later call has reported an equal error.
+    is_repeat: bool,
+}
+
+impl Logged {
+    /// Once an error has been reported, a wait-all need not repeat it for arrays that are gone.
+    fn is_due(&self) -> bool {
+        self.failure.is_pending() && (!self.is_repeat || Arc::strong_count(&self.failure.0) > 1)
+    }
+}
+
 /// The failures that a wait-all has yet to see.
 pub struct FailureLog {
     /// Kept alive even when their arrays are gone. Bounded, since only one is ever reported.
-    oldest: Vec<Failure>,
+    oldest: Vec<Logged>,
     newer: Vec<Weak<Shared>>,
+    /// The latest reports, each with the first task pushed after it. Earlier tasks may run later.
+    reports: VecDeque<(Error, TaskId)>,
 }
 
 impl FailureLog {
     const KEPT: usize = 64;
 
     pub const fn new() -> Self {
-        Self { oldest: Vec::new(), newer: Vec::new() }
+        Self { oldest: Vec::new(), newer: Vec::new(), reports: VecDeque::new() }
     }
 
-    pub fn record(&mut self, failure: &Failure) {
-        self.oldest.retain(Failure::is_pending);
-        if self.oldest.iter().any(|known| Arc::ptr_eq(&known.0, &failure.0)) {
+    /// `task` is `None` for one that ran as it was pushed.
+    pub fn record(&mut self, failure: &Failure, task: Option<TaskId>) {
+        self.oldest.retain(Logged::is_due);
+        if self.oldest.iter().any(|known| Arc::ptr_eq(&known.failure.0, &failure.0)) {
             return;
         }
         if self.oldest.len() < Self::KEPT {
-            return self.oldest.push(failure.clone());
+            let is_repeat = self.reports.iter().any(|(error, next_task)| {
+                task.is_some_and(|task| task < *next_task) && failure.says_the_same_as(error)
+            });
+            return self.oldest.push(Logged { failure: failure.clone(), is_repeat });
         }
         if self.newer.len() == self.newer.capacity() {
             self.newer.retain(|shared| shared.strong_count() > 0);
@@ -71,16 +96,20 @@ impl FailureLog {
         }
     }
 
-    /// Once an error has been reported, a wait-all need not repeat it for arrays that are gone.
-    pub fn forget_repeats_of(&mut self, error: &Error) {
-        let is_repeat = |known: &Failure| known.0.error.message() == error.message();
-        self.oldest.retain(|known| Arc::strong_count(&known.0) > 1 || !is_repeat(known));
+    /// Marks the equal failures of the tasks before `next_task`, whether or not those have run.
+    pub fn mark_repeats_of(&mut self, error: &Error, next_task: TaskId) {
+        for known in &mut self.oldest {
+            known.is_repeat |= known.failure.says_the_same_as(error);
+        }
+        self.reports.truncate(Self::KEPT - 1);
+        self.reports.push_front((error.clone(), next_task));
     }
 
     pub fn report_all(&mut self) -> Result<()> {
+        let oldest = self.oldest.drain(..).filter(Logged::is_due).map(|known| known.failure);
         let newer = self.newer.drain(..).filter_map(|shared| shared.upgrade().map(Failure));
         let mut result = Ok(());
-        for failure in self.oldest.drain(..).chain(newer).filter(Failure::is_pending) {
+        for failure in oldest.chain(newer).filter(Failure::is_pending) {
             result = result.and(Err(failure.report()));
         }
         result

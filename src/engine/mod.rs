@@ -93,8 +93,9 @@ pub fn run_here<T>(access: Access, body: impl FnOnce() -> Result<T>) -> Result<T
     let (ticket, inherited) = pool::claim(&access);
     let result = match inherited {
         Some(failure) => {
-            let error = failure.report();
-            SCHEDULER.lock().failures.forget_repeats_of(&error);
+            let (error, mut scheduler) = (failure.report(), SCHEDULER.lock());
+            let next_task = scheduler.next_id();
+            scheduler.failures.mark_repeats_of(&error, next_task);
             Err(error)
         }
         None => crate::base::error::catch_panic(body),

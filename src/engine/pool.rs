@@ -13,6 +13,7 @@ use crate::base::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use crate::base::sync::{MutexGuard, thread};
 use crate::base::{Result, ensure, settings};
 use once_cell::sync::Lazy;
+use std::borrow::Borrow;
 
 /// A job became ready or a loop opened. Workers sleep on it.
 static WORK: Signal = Signal::new();
@@ -91,12 +92,15 @@ fn run_job(id: TaskId, Job { access, mut work, .. }: Job) {
         early_release::holding(access, || failure::attempt(&mut *work, inherited));
     // Its memory must be free before it leaves the queue's budget, and before a fork can happen.
     drop(work);
-    finish(Some(id), &access, outcome);
+    finish(Some(id), access, outcome);
 }
 
-pub fn finish(id: Option<TaskId>, access: &Access, outcome: Option<Failure>) {
+/// An owned `access` is dropped under the lock, so that a wait-all sees which arrays are gone.
+pub fn finish(id: Option<TaskId>, access: impl Borrow<Access>, outcome: Option<Failure>) {
     let mut scheduler = SCHEDULER.lock();
-    if scheduler.release(id, access, outcome) {
+    let has_changed = scheduler.release(id, access.borrow(), outcome);
+    drop(access);
+    if has_changed {
         wake_for_ready_jobs(scheduler);
         PROGRESS.notify(usize::MAX);
     }

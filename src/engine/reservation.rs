@@ -49,7 +49,7 @@ impl Reservation {
         }
         let failure = failure::attempt(&mut Done(outcome), self.inherited);
         SCHEDULER.lock().reservations -= 1;
-        pool::finish(Some(self.ticket), &self.access, failure);
+        pool::finish(Some(self.ticket), self.access, failure);
     }
 }
 

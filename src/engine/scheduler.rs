@@ -233,7 +233,7 @@ impl Scheduler {
         self.queued_bytes -= finished.as_ref().map_or(0, |task| task.bytes);
         self.unblocked_jobs -= usize::from(finished.as_ref().is_some_and(|task| !task.is_ticket));
         if let Some(failure) = &failure {
-            self.failures.record(failure);
+            self.failures.record(failure, id);
         }
         let mut changed = finished.is_some();
         for (var, mode) in &access.0 {

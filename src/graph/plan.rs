@@ -101,8 +101,7 @@ pub struct Plan {
     pub(super) free_strides: bool,
 }
 
-static OPTIMIZE: Lazy<bool> =
-    Lazy::new(|| settings::get::<u8>("REMX_OPTIMIZE") != Some(0) && !Checks::are_on());
+static OPTIMIZE: Lazy<bool> = Lazy::new(|| settings::get::<u8>("REMX_OPTIMIZE") != Some(0));
 
 impl Plan {
     fn compile(compiler: &Compiler, inputs: &[Signature], mode: Mode) -> Result<Self> {
@@ -150,6 +149,7 @@ impl Plan {
         // A state that is not an input could be a view of one.
         let is_input: HashSet<_> = input_values.iter().collect();
         let optimize = *OPTIMIZE
+            && !Checks::are_on()
             && written.iter().all(|&value| reads[value] == 1)
             && written.union(&updated).all(|value| is_input.contains(value));
         let positions = |values: &HashSet<_>| {

@@ -82,6 +82,22 @@ def test_reporting_an_error_clears_an_equal_one_whose_arrays_are_gone():
     assert agree(same_failure_twice) == [True, False]
 
 
+def repeat_a_failure_that_may_still_be_queued():
+    for size in SIZES * 300:
+        failing(size) + 1
+        assert raises(failing().asnumpy) and not raises(mx.nd.waitall)
+        kept = failing(size)
+        assert raises(failing().asnumpy) and raises(mx.nd.waitall) and not raises(kept.asnumpy)
+        assert raises(failing().asnumpy)
+        failing(size)
+        assert raises(mx.nd.waitall)
+
+
+@pytest.mark.parametrize("settings", [{}, {"REMX_ENGINE_SEED": "1", "REMX_NUM_THREADS": "4"}])
+def test_which_errors_are_cleared_does_not_depend_on_the_schedule(settings):
+    run_fresh(repeat_a_failure_that_may_still_be_queued, **settings)
+
+
 @pytest.mark.parametrize("size", SIZES)
 def test_failed_outputs_read_as_zeros_and_stay_usable(size):
     mx.nd.full(size, 7).wait_to_read()  # leaves used memory in the pool

@@ -7,6 +7,7 @@ import random
 import mxnet as mx
 import numpy as np
 import pytest
+from fresh_process import run_fresh
 from mxnet.base import _LIB, c_str_array, check_call
 from mxnet.contrib import amp
 from networks import array_for
@@ -85,10 +86,15 @@ def results_with_repeats():
     return results(repeated_nodes(), True)
 
 
-def test_repeated_nodes_run_once_and_count_twice():
-    agree(results_with_repeats)
+def check_that_repeats_are_merged():
     optimized = repeated_nodes().simple_bind(mx.cpu(), data=SHAPE).get_optimized_symbol()
     assert operators_of(optimized).count("sin") == 1
+
+
+def test_repeated_nodes_run_once_and_count_twice():
+    agree(results_with_repeats)
+    check_that_repeats_are_merged()
+    run_fresh(check_that_repeats_are_merged, REMX_CHECK="1")
 
 
 def fused_by_the_original():
