@@ -61,6 +61,9 @@ def enlarged(row, extent):
     largest = max(value.size for value in row.inputs if extent in value.shape)
     times = int((ELEMENTS / largest) ** (1 / axes))
     inputs = [np.tile(x, [times if n == extent else 1 for n in x.shape]) for x in row.inputs]
+    # Each coefficient meets each point, so enlarging both would take as long as a hang.
+    if row.name == "_npi_polyval":
+        inputs[0] = row.inputs[0]
     return dataclasses.replace(row, inputs=inputs)
 
 
