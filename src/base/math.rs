@@ -1,5 +1,11 @@
 //! The names of the scalar functions that every device implements.
 
+/// The most terms that a kernel adds up in float32 alone. Each can lose half a unit in the last place
+/// of the total, and terms of one sign tend to lose it in the same direction.
+pub const LONG_SUM: usize = 8192;
+/// A longer sum is taken in stretches of so many terms, which are added up in float64.
+pub const SUM_STRETCH: usize = 1024;
+
 pub const SELU_ALPHA: f64 = 1.673_263_242_354_377_3;
 pub const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
 

@@ -6,6 +6,7 @@ pub mod dtype;
 pub mod error;
 pub mod fork_gate;
 pub mod layout;
+pub mod lineage;
 pub mod math;
 pub mod param_types;
 pub mod params;

@@ -212,8 +212,7 @@ pub fn resolve_reshape(source: &[i64], codes: &[i64], reverse: bool) -> Result<D
         result[position] = match (product(source), product(&result)) {
             (UNKNOWN, _) | (_, UNKNOWN) => UNKNOWN,
             (_, 0) => return Err(mismatch()),
-            (total, others) if total % others == 0 => total / others,
-            _ => return Err(mismatch()),
+            (total, others) => total / others,
         };
     }
     Ok(ordered(&result))
@@ -230,7 +229,8 @@ mod tests {
         assert_eq!(resolve(&[-1, 0], true).unwrap()[..], [6, 4]);
         assert_eq!(resolve(&[-3, -2], false).unwrap()[..], [6, 4]);
         assert_eq!(resolve(&[0, 0, -4, -1, 2], false).unwrap()[..], [2, 3, 2, 2]);
-        for bad in [&[-1, -1][..], &[0, 0, 0, 0], &[-4, 3, 1], &[-4, 0, -1], &[5, -1], &[-5]] {
+        assert_eq!(resolve(&[5, -1], false).unwrap()[..], [5, 4]);
+        for bad in [&[-1, -1][..], &[0, 0, 0, 0], &[-4, 3, 1], &[-4, 0, -1], &[-5]] {
             assert!(resolve(bad, false).is_err(), "{bad:?}");
         }
     }

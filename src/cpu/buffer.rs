@@ -180,11 +180,17 @@ impl Buffer {
         self.start
     }
 
-    /// Whether it still holds the zeros that the system gave.
-    pub(super) fn is_untouched_zeros(&self) -> bool {
-        matches!(&self.owner, Owner::Ours(block) if block.is_fresh())
+    /// Whether it is sure that nobody has given it a value.
+    pub fn is_blank(&self) -> bool {
+        matches!(self.owner, Owner::Ours(_))
             && self.version.load(Relaxed) == 0
             && !self.exposed.load(Relaxed)
+    }
+
+    /// If it still holds the zeros that the system gave, makes those its value, and says so.
+    pub fn keep_fresh_zeros(&self) -> bool {
+        let is_fresh = matches!(&self.owner, Owner::Ours(block) if block.is_fresh());
+        is_fresh && self.is_blank() && self.version.fetch_add(1, Relaxed) == 0
     }
 
     /// A private copy in another form, such as packed weights, made again after each write.

@@ -34,11 +34,6 @@ fn cast<T: Element>(to: View, from: View) {
     elementwise::run::<T>(to, &[from], 1, &|inputs, out| out.copy_from_slice(inputs[0]));
 }
 
-/// Whether filling `view` with zeros would change nothing. Skipping it keeps the pages unmapped.
-pub fn is_untouched_zeros(view: View) -> bool {
-    view.buffer().is_untouched_zeros()
-}
-
 #[derive(Clone, Copy)]
 struct Axis {
     extent: usize,

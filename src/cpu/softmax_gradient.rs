@@ -4,6 +4,7 @@ use super::View;
 use super::elementwise::BLOCK;
 use super::simd::lanes::{Lanes, in_lanes, with_real};
 use super::softmax::Softmax;
+use crate::base::math::SUM_STRETCH;
 use crate::engine::parallel_chunks;
 
 /// The views are plain, not empty, of one compute type, and `outer x count x inner`.
@@ -58,9 +59,15 @@ in_lanes! {
         for slab in (0..out.len()).step_by(count * inner) {
             for column in L::starts(inner) {
                 let lanes = |row| slab + row * inner + column..slab + (row + 1) * inner;
-                let mut sum = L::of(0.0);
-                for row in 0..count {
-                    sum = sum + share(form, &head[lanes(row)], &y[lanes(row)]);
+                // What each addition of a stretch rounds away goes into the next stretch.
+                let (mut sum, mut part) = (L::of(0.0), L::of(0.0));
+                for first in (0..count).step_by(SUM_STRETCH) {
+                    for row in first..count.min(first + SUM_STRETCH) {
+                        part = part + share(form, &head[lanes(row)], &y[lanes(row)]);
+                    }
+                    let before = sum;
+                    sum = before + part;
+                    part = part - (sum - before);
                 }
                 for row in 0..count {
                     gradient(form, &head[lanes(row)], &y[lanes(row)], sum).write(&mut out[lanes(row)]);

@@ -1,6 +1,8 @@
 //! The product of a CSR matrix and a dense one.
 
 use super::simd::lanes::{Real, in_lanes};
+use crate::base::math::SUM_STRETCH;
+use crate::base::room;
 use crate::engine;
 
 /// Row `r` has `weights[i]` in column `columns[i]`, for `i` in `offsets[r]..offsets[r + 1]`.
@@ -22,12 +24,26 @@ pub fn multiply<T: Real>(out: &mut [T], matrix: Rows<T>, dense: &[T], width: usi
     });
 }
 
+fn multiply_long_row<T: Real>(out: &mut [T], row: Rows<T>, dense: &[T]) {
+    let (mut totals, end) = (room::filled(0.0, out.len()), row.offsets[1]);
+    for start in (row.offsets[0]..end).step_by(SUM_STRETCH) {
+        let offsets = &[start, end.min(start + SUM_STRETCH as i64)];
+        multiply_rows(out, Rows { offsets, ..row }, dense, totals.len());
+        totals.iter_mut().zip(&*out).for_each(|(total, sum)| *total += sum.to_f64());
+    }
+    out.iter_mut().zip(totals).for_each(|(out, total)| *out = T::from_f64(total));
+}
+
 in_lanes! {
     fn multiply_rows<T, L>(out: &mut [T], matrix: Rows<'_, T>, dense: &[T], width: usize) {
         /// The vectors of a result that are summed in registers at once.
         const HELD: usize = 4;
         for (out, ends) in out.chunks_mut(width).zip(matrix.offsets.windows(2)) {
             let stored = ends[0] as usize..ends[1] as usize;
+            if stored.len() > SUM_STRETCH {
+                multiply_long_row(out, Rows { offsets: ends, ..matrix }, dense);
+                continue;
+            }
             let terms = matrix.columns[stored.clone()].iter().zip(&matrix.weights[stored]);
             if width == 1 {
                 out[0] = terms.fold(T::default(), |sum, (&at, &weight)| sum + weight * dense[at as usize]);

@@ -1,29 +1,46 @@
 //! Deferred errors.
+//!
+//! What a failure stops is decided by the order of the pushes and reports, and never by the schedule.
 
 use super::Work;
-use super::scheduler::TaskId;
+use super::scheduler::{Mode, TaskId};
 use crate::base::error::catch_panic;
-use crate::base::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use crate::base::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use crate::base::{Error, Result};
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
-/// One error, shared by every variable that it reached, so that one report clears them all.
+const NEVER: TaskId = usize::MAX as TaskId;
+
+/// One error, shared by every variable that it reached.
 #[derive(Clone)]
 pub struct Failure(Arc<Shared>);
 
 struct Shared {
     error: Error,
-    reported: AtomicBool,
+    /// The first task that was pushed after its first report.
+    reported_at: AtomicUsize,
+    /// A wait-all has reported it, which counts for every variable.
+    is_cleared: AtomicBool,
 }
 
 impl Failure {
-    pub fn is_pending(&self) -> bool {
-        !self.0.reported.load(Relaxed)
+    fn new(error: Error) -> Self {
+        let (reported_at, is_cleared) = (AtomicUsize::new(NEVER as usize), AtomicBool::new(false));
+        Self(Arc::new(Shared { error, reported_at, is_cleared }))
     }
 
-    pub fn report(&self) -> Error {
-        self.0.reported.store(true, Relaxed);
+    fn reported_at(&self) -> TaskId {
+        self.0.reported_at.load(Relaxed) as TaskId
+    }
+
+    fn is_pending(&self) -> bool {
+        self.reported_at() == NEVER
+    }
+
+    /// Only under the scheduler's lock.
+    pub fn report(&self, next_task: TaskId) -> Error {
+        self.0.reported_at.store(self.reported_at().min(next_task) as usize, Relaxed);
         self.0.error.clone()
     }
 
@@ -32,12 +49,46 @@ impl Failure {
     }
 }
 
+/// Who asks for a variable.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Asker {
+    Task,
+    /// A call that waits, and so can report an error.
+    Caller,
+}
+
+/// What a variable carries after the task that was to write it failed, or was skipped.
+pub struct Mark {
+    pub failure: Failure,
+    /// It has no value of use. An array that only missed an update, such as a weight, still has.
+    is_lost: bool,
+    /// The first task that was pushed after a caller read this variable and got the error.
+    read_at: TaskId,
+}
+
+impl Mark {
+    pub fn new(failure: Failure, mode: Mode, earlier: Option<&Self>) -> Self {
+        let is_lost = mode == Mode::Write || earlier.is_some_and(|mark| mark.is_lost);
+        Self { failure, is_lost, read_at: NEVER }
+    }
+
+    pub fn note_read(&mut self, next_task: TaskId) {
+        self.read_at = self.read_at.min(next_task);
+    }
+
+    /// Whether this use of the variable gets the failure. After the report, overwriting it or
+    /// computing with a value that is still of use goes ahead, so a loop can skip a bad batch.
+    pub fn stops(&self, task: TaskId, mode: Mode, asker: Asker) -> bool {
+        let is_unread = mode != Mode::Write && task < self.read_at;
+        !self.failure.0.is_cleared.load(Relaxed)
+            && (task < self.failure.reported_at()
+                || is_unread && (self.is_lost || asker == Asker::Caller))
+    }
+}
+
 /// Runs `work` unless an input has failed. Returns the failure that its outputs must carry.
 pub fn attempt(work: &mut dyn Work, inherited: Option<Failure>) -> Option<Failure> {
-    let failure = inherited.or_else(|| {
-        let error = catch_panic(|| work.run()).err()?;
-        Some(Failure(Arc::new(Shared { error, reported: AtomicBool::new(false) })))
-    })?;
+    let failure = inherited.or_else(|| catch_panic(|| work.run()).err().map(Failure::new))?;
     // A panic here would leave the task's variables claimed for ever.
     let _ = catch_panic(|| {
         work.abandon();
@@ -105,12 +156,15 @@ impl FailureLog {
         self.reports.push_front((error.clone(), next_task));
     }
 
-    pub fn report_all(&mut self) -> Result<()> {
+    /// Gives the oldest error. The arrays of one that says something else still raise when read.
+    pub fn report_all(&mut self, next_task: TaskId) -> Result<()> {
         let oldest = self.oldest.drain(..).filter(Logged::is_due).map(|known| known.failure);
         let newer = self.newer.drain(..).filter_map(|shared| shared.upgrade().map(Failure));
         let mut result = Ok(());
         for failure in oldest.chain(newer).filter(Failure::is_pending) {
-            result = result.and(Err(failure.report()));
+            result = result.and(Err(failure.report(next_task)));
+            let is_shown = result.as_ref().is_err_and(|error| failure.says_the_same_as(error));
+            failure.0.is_cleared.store(is_shown, Relaxed);
         }
         result
     }

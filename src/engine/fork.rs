@@ -6,8 +6,8 @@
 
 use super::scheduler::{SCHEDULER, Scheduler};
 use super::{loops, pool};
-use crate::base::fork_gate;
 use crate::base::sync::MutexGuard;
+use crate::base::{fork_gate, lineage};
 use crate::profiler;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -21,6 +21,7 @@ extern "C" fn before_fork() {
     fork_gate::close_and_wait();
     pool::drain();
     HELD.set(Some(ManuallyDrop::new(SCHEDULER.lock())));
+    lineage::count_child();
 }
 
 fn unlock() {
@@ -34,6 +35,7 @@ extern "C" fn in_parent() {
 
 extern "C" fn in_child() {
     unlock();
+    lineage::become_child();
     pool::forget_threads();
     loops::forget_visitors();
     profiler::detach_in_child();

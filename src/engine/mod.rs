@@ -1,7 +1,7 @@
 //! The engine orders tasks by the variables they read and write, and runs them on one pool.
 //!
 //! Results equal those of running the tasks in push order. An error inside a task is deferred: it
-//! marks the task's outputs, passes to their dependants, and is reported once, by the next wait.
+//! marks the task's outputs, passes to their dependants, and is raised by the first read of each.
 
 mod disorder;
 mod early_release;
@@ -25,6 +25,7 @@ pub use scheduler::{Access, Var};
 
 use crate::base::checks::Checks;
 use crate::base::{Result, settings};
+use failure::Asker;
 use once_cell::sync::Lazy;
 use scheduler::SCHEDULER;
 
@@ -72,11 +73,11 @@ pub fn push(access: Access, demand: Demand, mut work: impl Work) -> Result<()> {
 
 /// The short cut of `push`, for a caller that would rather not move its task. Tells whether it ran.
 pub fn try_inline(access: &Access, cost: usize, work: &mut dyn Work) -> bool {
-    if cost > INLINE_COST || *NAIVE {
+    if cost > INLINE_COST && !pool::works_alone() || *NAIVE {
         return false;
     }
     let claim = |scheduler: &mut scheduler::Scheduler| {
-        (disorder::roll(2) == 0).then(|| scheduler.try_claim(access))?
+        (disorder::roll(2) == 0).then(|| scheduler.try_claim(access, Asker::Task))?
     };
     let Some(inherited) = claim(&mut SCHEDULER.lock()) else { return false };
     pool::finish(None, access, failure::attempt(work, inherited));
@@ -92,20 +93,17 @@ fn run_and_wait(access: Access, mut work: impl Work) -> Result<()> {
 pub fn run_here<T>(access: Access, body: impl FnOnce() -> Result<T>) -> Result<T> {
     let (ticket, inherited) = pool::claim(&access);
     let result = match inherited {
-        Some(failure) => {
-            let (error, mut scheduler) = (failure.report(), SCHEDULER.lock());
-            let next_task = scheduler.next_id();
-            scheduler.failures.mark_repeats_of(&error, next_task);
-            Err(error)
-        }
+        Some(failure) => Err(SCHEDULER.lock().report(&failure, &access)),
         None => crate::base::error::catch_panic(body),
     };
     pool::finish(ticket, &access, None);
     result
 }
 
-/// Waits for every task pushed so far. Returns the oldest deferred error and discards the others.
+/// Waits for every task pushed so far. Returns the oldest deferred error that no call has reported.
 pub fn wait_all() -> Result<()> {
     pool::drain();
-    SCHEDULER.lock().failures.report_all()
+    let mut scheduler = SCHEDULER.lock();
+    let next_task = scheduler.next_id();
+    scheduler.failures.report_all(next_task)
 }

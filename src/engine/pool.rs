@@ -3,7 +3,7 @@
 //! There is one worker fewer than the thread count, because the program's own thread needs a core.
 //! When that thread waits it takes a seat and helps, so busy threads never outnumber cores.
 
-use super::failure::{self, Failure};
+use super::failure::{self, Asker, Failure};
 use super::reservation::Exemption;
 use super::scheduler::{Access, Job, SCHEDULER, Scheduler, TaskId};
 use super::signal::Signal;
@@ -24,9 +24,13 @@ static WORKERS: AtomicUsize = AtomicUsize::new(0);
 static SEATS_TAKEN: AtomicUsize = AtomicUsize::new(0);
 static SEATED_SLEEPERS: AtomicUsize = AtomicUsize::new(0);
 static THREAD_LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
+/// The limit that a forked child starts with. No caller can set it.
+const FORKED: usize = 0;
 
 struct Size {
     threads: usize,
+    /// `REMX_NUM_THREADS` has set the count, so it holds in a forked child too.
+    is_chosen: bool,
     workers: usize,
     seats: usize,
 }
@@ -36,14 +40,29 @@ static SIZE: Lazy<Size> = Lazy::new(|| {
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let count = |name| settings::get::<usize>(name).filter(|&count| count > 0);
     let limits = ["OMP_NUM_THREADS", "MXNET_OMP_MAX_THREADS"].into_iter().filter_map(count);
-    let threads = count("REMX_NUM_THREADS").unwrap_or_else(|| limits.fold(cores, usize::min));
+    let chosen = count("REMX_NUM_THREADS");
+    let threads = chosen.unwrap_or_else(|| limits.fold(cores, usize::min));
     let workers = (threads - 1).clamp(1, 1024);
-    Size { threads, workers, seats: cores.saturating_sub(workers).max(1) }
+    Size {
+        threads,
+        is_chosen: chosen.is_some(),
+        workers,
+        seats: cores.saturating_sub(workers).max(1),
+    }
 });
 
 /// How many threads one loop is shared between.
 pub fn thread_count() -> usize {
-    SIZE.threads.min(THREAD_LIMIT.load(SeqCst))
+    match THREAD_LIMIT.load(SeqCst) {
+        FORKED if SIZE.is_chosen => SIZE.threads,
+        limit => SIZE.threads.min(limit.max(1)),
+    }
+}
+
+/// Whether this is a forked child that computes on its own thread alone. Such a child is mostly one
+/// of many data workers, which would swamp the machine with a pool each.
+pub fn works_alone() -> bool {
+    THREAD_LIMIT.load(SeqCst) == FORKED && !SIZE.is_chosen
 }
 
 pub fn set_thread_limit(threads: usize) {
@@ -83,7 +102,7 @@ fn work_for_ever() {
 fn run_job(id: TaskId, Job { access, mut work, .. }: Job) {
     let (inherited, delay) = {
         let mut scheduler = SCHEDULER.lock();
-        (scheduler.pending_failure(&access), disorder::delay())
+        (scheduler.failure_for(id, &access, Asker::Task), disorder::delay())
     };
     if !delay.is_zero() {
         thread::sleep(delay);
@@ -135,12 +154,13 @@ pub fn enqueue(access: Access, bytes: usize, work: Box<dyn Work>) -> Result<()> 
 /// Waits until this thread holds the variables. Returns what `finish` needs, and their error.
 pub fn claim(access: &Access) -> (Option<TaskId>, Option<Failure>) {
     let mut scheduler = SCHEDULER.lock();
-    if let Some(inherited) = scheduler.try_claim(access) {
+    if let Some(inherited) = scheduler.try_claim(access, Asker::Caller) {
         return (None, inherited);
     }
     let ticket = scheduler.add_ticket(access);
     drop(scheduler);
-    (Some(ticket), wait_until(|scheduler| scheduler.is_granted(ticket)).pending_failure(access))
+    let mut scheduler = wait_until(|scheduler| scheduler.is_granted(ticket));
+    (Some(ticket), scheduler.failure_for(ticket, access, Asker::Caller))
 }
 
 /// Waits for the tasks pushed so far. Later ones do not count, or a busy thread could starve us.
@@ -202,6 +222,7 @@ pub fn forget_threads() {
     for counter in [&WORKERS, &SEATS_TAKEN, &SEATED_SLEEPERS] {
         counter.store(0, SeqCst);
     }
+    THREAD_LIMIT.store(FORKED, SeqCst);
     WORK.forget_sleepers();
     PROGRESS.forget_sleepers();
 }

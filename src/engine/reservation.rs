@@ -3,7 +3,7 @@
 //! A reservation takes its place in the order like any task, and waits and forks wait for it. It
 //! needs no worker, so it can go ahead while every worker is busy.
 
-use super::failure::{self, Failure};
+use super::failure::{self, Asker, Failure};
 use super::scheduler::{Access, SCHEDULER, TaskId};
 use super::{Work, pool};
 use crate::base::Result;
@@ -30,7 +30,7 @@ impl Reservation {
         let mut scheduler = SCHEDULER.lock();
         let is_granted = scheduler.is_granted(self.ticket);
         if is_granted {
-            self.inherited = scheduler.pending_failure(&self.access);
+            self.inherited = scheduler.failure_for(self.ticket, &self.access, Asker::Task);
         }
         is_granted
     }

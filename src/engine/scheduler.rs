@@ -5,14 +5,16 @@
 //! - Tasks that cannot hold it yet wait in its queue, in push order, and nobody overtakes them.
 //! - A task joins the queues of all its variables at once, so waits cannot form a cycle.
 
-use super::failure::{Failure, FailureLog};
+use super::failure::{Asker, Failure, FailureLog, Mark};
 use super::{Work, disorder};
+use crate::base::Error;
 use crate::base::sync::Mutex;
 use crate::base::sync::thread::ThreadId;
 use smallvec::SmallVec;
+use std::any::Any;
 use std::cell::UnsafeCell;
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub static SCHEDULER: Mutex<Scheduler> = Mutex::new(Scheduler {
     tasks: BTreeMap::new(),
@@ -35,10 +37,18 @@ impl Var {
     pub fn identity(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
     }
+
+    /// The place where the layer above keeps what concerns all views of the storage.
+    pub fn attachment(&self) -> &OnceLock<Box<dyn Any + Send + Sync>> {
+        &self.0.attachment
+    }
 }
 
 #[derive(Default)]
-struct VarCell(UnsafeCell<VarState>);
+struct VarCell {
+    state: UnsafeCell<VarState>,
+    attachment: OnceLock<Box<dyn Any + Send + Sync>>,
+}
 
 // SAFETY: the state is only reached through `Scheduler::state`, which needs the one lock.
 unsafe impl Sync for VarCell {}
@@ -48,13 +58,15 @@ struct VarState {
     readers: usize,
     has_writer: bool,
     waiting: VecDeque<(TaskId, Mode)>,
-    failure: Option<Failure>,
+    mark: Option<Mark>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Mode {
-    Read,
+pub enum Mode {
     Write,
+    /// Both: the new value is made from the old.
+    Update,
+    Read,
 }
 
 impl VarState {
@@ -69,7 +81,7 @@ impl VarState {
     fn hold(&mut self, mode: Mode) {
         match mode {
             Mode::Read => self.readers += 1,
-            Mode::Write => self.has_writer = true,
+            Mode::Write | Mode::Update => self.has_writer = true,
         }
     }
 }
@@ -79,7 +91,6 @@ impl VarState {
 pub struct Access(SmallVec<[(Var, Mode); 4]>);
 
 impl Access {
-    /// A variable in both lists counts as written.
     pub fn new<'a>(
         reads: impl IntoIterator<Item = &'a Var>,
         writes: impl IntoIterator<Item = &'a Var>,
@@ -88,8 +99,14 @@ impl Access {
         reads.into_iter().for_each(|var| uses.push((var.clone(), Mode::Read)));
         writes.into_iter().for_each(|var| uses.push((var.clone(), Mode::Write)));
         if uses.len() > 1 {
-            uses.sort_unstable_by_key(|(var, mode)| (Arc::as_ptr(&var.0), *mode == Mode::Read));
-            uses.dedup_by_key(|(var, _)| Arc::as_ptr(&var.0));
+            uses.sort_unstable_by_key(|(var, mode)| (var.identity(), *mode));
+            uses.dedup_by(|(var, mode), (kept_var, kept_mode)| {
+                let is_same = var.identity() == kept_var.identity();
+                if is_same && mode != kept_mode {
+                    *kept_mode = Mode::Update;
+                }
+                is_same
+            });
         }
         Self(uses)
     }
@@ -136,23 +153,35 @@ impl Scheduler {
 
     fn state<'a>(&'a mut self, var: &'a Var) -> &'a mut VarState {
         // SAFETY: the only scheduler is borrowed mutably for as long as the result lives.
-        unsafe { &mut *var.0.0.get() }
+        unsafe { &mut *var.0.state.get() }
     }
 
     /// Takes all the variables if they are all free now, and returns their deferred error.
-    pub fn try_claim(&mut self, access: &Access) -> Option<Option<Failure>> {
+    pub fn try_claim(&mut self, access: &Access, asker: Asker) -> Option<Option<Failure>> {
         if !access.0.iter().all(|(var, mode)| self.state(var).is_free_for(*mode)) {
             return None;
         }
         access.0.iter().for_each(|(var, mode)| self.state(var).hold(*mode));
-        Some(self.pending_failure(access))
+        Some(self.failure_for(self.next_id, access, asker))
     }
 
-    pub fn pending_failure(&mut self, access: &Access) -> Option<Failure> {
-        access
-            .0
-            .iter()
-            .find_map(|(var, _)| self.state(var).failure.clone().filter(Failure::is_pending))
+    /// The deferred error that a task, which holds its variables, gets from them.
+    pub fn failure_for(&mut self, task: TaskId, access: &Access, asker: Asker) -> Option<Failure> {
+        access.0.iter().find_map(|(var, mode)| {
+            let mark = self.state(var).mark.as_ref()?;
+            mark.stops(task, *mode, asker).then(|| mark.failure.clone())
+        })
+    }
+
+    /// For a caller that holds `access`, and is about to return the error.
+    pub fn report(&mut self, failure: &Failure, access: &Access) -> Error {
+        let next_task = self.next_id;
+        for (var, _) in &access.0 {
+            self.state(var).mark.iter_mut().for_each(|mark| mark.note_read(next_task));
+        }
+        let error = failure.report(next_task);
+        self.failures.mark_repeats_of(&error, next_task);
+        error
     }
 
     /// One oversized task, and the one after it, are always let in. So is any while only a
@@ -240,7 +269,10 @@ impl Scheduler {
             let state = self.state(var);
             match mode {
                 Mode::Read => state.readers -= 1,
-                Mode::Write => (state.has_writer, state.failure) = (false, failure.clone()),
+                Mode::Write | Mode::Update => {
+                    let mark = |failure| Mark::new(failure, *mode, state.mark.as_ref());
+                    (state.mark, state.has_writer) = (failure.clone().map(mark), false);
+                }
             }
             changed |= self.admit_waiters(var);
         }

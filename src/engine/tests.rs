@@ -71,7 +71,7 @@ fn threads_that_push_in_opposite_orders_lose_no_update() {
 }
 
 #[test]
-fn an_error_reaches_dependants_and_is_reported_once() {
+fn an_error_is_reported_once_by_each_dependant() {
     for demand in [SMALL, LARGE] {
         let [failed, dependant, bystander] = <[Var; 3]>::default();
         push(Access::new([&bystander], [&failed]), demand, || bail!("no good")).unwrap();
@@ -79,8 +79,21 @@ fn an_error_reaches_dependants_and_is_reported_once() {
         wait(&bystander).unwrap();
         assert_eq!(wait(&dependant).unwrap_err().message(), "no good");
         wait(&dependant).unwrap();
+        assert_eq!(wait(&failed).unwrap_err().message(), "no good");
         wait(&failed).unwrap();
     }
+}
+
+#[test]
+fn a_task_that_was_pushed_before_the_report_is_skipped_however_late_it_runs() {
+    let [failed, gate, dependant] = <[Var; 3]>::default();
+    let mut holder = reservation::Reservation::new(Access::new([], [&gate]));
+    push(Access::new([], [&failed]), SMALL, || bail!("no good")).unwrap();
+    push(Access::new([&failed, &gate], [&dependant]), LARGE, || Ok(())).unwrap();
+    wait(&failed).unwrap_err();
+    assert!(holder.poll());
+    holder.finish(Ok(()));
+    assert_eq!(wait(&dependant).unwrap_err().message(), "no good");
 }
 
 #[test]

@@ -14,9 +14,12 @@ pub struct BackwardPass {
     pub heads: Vec<ValueId>,
     /// For each input. `None` is zero, or not wanted.
     pub gradients: Vec<Option<ValueId>>,
+    /// It has an effect even if every head is zero.
+    pub acts_alone: bool,
 }
 
 struct Builder<'a> {
+    acts_alone: bool,
     values: &'a mut Vec<Signature>,
     steps: Vec<Step>,
     /// The sum so far, for each forward value.
@@ -37,7 +40,8 @@ pub fn derive(
         let any = step.inputs.iter().any(|&value| depends[value]);
         step.outputs.iter().for_each(|&value| depends[value] = any);
     }
-    let mut builder = Builder { gradients: vec![None; values.len()], values, steps: Vec::new() };
+    let gradients = vec![None; values.len()];
+    let mut builder = Builder { acts_alone: false, gradients, values, steps: Vec::new() };
     let heads: Vec<_> = outputs.iter().map(|(value, _)| builder.value_like(*value)).collect();
     for ((value, node), &head) in
         outputs.iter().zip(&heads).filter(|((value, _), _)| depends[*value])
@@ -45,13 +49,13 @@ pub fn derive(
         builder.accumulate(*value, head, node);
     }
     for step in forward.iter().rev() {
-        if step.outputs.iter().any(|&value| builder.gradients[value].is_some()) {
-            let wanted: Vec<_> = step.inputs.iter().map(|&value| depends[value]).collect();
+        let wanted: Vec<_> = step.inputs.iter().map(|&value| depends[value]).collect();
+        if wanted.contains(&true) {
             builder.splice(step, &wanted, training).map_err(|error| step.node.blame(error))?;
         }
     }
     let gradients = inputs.iter().map(|&value| builder.gradients[value]).collect();
-    Ok(BackwardPass { steps: builder.steps, heads, gradients })
+    Ok(BackwardPass { steps: builder.steps, heads, gradients, acts_alone: builder.acts_alone })
 }
 
 impl Builder<'_> {
@@ -105,7 +109,13 @@ impl Builder<'_> {
             &signatures(&step.outputs),
             wanted,
             training,
-        )?;
+        );
+        let acts_alone = fragment.as_ref().is_ok_and(|fragment| fragment.acts_alone(wanted));
+        if !acts_alone && step.outputs.iter().all(|&value| self.gradients[value].is_none()) {
+            return Ok(());
+        }
+        self.acts_alone |= acts_alone;
+        let fragment = fragment?;
         let needed = fragment.needed(wanted);
         // The plan's value for each slot. One that is not needed is never looked at.
         let mut placed = [&step.inputs[..], &step.outputs].concat();

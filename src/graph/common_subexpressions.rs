@@ -22,7 +22,7 @@ impl Graph {
             let is_fixed =
                 !inputs.is_empty() && !inputs.iter().any(|value| changing.contains(value));
             let op = indexed.node.op.as_ref();
-            let Some(op) = op.filter(|op| is_fixed && op.is_static() && !op.is_random()) else {
+            let Some(op) = op.filter(|op| is_fixed && op.is_static() && !op.is_random(true)) else {
                 continue;
             };
             let mut parameters = indexed.node.attributes.lock().clone();

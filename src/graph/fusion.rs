@@ -54,13 +54,17 @@ fn absorb(producer: &mut Step, next: &Step, values: &[Signature], training: bool
         return false;
     }
     let position = |axis| resolve_axis(axis, values[value].shape.len()).ok();
+    let has_one_per_position = |vector: ValueId, axis| {
+        position(axis).is_some_and(|at| values[vector].shape[..] == [values[value].shape[at]])
+    };
     match (next.op.role(), &next.inputs[..]) {
         (Role::ChannelNorm { axis, epsilon, fix_gamma }, &[data, gamma, beta, mean, variance])
             if data == value
                 && !training
                 && producer.norm.is_none()
                 && producer.residual.is_none()
-                && channel_axis.is_some_and(|own| position(own) == position(axis)) =>
+                && channel_axis.is_some_and(|own| position(own) == position(axis))
+                && next.inputs[1..].iter().all(|&vector| has_one_per_position(vector, axis)) =>
         {
             producer.norm =
                 Some(FusedNorm { operands: [gamma, beta, mean, variance], epsilon, fix_gamma });

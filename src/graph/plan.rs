@@ -77,6 +77,7 @@ impl Step {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Mode {
     pub training: bool,
+    pub moves_statistics: bool,
     /// For each input, whether its gradient is wanted. It may be empty if none is.
     pub wanted: Vec<bool>,
 }
@@ -127,13 +128,17 @@ impl Plan {
         let written_by = |steps: &[Step]| -> HashSet<_> {
             steps.iter().flat_map(|step| step.op.written_inputs().map(|i| step.inputs[i])).collect()
         };
-        let written = written_by(&steps);
-        let updated = backward.iter().flatten().flat_map(|pass| written_by(&pass.steps)).collect();
+        let mut last_steps =
+            if mode.moves_statistics { statistics_updates(&steps, &values) } else { Vec::new() };
+        let (written, moved) = (written_by(&steps), written_by(&last_steps));
+        let updated: HashSet<_> =
+            backward.iter().flatten().flat_map(|pass| written_by(&pass.steps)).collect();
         // This follows the gradients, since a loss layer that is used twice also counts twice.
         steps.retain(|step| step.outputs.first().is_none_or(|&value| first_equal[value] == value));
         let replace = |value: &mut ValueId| *value = *first_equal.get(*value).unwrap_or(value);
-        steps.iter_mut().flat_map(|step| &mut step.inputs).for_each(replace);
+        steps.iter_mut().chain(&mut last_steps).flat_map(|step| &mut step.inputs).for_each(replace);
         let mut kept = graph.outputs.clone();
+        kept.extend(last_steps.iter().flat_map(Step::reads));
         if let Some(Ok(pass)) = &mut backward {
             let reads = pass.steps.iter_mut().flat_map(|step| &mut step.inputs);
             reads.chain(pass.gradients.iter_mut().flatten()).for_each(replace);
@@ -151,15 +156,17 @@ impl Plan {
         let optimize = *OPTIMIZE
             && !Checks::are_on()
             && written.iter().all(|&value| reads[value] == 1)
-            && written.union(&updated).all(|value| is_input.contains(value));
+            && written.iter().chain(&moved).chain(&updated).all(|value| is_input.contains(value));
         let positions = |values: &HashSet<_>| {
             (0..count).filter(|&i| values.contains(&input_values[i])).collect()
         };
-        let (written_inputs, updated_inputs) = (positions(&written), positions(&updated));
+        let (written_inputs, updated_inputs) =
+            (positions(&(&written | &moved)), positions(&updated));
         if optimize {
             steps = fusion::fuse_epilogues(steps, &values, &kept, mode.training);
             steps = chains::join(steps, &values, &kept);
         }
+        steps.append(&mut last_steps);
         mark_last_uses(&mut steps, &kept, values.len());
         let only_infers = optimize && !mode.training && backward.is_none();
         if only_infers {
@@ -169,13 +176,13 @@ impl Plan {
 
         let elements = |value: &Signature| value.shape.iter().product::<usize>();
         Ok(Self {
+            is_random: steps.iter().any(|step| step.op.is_random(mode.training)),
             mode,
             inputs: input_values,
             backward,
             outputs: graph.outputs.clone(),
             written_inputs,
             updated_inputs,
-            is_random: steps.iter().any(|step| step.op.is_random()),
             cost: values.iter().map(elements).fold(0, usize::saturating_add),
             free_strides: optimize,
             steps,
@@ -211,6 +218,17 @@ fn one_step_per_node(graph: &Graph) -> Vec<Step> {
         Some(Step::new(indexed.node.clone(), op, indexed.inputs.clone(), outputs, position))
     };
     graph.nodes.iter().enumerate().filter_map(step).collect()
+}
+
+/// They go after all other steps, so that no pass can move a read of the statistics past its update.
+fn statistics_updates(steps: &[Step], values: &[Signature]) -> Vec<Step> {
+    let update = |step: &Step| {
+        let data_shape = &values[*step.inputs.first()?].shape;
+        let (inputs, outputs) = (step.inputs.iter().copied(), step.outputs.iter().copied());
+        let (op, operands) = step.op.statistics_update(data_shape, inputs, outputs)?;
+        Some(Step::new(step.node.clone(), op, operands, Vec::new(), step.position))
+    };
+    steps.iter().filter_map(update).collect()
 }
 
 fn drop_unused_hidden_outputs(steps: &mut [Step], kept: &[ValueId], value_count: usize) {

@@ -36,6 +36,17 @@ struct Run<'a> {
 #[derive(Clone)]
 pub struct Frame(Vec<Option<Tensor>>);
 
+impl Frame {
+    /// Has every view of `source` read `copy` in its place.
+    pub fn redirect(&mut self, source: &Tensor, copy: &Tensor) {
+        for value in self.0.iter_mut().flatten() {
+            if let Some(view) = value.in_copy_of(source, copy) {
+                *value = view;
+            }
+        }
+    }
+}
+
 impl Plan {
     /// The tensors have the signatures that the plan was made for, and no output overlaps an input.
     pub fn run(&self, inputs: &[Tensor], outputs: &[Tensor], options: RunOptions) -> Result<Frame> {

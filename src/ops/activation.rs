@@ -198,7 +198,7 @@ pub fn ops() -> Vec<OpDef> {
         .output_count(|p| 1 + usize::from(p.act_type == Leak::Rrelu))
         .input_init(|_, input| (input == 1).then_some(r#"["Constant", {"value": 0.25}]"#))
         .elementwise()
-        .random_if(|p| p.act_type == Leak::Rrelu)
+        .random_if(|p, training| training && p.act_type == Leak::Rrelu)
         .shapes(leaky_shapes)
         .types(infer::same_float_type)
         .role(|p| p.function().map_or(Role::None, Role::Activation))

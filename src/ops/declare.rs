@@ -1,6 +1,6 @@
 //! How an operator is declared: `Op::<Params>::new(name, about)`, some rules, then `compute`.
 
-use super::gradient::Backward;
+use super::gradient::{Backward, Kernel};
 use super::infer;
 use super::random_stream::RandomStream;
 use super::sparse::Routine;
@@ -92,6 +92,7 @@ type ViewRule = Arc<dyn Fn(&AnyParams, &Tensor, &[usize], usize) -> Result<Tenso
 type GradientRule = Box<dyn Fn(&AnyParams, &Backward) -> Result<()> + Send + Sync>;
 type SizeRule = Box<dyn Fn(&AnyParams, &[Tensor]) -> Result<Vec<Shape>> + Send + Sync>;
 type StorageRule = Box<dyn Fn(&AnyParams, &[Storage]) -> Result<Vec<Storage>> + Send + Sync>;
+type ModeRule = Box<dyn Fn(&AnyParams, bool) -> bool + Send + Sync>;
 type CostRule = fn(&[Tensor], &[Tensor]) -> usize;
 type InputRule<T> = Box<dyn Fn(&AnyParams, usize) -> T + Send + Sync>;
 
@@ -126,12 +127,13 @@ pub struct OpDef {
     pub crosses_devices: bool,
     /// Otherwise its one input is `data`, which a monitor calls `input0`.
     pub names_its_inputs: bool,
-    pub(super) updates_in_backward: bool,
+    pub(super) only_reads_states: bool,
+    pub(super) state_update: Option<Rule<Option<Kernel>>>,
     pub(super) mutates: Option<InputRule<bool>>,
     /// Whether the given input may be the very same view as an output.
     pub works_in_place: Box<dyn Fn(usize) -> bool + Send + Sync>,
     pub output_order: OutputOrder,
-    pub(super) is_random: Option<Rule<bool>>,
+    pub(super) is_random: Option<ModeRule>,
     pub(super) output_count: Option<Rule<usize>>,
     pub(super) input_names: Vec<&'static str>,
     pub(super) inputs: Inputs,
@@ -176,7 +178,8 @@ impl OpDef {
             holds_an_address: false,
             crosses_devices: false,
             names_its_inputs: false,
-            updates_in_backward: false,
+            only_reads_states: false,
+            state_update: None,
             mutates: None,
             works_in_place: Box::new(|_| false),
             output_order: OutputOrder::Plain,
@@ -322,7 +325,20 @@ impl<P: Params> Op<P> {
 
     /// Its states, which only its gradient rule writes.
     pub fn updates_in_backward(self, inputs: &'static [usize]) -> Self {
-        self.mutates(inputs).with(|def| def.updates_in_backward = true)
+        self.mutates(inputs).with(|def| def.only_reads_states = true)
+    }
+
+    /// Its running statistics, which `compute` only reads, so that threads that serve one model need
+    /// not take turns. A pass that learns runs `update` afterwards, on them and then on the outputs
+    /// after the first.
+    pub fn keeps_statistics(
+        self,
+        inputs: &'static [usize],
+        update: impl Fn(&P) -> Option<Kernel> + Send + Sync + 'static,
+    ) -> Self {
+        self.mutates(inputs).with(|def| {
+            (def.only_reads_states, def.state_update) = (true, Some(rule(update)));
+        })
     }
 
     pub fn mutates_if(self, mutates: impl Fn(&P, usize) -> bool + Send + Sync + 'static) -> Self {
@@ -348,11 +364,13 @@ impl<P: Params> Op<P> {
     }
 
     pub fn random(self) -> Self {
-        self.random_if(|_| true)
+        self.random_if(|_, _| true)
     }
 
-    pub fn random_if(self, is_random: impl Fn(&P) -> bool + Send + Sync + 'static) -> Self {
-        self.with(|def| def.is_random = Some(rule(is_random)))
+    /// `is_random(params, training)`. A run that draws nothing must leave the stream where it is.
+    pub fn random_if(self, is_random: impl Fn(&P, bool) -> bool + Send + Sync + 'static) -> Self {
+        let rule: ModeRule = Box::new(move |p, training| is_random(typed(p), training));
+        self.with(|def| def.is_random = Some(rule))
     }
 
     /// Reports an argument with the original's irregular type string, or with `None` not at all.

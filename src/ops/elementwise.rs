@@ -1,6 +1,7 @@
 //! Elementwise operators. The same-shape, broadcast and scalar spellings share one kernel.
 
 use super::prelude::*;
+use crate::base::math::LONG_SUM;
 
 pub type Names = &'static [&'static str];
 
@@ -186,11 +187,20 @@ pub fn with_scalar(
 fn sum_of_arrays(_: &SumParams, call: &Call) -> Result<()> {
     let out = &call.outputs[0];
     match call.inputs {
-        [first, second, rest @ ..] => {
-            out.zip(Binary::Add, first, second)?;
-            rest.iter().try_for_each(|input| out.zip(Binary::Add, out, input))
+        [only] => out.assign(only),
+        [first, second] => out.zip(Binary::Add, first, second),
+        inputs => {
+            let sum_type = match out.dtype() {
+                dtype if !dtype.is_float() => dtype,
+                _ if inputs.len() > LONG_SUM => DType::F64,
+                dtype => dtype.compute_type(),
+            };
+            let sum =
+                if sum_type == out.dtype() { out } else { &out.scratch(out.shape(), sum_type)? };
+            sum.zip(Binary::Add, &inputs[0], &inputs[1])?;
+            inputs[2..].iter().try_for_each(|input| sum.zip(Binary::Add, sum, input))?;
+            out.assign(sum)
         }
-        only => out.assign(&only[0]),
     }
 }
 

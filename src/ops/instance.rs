@@ -108,7 +108,7 @@ impl OpInstance {
 
     /// The inputs that a forward run writes.
     pub fn written_inputs(&self) -> impl Iterator<Item = usize> + '_ {
-        let only_reads = self.def.updates_in_backward;
+        let only_reads = self.def.only_reads_states;
         let count = if only_reads || self.def.mutates.is_none() { 0 } else { self.input_count };
         (0..count).filter(|&input| self.mutates(input))
     }
@@ -117,8 +117,29 @@ impl OpInstance {
         self.def.input_init.as_ref()?(&*self.params, input)
     }
 
-    pub fn is_random(&self) -> bool {
-        self.def.is_random.as_ref().is_some_and(|is_random| is_random(&*self.params))
+    pub fn is_random(&self, training: bool) -> bool {
+        self.def.is_random.as_ref().is_some_and(|is_random| is_random(&*self.params, training))
+    }
+
+    pub fn keeps_statistics(&self) -> bool {
+        self.def.state_update.is_some()
+    }
+
+    /// The step that moves the running statistics after a training run on data of this shape, and
+    /// which of the run's inputs and outputs it takes. An empty batch has no statistics.
+    pub fn statistics_update<T>(
+        &self,
+        data_shape: &[usize],
+        inputs: impl IntoIterator<Item = T>,
+        outputs: impl IntoIterator<Item = T>,
+    ) -> Option<(Self, Vec<T>)> {
+        let update = self.def.state_update.as_ref().filter(|_| !data_shape.contains(&0))?;
+        let kernel = update(&*self.params)?;
+        let states = inputs.into_iter().enumerate().filter(|(input, _)| self.mutates(*input));
+        let mut operands: Vec<_> = states.map(|(_, state)| state).collect();
+        let kernel = kernel.writing(operands.len());
+        operands.extend(outputs.into_iter().skip(1));
+        Some((kernel.instance(operands.len(), 0), operands))
     }
 
     pub fn role(&self) -> Role {

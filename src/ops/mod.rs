@@ -6,6 +6,7 @@ pub mod image;
 pub mod infer;
 pub mod random_stream;
 pub mod registry;
+mod row_sums;
 pub mod sparse;
 
 mod checked;

@@ -1,8 +1,8 @@
 //! Random numbers. Each run of an operator is dealt its own stream when it is pushed, and a stream
 //! is cut into fixed blocks, so a seed gives the same numbers at any thread count.
 
-use crate::base::Context;
-use crate::base::sync::Mutex;
+use crate::base::sync::{Mutex, MutexGuard};
+use crate::base::{Context, lineage};
 use rand_chacha::ChaCha8Rng;
 use rand_core::SeedableRng;
 
@@ -19,21 +19,38 @@ struct Dealer {
 
 static DEALER: Mutex<Dealer> = Mutex::new(Dealer { seed: 0, next_by_context: Vec::new() });
 
+/// A forked child leaves its parent's streams for ones that follow from them and from its place
+/// among the children since the last seeding.
+fn dealer() -> MutexGuard<'static, Dealer> {
+    let mut dealer = DEALER.lock();
+    if let Some(birth) = lineage::take_birth() {
+        let branch = |seed: &mut u64| *seed = seed.rotate_left(17) ^ birth;
+        branch(&mut dealer.seed);
+        dealer.next_by_context.iter_mut().for_each(|(_, stream)| branch(&mut stream.key[0]));
+    }
+    dealer
+}
+
 /// Seeds every device, each with different numbers.
 pub fn seed_all(seed: u64) {
-    *DEALER.lock() = Dealer { seed, next_by_context: Vec::new() };
+    *dealer() = Dealer { seed, next_by_context: Vec::new() };
+    lineage::restart_count();
 }
 
 /// Seeds one device. The numbers do not depend on which it is.
 pub fn seed_context(seed: u64, context: Context) {
-    let streams = &mut DEALER.lock().next_by_context;
+    // Children draw on the CPU, and would repeat earlier ones if only a GPU's seed were new.
+    if !context.is_gpu() {
+        lineage::restart_count();
+    }
+    let streams = &mut dealer().next_by_context;
     streams.retain(|(known, _)| *known != context);
     streams.push((context, RandomStream { key: [seed, 0, 0, 0] }));
 }
 
 impl RandomStream {
     pub fn next(context: Context) -> Self {
-        let mut dealer = DEALER.lock();
+        let mut dealer = dealer();
         let seed = dealer.seed;
         let streams = &mut dealer.next_by_context;
         let index = streams.iter().position(|(known, _)| *known == context).unwrap_or_else(|| {

@@ -156,7 +156,7 @@ fn output_shapes(
 
 fn softmax_output(p: &OutputParams, call: &Call) -> Result<()> {
     let (out, x) = (&call.outputs[0], &call.inputs[0]);
-    if p.multi_output || p.preserve_shape || x.rank() == 2 {
+    if p.multi_output || p.preserve_shape || x.rank() <= 2 {
         return out.softmax(PLAIN, x, if p.multi_output { 1 } else { x.rank() - 1 }, None);
     }
     let rows = [x.shape()[0], x.len() / x.shape()[0]];
@@ -169,7 +169,7 @@ fn softmax_output(p: &OutputParams, call: &Call) -> Result<()> {
 /// A label that is no class has a target of zero everywhere.
 fn label_error(p: &OutputParams, out: &Tensor, y: &Tensor, labels: &Tensor) -> Result<()> {
     let shape = y.shape();
-    let (classes, inner) = match (p.multi_output, p.preserve_shape) {
+    let (classes, inner) = match (p.multi_output, p.preserve_shape || shape.len() == 1) {
         (true, _) => (shape[1], shape[2..].iter().product()),
         (false, true) => (shape[shape.len() - 1], 1),
         (false, false) => (y.len() / shape[0], 1),

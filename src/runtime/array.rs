@@ -112,6 +112,10 @@ impl Array {
         self.0.stored.is_same(&other.0.stored)
     }
 
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.is_same(other) || self.stored().values().overlaps(&other.stored().values())
+    }
+
     /// Waits for pending writes, then runs `body` with no write in between.
     pub fn read_stored<T>(&self, body: impl FnOnce(&Stored) -> Result<T>) -> Result<T> {
         engine::run_here(Access::new([&self.0.var], []), || body(&self.0.stored))
@@ -132,6 +136,7 @@ impl Array {
 
     /// Waits for pending reads and writes, then runs `body` with none in between.
     pub fn write<T>(&self, body: impl FnOnce(&Stored) -> Result<T>) -> Result<T> {
+        super::autograd::preserve_before_writing(self)?;
         engine::run_here(Access::new([], [&self.0.var]), || body(&self.0.stored))
     }
 

@@ -187,7 +187,8 @@ impl Executor {
     }
 
     fn env(&self, training: bool, recording: bool) -> Env {
-        Env { training, recording, context: self.context, ..Env::current(Category::Symbolic) }
+        let (context, in_executor) = (self.context, true);
+        Env { training, recording, in_executor, context, ..Env::current(Category::Symbolic) }
     }
 
     fn has_gradients(&self) -> bool {
@@ -211,9 +212,9 @@ impl Executor {
     pub fn forward(&self, training: bool) -> Result<()> {
         self.recorded.lock().take();
         let is_repeatable = || {
-            self.graph()
-                .operators()
-                .all(|op| op.is_static() && !op.is_random() && op.written_inputs().next().is_none())
+            self.graph().operators().all(|op| {
+                op.is_static() && !op.is_random(false) && op.written_inputs().next().is_none()
+            })
         };
         let recording = self.has_gradients() && (training || !is_repeatable());
         let outputs = self.run(training, recording)?;

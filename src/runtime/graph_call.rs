@@ -2,7 +2,7 @@
 //! CachedOps, executors, predictors and subgraphs all go through here.
 
 use super::Array;
-use super::autograd::{Pull, Pullback, Source, Tracked, record};
+use super::autograd::{Pull, Pullback, Saved, Source, Tracked, preserve_before_writing, record};
 use super::imperative::{Env, into_targets};
 use super::interpreter::{Extras, Interpreter};
 use crate::base::sync::Mutex;
@@ -58,7 +58,9 @@ impl Callable {
             return Ok(None);
         }
         let wanted = inputs.iter().filter(|_| env.recording).map(Tracked::needs_gradient).collect();
-        self.compiler.plan(&tensors(arrays()), Mode { training: env.training, wanted }).map(Some)
+        let mode =
+            Mode { training: env.training, moves_statistics: env.moves_statistics(), wanted };
+        self.compiler.plan(&tensors(arrays()), mode).map(Some)
     }
 
     /// Whether every shape follows from those of the inputs.
@@ -92,11 +94,11 @@ impl Callable {
             .all(|(expected, output)| *expected == output.signature());
         ensure!(fits, "the outputs have other shapes than at bind: has NumPy-shape mode changed?");
         let saved = plan.backward.is_some().then(SavedFrame::default);
-        let written =
-            plan.written_inputs.iter().map(|&i| &inputs[i].array).chain(&outputs).map(Array::var);
+        let written = plan.written_inputs.iter().map(|&i| &inputs[i].array).chain(&outputs);
+        written.clone().try_for_each(preserve_before_writing)?;
         let access = Access::new(
             arrays().map(Array::var),
-            written.chain(saved.iter().map(|saved| &saved.var)),
+            written.map(Array::var).chain(saved.iter().map(|saved| &saved.var)),
         );
         let random =
             if plan.is_random { RandomStream::next(env.context) } else { RandomStream::default() };
@@ -113,12 +115,10 @@ impl Callable {
             return Ok(outputs.into_iter().map(Tracked::from).collect());
         }
         Ok(record(inputs, outputs, Source::Graph(self.graph().symbol.clone()), |_, outputs| {
-            let shared = inputs
-                .iter()
-                .map(|input| &input.array)
-                .chain(outputs)
-                .map(|array| array.var().clone())
-                .collect();
+            let states = [&plan.written_inputs, &plan.updated_inputs];
+            let is_state = |i| states.iter().any(|list| list.binary_search(&i).is_ok());
+            let inputs = inputs.iter().enumerate().map(|(i, x)| Saved::input(x, is_state(i), env));
+            let shared = inputs.chain(outputs.iter().map(|x| Saved::output(x, env))).collect();
             Box::new(PlanPullback { plan, saved: saved.unwrap_or_default(), shared })
         }))
     }
@@ -144,10 +144,6 @@ struct SavedFrame {
     var: Var,
 }
 
-fn zero(tensors: &mut dyn Iterator<Item = &Tensor>) {
-    tensors.for_each(Tensor::clear_after_failure);
-}
-
 struct ForwardTask {
     plan: Arc<Plan>,
     inputs: Vec<Tensor>,
@@ -166,15 +162,15 @@ impl Work for ForwardTask {
     }
 
     fn abandon(&mut self) {
-        zero(&mut self.outputs.iter());
+        self.outputs.iter().for_each(Tensor::clear_after_failure);
     }
 }
 
 struct PlanPullback {
     plan: Arc<Plan>,
     saved: SavedFrame,
-    /// The variables of the inputs and outputs, whose memory the frame may share.
-    shared: Vec<Var>,
+    /// The inputs and outputs, whose memory the frame may share.
+    shared: Vec<Saved>,
 }
 
 impl Pullback for PlanPullback {
@@ -182,6 +178,10 @@ impl Pullback for PlanPullback {
         let Some(Ok(pass)) = &self.plan.backward else { return true };
         let reads = pass.steps.iter().flat_map(|step| &step.inputs);
         reads.chain(pass.gradients.iter().flatten()).any(|&value| value == pass.heads[output])
+    }
+
+    fn acts_alone(&self, _wanted: &[bool]) -> bool {
+        self.plan.backward.iter().flatten().any(|pass| pass.acts_alone)
     }
 
     fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
@@ -197,7 +197,8 @@ impl Pullback for PlanPullback {
             .as_ref()
             .map_err(Clone::clone)?;
         let heads = request.head_arrays()?;
-        let reads = || self.shared.iter().chain(heads.iter().map(Array::var));
+        let shared: Vec<_> = self.shared.iter().map(Saved::value).collect();
+        let reads = || shared.iter().chain(&heads).map(Array::var);
         let mut in_use: HashSet<_> = reads().map(Var::identity).collect();
         let (mut gradients, mut targets) = (Vec::new(), Vec::new());
         for ((value, &wanted), destination) in
@@ -213,14 +214,14 @@ impl Pullback for PlanPullback {
             });
             let array = direct.map_or_else(
                 || Array::like(signature, request.env.context),
-                |array| Ok(array.clone()),
+                |array| preserve_before_writing(array).map(|()| array.clone()),
             )?;
             targets.push((value, array.tensor().clone()));
             gradients.push(Some(Tracked::from(array)));
         }
         let written = gradients.iter().flatten().map(|gradient| gradient.array.var());
         let unreleased = written.clone().cloned().map(Some).collect();
-        let states = plan.updated_inputs.iter().map(|&input| &self.shared[input]);
+        let states = plan.updated_inputs.iter().map(|&input| shared[input].var());
         let access = Access::new(reads(), written.chain(states).chain([&self.saved.var]));
         let bytes = targets.iter().map(|(_, target)| target.byte_len()).sum();
         let options = RunOptions {
@@ -228,7 +229,10 @@ impl Pullback for PlanPullback {
             random: RandomStream::default(),
             profiled: request.env.profiled,
         };
+        let with_copy =
+            |saved: &Saved| Some([saved.array(), saved.copy()?].map(|x| x.tensor().clone()));
         let task = BackwardTask {
+            overwritten: self.shared.iter().filter_map(with_copy).collect(),
             plan: plan.clone(),
             saved: self.saved.clone(),
             retains: request.retains,
@@ -245,6 +249,8 @@ impl Pullback for PlanPullback {
 struct BackwardTask {
     plan: Arc<Plan>,
     saved: SavedFrame,
+    /// Each input or output that was written after the forward pass, and its copy from before.
+    overwritten: Vec<[Tensor; 2]>,
     retains: bool,
     heads: Vec<Tensor>,
     targets: Vec<(ValueId, Tensor)>,
@@ -261,9 +267,10 @@ impl Work for BackwardTask {
         } else {
             self.saved.frame.lock().take()
         };
-        let frame = frame.ok_or_else(|| {
+        let mut frame = frame.ok_or_else(|| {
             error!("the graph has no forward pass to go back through: it failed, or was freed")
         })?;
+        self.overwritten.iter().for_each(|[source, copy]| frame.redirect(source, copy));
         let Some(Ok(pass)) = &self.plan.backward else { unreachable!("checked before the push") };
         let mut release =
             |i: usize| self.unreleased[i].take().iter().for_each(engine::release_early);
@@ -272,6 +279,6 @@ impl Work for BackwardTask {
 
     fn abandon(&mut self) {
         let held = self.targets.iter().zip(&self.unreleased).filter(|(_, var)| var.is_some());
-        zero(&mut held.map(|((_, target), _)| target));
+        held.for_each(|((_, target), _)| target.clear_after_failure());
     }
 }

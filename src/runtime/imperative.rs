@@ -13,6 +13,7 @@ use crate::engine::{self, Access};
 use crate::ops::gradient::Kernel;
 use crate::ops::{OpDef, OpInstance, registry};
 use crate::profiler::{self, Category};
+use crate::tensor::Footprints;
 use smallvec::SmallVec;
 use std::any::Any;
 use std::sync::Arc;
@@ -24,6 +25,7 @@ type Few<T> = SmallVec<[T; 3]>;
 pub struct Env {
     pub training: bool,
     pub recording: bool,
+    pub in_executor: bool,
     pub profiled: bool,
     /// Where the outputs of an operator with no inputs go.
     pub context: Context,
@@ -36,9 +38,16 @@ impl Env {
         Self {
             training,
             recording,
+            in_executor: false,
             profiled: profiler::is_recording(category),
             context: Context::CPU,
         }
+    }
+
+    /// Whether the pass moves running statistics. One that only switches to training mode does not,
+    /// because GluonCV runs its networks so to find their anchors.
+    pub fn moves_statistics(&self) -> bool {
+        self.training && (self.recording || self.in_executor)
     }
 }
 
@@ -90,13 +99,14 @@ pub fn invoke(
         env.context = known.context.unwrap_or(env.context);
         let run = || {
             let (context, mut outputs) = (context_of(inputs, env), Few::new());
+            check_apart(targets)?;
             for (i, signature) in known.outputs.iter().enumerate() {
-                let given = checked_target(targets, i)?;
+                let given = targets.get(i).copied().flatten().cloned();
                 outputs.push(given.map_or_else(|| Array::like(signature, context), Ok)?);
             }
             let is_new = |i| !matches!(targets.get(i), Some(Some(_)));
             operator_task::push(&known.op, arrays(), &outputs, is_new, env)?;
-            Ok(finish(&known.op, inputs, outputs, source, env))
+            finish(&known.op, inputs, &outputs, source, env)
         };
         let mut outputs = run().map_err(|error| def.blame(error))?;
         outputs.truncate(known.op.visible_output_count.max(targets.len()));
@@ -146,14 +156,20 @@ fn context_of(inputs: &[Tracked], env: Env) -> Context {
     inputs.first().map_or(env.context, |first| first.array.context().for_results())
 }
 
-/// The caller's array for output `i`, if there is one.
-fn checked_target(targets: &[Option<&Array>], i: usize) -> Result<Option<Array>> {
-    let Some(&Some(array)) = targets.get(i) else { return Ok(None) };
-    let overlaps = |other: &&Array| {
-        other.is_same(array) || other.stored().values().overlaps(&array.stored().values())
-    };
-    ensure!(!targets[..i].iter().flatten().any(overlaps), "output {i} overlaps another");
-    Ok(Some(array.clone()))
+fn check_apart(targets: &[Option<&Array>]) -> Result<()> {
+    if targets.len() < 2 {
+        return Ok(());
+    }
+    let given = || targets.iter().flatten();
+    let values: Vec<_> = given().map(|target| target.stored().values()).collect();
+    // A sparse array that stores nothing yet overlaps only itself.
+    let mut seen = std::collections::HashSet::new();
+    let mut sparse = given().filter(|target| target.is_sparse());
+    ensure!(
+        Footprints::of(&values).are_apart() && sparse.all(|x| seen.insert(x.var().identity())),
+        "an output overlaps another"
+    );
+    Ok(())
 }
 
 /// The first output of the named operator.
@@ -200,7 +216,7 @@ pub fn run_as(
             outputs
         }
     };
-    Ok(finish(op, inputs, outputs, || Source::Opaque, env))
+    finish(op, inputs, &outputs, || Source::Opaque, env)
 }
 
 /// The storage type of each output, or nothing if all are sure to be dense.
@@ -214,15 +230,23 @@ fn sparse_outputs(op: &OpInstance, inputs: &[Tracked]) -> Result<Vec<Storage>> {
 fn finish(
     op: &OpInstance,
     inputs: &[Tracked],
-    outputs: impl IntoIterator<Item = Array>,
+    outputs: &[Array],
     source: impl FnOnce() -> Source,
     env: Env,
-) -> Vec<Tracked> {
-    if env.recording {
-        record_operator(op, inputs, Vec::from_iter(outputs), source(), env.training)
-    } else {
-        outputs.into_iter().map(Tracked::from).collect()
+) -> Result<Vec<Tracked>> {
+    if env.moves_statistics() && op.keeps_statistics() {
+        let arrays = inputs.iter().map(|input| &input.array);
+        if let Some((update, operands)) =
+            op.statistics_update(inputs[0].array.shape(), arrays, outputs)
+        {
+            operator_task::push(&update, operands.into_iter(), &[], |_| false, env)?;
+        }
     }
+    let outputs = outputs.iter().cloned();
+    Ok(match env.recording {
+        true => record_operator(op, inputs, outputs, source(), env),
+        false => outputs.map(Tracked::from).collect(),
+    })
 }
 
 /// Queues a call that is not recorded.
@@ -235,6 +259,12 @@ pub fn write(name: &str, inputs: &[&Array], target: &Array) -> Result<()> {
 /// Queues a copy between arrays of one shape and of any dtypes, contexts and storage types.
 pub fn copy(from: &Array, to: &Array) -> Result<()> {
     write("_copyto", &[from], to)
+}
+
+pub fn duplicate(array: &Array) -> Result<Array> {
+    let context = array.context().for_results();
+    let duplicate = Array::of_storage(array.storage(), array.shape(), array.dtype(), context)?;
+    copy(array, &duplicate).map(|()| duplicate)
 }
 
 /// The array itself, or a copy of that storage type.
@@ -295,7 +325,7 @@ impl Application<'_> {
         let outputs = self.outputs()?;
         let is_new = |i| self.target(i).is_none();
         operator_task::push(op, inputs.iter().map(|input| &input.array), &outputs, is_new, env)?;
-        Ok(finish(op, inputs, outputs, self.source, env))
+        finish(op, inputs, &outputs, self.source, env)
     }
 
     fn target(&self, index: usize) -> Option<&Array> {
@@ -337,8 +367,9 @@ impl Application<'_> {
                 .try_for_each(|(shape, size)| shape.merge_from(&PartialShape::of(&size)))?;
         }
         let storage = sparse_outputs(op, inputs)?;
-        let output = |i: usize| match checked_target(self.targets, i)? {
-            Some(array) => Ok(array),
+        check_apart(self.targets)?;
+        let output = |i: usize| match self.target(i) {
+            Some(array) => Ok(array.clone()),
             None => {
                 let shape = shapes[i]
                     .to_shape()
@@ -347,7 +378,9 @@ impl Application<'_> {
                 Array::of_storage(storage, &shape, dtypes[i].unwrap_or(DType::F32), self.context())
             }
         };
-        let all = self.all_outputs || self.env.recording;
+        let all = self.all_outputs
+            || self.env.recording
+            || self.env.moves_statistics() && op.keeps_statistics();
         (0..if all { op.output_count } else { op.visible_output_count.max(self.targets.len()) })
             .map(output)
             .collect()

@@ -2,10 +2,12 @@
 
 use super::Array;
 use super::autograd::{GradRequest, Origin, Source, Tracked, Variable, record_operator};
+use super::imperative::Env;
 use crate::base::shape::show;
 use crate::base::sync::Mutex;
 use crate::base::{Result, ensure, error, thread_state};
 use crate::ops::registry;
+use crate::profiler::Category;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
@@ -54,14 +56,14 @@ impl NDArray {
         Ok(Tracked { array: self.array()?.clone(), origin: self.origin.lock().clone() })
     }
 
-    /// Fails if a recorded call on `inputs` may not write this array: that would change a value
-    /// which the backward pass may need.
+    /// Fails if a recorded call on `inputs` may not write this array. As in the original, it may if
+    /// the array depends on no variable, and is not also an operand beside one that does.
     pub fn check_recordable(&self, inputs: &[Tracked]) -> Result<()> {
-        let is_input = |array: &Array| inputs.iter().any(|input| input.array.is_same(array));
+        let is_input = |array: &Array| inputs.iter().any(|input| input.array.overlaps(array));
         let spoils_input =
             self.get().is_some_and(is_input) && inputs.iter().any(Tracked::needs_gradient);
         ensure!(
-            !spoils_input && !self.origin.lock().as_ref().is_some_and(Origin::is_live),
+            !spoils_input && !self.origin.lock().as_ref().is_some_and(Origin::needs_gradient),
             "Inplace operations (+=, -=, x[:]=, etc) are not supported when recording with \
              autograd. Call backward first, or detach the array"
         );
@@ -155,5 +157,6 @@ fn recorded_view(
         def,
         pairs.iter().map(|(key, value)| (key.to_string(), value.clone())).collect(),
     );
-    Ok(record_operator(&def.instantiate(&borrowed)?, &[source], [view], source_op, false).remove(0))
+    let (op, env) = (def.instantiate(&borrowed)?, Env::current(Category::Imperative));
+    Ok(record_operator(&op, &[source], [view], source_op, env).remove(0))
 }

@@ -1,6 +1,7 @@
 //! One operator as an engine task.
 
 use super::Array;
+use super::autograd::preserve_before_writing;
 use super::imperative::Env;
 use crate::base::Result;
 use crate::base::error::catch_panic;
@@ -8,7 +9,7 @@ use crate::engine::{self, Access, Demand, Work};
 use crate::ops::random_stream::RandomStream;
 use crate::ops::{Call, OpInstance};
 use crate::profiler::Label;
-use crate::tensor::Tensor;
+use crate::tensor::{Footprints, Tensor};
 use smallvec::SmallVec;
 
 struct OperatorTask {
@@ -31,10 +32,12 @@ pub fn push<'a>(
     env: Env,
 ) -> Result<()> {
     let inputs: SmallVec<[_; 4]> = inputs.collect();
-    let written =
-        outputs.iter().map(Array::var).chain(op.written_inputs().map(|i| inputs[i].var()));
+    let states = || op.written_inputs().map(|i| inputs[i]);
+    let targets = outputs.iter().enumerate().filter_map(|(i, x)| (!is_new(i)).then_some(x));
+    targets.chain(states()).try_for_each(preserve_before_writing)?;
+    let written = outputs.iter().chain(states()).map(Array::var);
     let access = Access::new(inputs.iter().map(|input| input.var()), written);
-    let random = if op.is_random() {
+    let random = if op.is_random(env.training) {
         RandomStream::next(outputs[0].context())
     } else {
         RandomStream::default()
@@ -68,12 +71,11 @@ impl OperatorTask {
     /// The one place where overlap is dealt with: the result is that of copying the input first.
     fn separate_inputs_from_outputs(&mut self) -> Result<()> {
         let (inputs, outputs) = self.tensors.split_at_mut(self.op.input_count);
+        let outputs = Footprints::of(&*outputs);
         for (i, input) in inputs.iter_mut().enumerate().filter(|(i, _)| !self.op.mutates(*i)) {
             let in_place = (self.op.def.works_in_place)(i);
-            let collides = |output: &Tensor| {
-                output.overlaps(input) && !(in_place && output.is_same_view(input))
-            };
-            if outputs.iter().any(collides) {
+            let collides = |output: &Tensor| !(in_place && output.is_same_view(input));
+            if outputs.overlapping(input).any(collides) {
                 *input = input.copy_as(input.dtype())?;
             }
         }
@@ -104,8 +106,11 @@ impl Work for OperatorTask {
 
     fn abandon(&mut self) {
         let outputs = &self.tensors[self.op.input_count..];
-        for (output, _) in outputs.iter().zip(&self.is_new).filter(|(_, is_new)| **is_new) {
-            output.clear_after_failure();
+        for (output, &is_new) in outputs.iter().zip(&self.is_new) {
+            // The frontend's `astype` and `copyto` make their own output, and leave it blank.
+            if is_new || output.is_blank() {
+                output.clear_after_failure();
+            }
         }
     }
 }

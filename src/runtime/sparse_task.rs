@@ -113,8 +113,10 @@ impl Work for SparseTask {
     }
 
     fn abandon(&mut self) {
-        for (output, _) in self.outputs.iter().zip(&self.is_new).filter(|(_, is_new)| **is_new) {
-            output.values().clear_after_failure();
+        for (values, &is_new) in self.outputs.iter().map(Stored::values).zip(&self.is_new) {
+            if is_new || values.is_blank() {
+                values.clear_after_failure();
+            }
         }
     }
 }

@@ -3,8 +3,10 @@
 
 use super::matmul::Form;
 use super::{Epilogue, Tensor, Weights, conv_scatter};
+use crate::base::math::LONG_SUM;
 use crate::base::{DType, Layout, Result, Shape, settings};
 use crate::cpu::conv::{self, Slide, depthwise, winograd};
+use crate::cpu::gemm::Packed;
 use once_cell::sync::Lazy;
 use smallvec::SmallVec;
 
@@ -153,7 +155,9 @@ impl Tensor {
         let residual = epilogue.residual.map(Self::channels_last);
         Epilogue { residual: residual.as_ref(), ..epilogue }.fused(&out, |out, finish| {
             match (slides, weights.shape()) {
-                ([down, across], &[_, 1, 1, _, _]) if groups > 1 => {
+                ([down, across], &[_, 1, 1, rows, columns])
+                    if groups > 1 && rows * columns <= LONG_SUM =>
+                {
                     let taps = weights.select(2, 0).select(1, 0).move_axis(0, 2);
                     let taps = life.in_form(&taps, Form::Depthwise, || {
                         Ok((taps.copy_as(DType::F32)?, taps.len() * 4))
@@ -182,10 +186,12 @@ impl Tensor {
                         Form::Winograd,
                         winograd::transform_filters,
                     )?;
+                    let plain_filters =
+                        || life.packed(&weights.move_axis(2, 4), Form::Panels, Packed::new);
                     winograd::convolve(
                         out.view(),
                         x.with_f32_rows()?.view(),
-                        &filters,
+                        (&filters, &plain_filters),
                         [down.padding, across.padding],
                         finish,
                     )?;

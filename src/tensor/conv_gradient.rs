@@ -1,6 +1,7 @@
 //! The gradient of a convolution's weights.
 
 use super::{Tensor, Window};
+use crate::base::math::SUM_STRETCH;
 use crate::base::{DType, Result};
 use crate::cpu::conv::{self, Slide, depthwise};
 use crate::cpu::gemm::{Finish, Operand, Packed};
@@ -50,9 +51,10 @@ impl Tensor {
         let head = head.channels_last().to_plain(DType::F32)?;
         let windows = x.channels_last().windows(&head, slides, 1)?.select(0, 0);
         let out = self.move_axis(0, self.rank() - 1);
-        let per_image =
-            self.scratch(&[&head.shape()[..1], &out.shape()[1..]].concat(), DType::F32)?;
-        depthwise::weight_gradients(per_image.view(), windows.view(), head.view());
-        out.write_through_plain(DType::F32, |out| out.reduce(Fold::Sum, &per_image))
+        let pixels = head.len() / self.shape()[0];
+        let count = pixels.div_ceil(SUM_STRETCH).max(head.shape()[0]);
+        let parts = self.scratch(&[&[count], &out.shape()[1..]].concat(), DType::F32)?;
+        depthwise::weight_gradients(parts.view(), windows.view(), head.view());
+        out.write_through_plain(DType::F32, |out| out.reduce(Fold::Sum, &parts))
     }
 }

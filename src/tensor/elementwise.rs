@@ -42,19 +42,32 @@ impl Tensor {
     pub fn fill(&self, value: impl Into<Scalar>) -> Result<()> {
         let value = self.constant(value)?;
         let is_zero = || value.view().as_bytes().iter().all(|&byte| byte == 0);
-        if !self.is_on_gpu() && cpu::copy::is_untouched_zeros(self.view()) && is_zero() {
+        // Skipping the write keeps the pages unmapped.
+        if !self.is_on_gpu()
+            && self.buffer.is_blank()
+            && is_zero()
+            && self.buffer.keep_fresh_zeros()
+        {
             Ok(())
         } else {
             self.assign(&value)
         }
     }
 
-    /// Zeroes a plain tensor without allocating. A GPU that cannot do that cannot be read either.
+    /// Whether it is sure that its memory was never written.
+    pub fn is_blank(&self) -> bool {
+        self.buffer.is_blank()
+    }
+
+    /// Fills a plain tensor with NaN, or with zeros if its dtype has none, without allocating. A GPU
+    /// that cannot do that cannot be read either.
     pub fn clear_after_failure(&self) {
+        // With every bit set, a float of any width is a NaN.
+        let (value, byte) = if self.dtype.is_float() { (f64::NAN, 0xff) } else { (0.0, 0) };
         if self.is_on_gpu() {
-            let _ = self.fill(0.0);
+            let _ = self.fill(value);
         } else {
-            self.with_bytes_mut(|bytes| bytes.fill(0));
+            self.with_bytes_mut(|bytes| bytes.fill(byte));
         }
     }
 

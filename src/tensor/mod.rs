@@ -9,6 +9,7 @@ mod conv_gradient;
 mod conv_scatter;
 mod elementwise;
 mod epilogue;
+mod footprints;
 pub mod gpu;
 mod host;
 mod matmul;
@@ -30,6 +31,7 @@ pub use crate::cpu::raster;
 pub use crate::cpu::simd::{Isa, isa};
 pub use conv::Window;
 pub use epilogue::{ChannelNorm, Epilogue};
+pub use footprints::Footprints;
 pub use matmul::Weights;
 pub use sparse::Stored;
 
@@ -107,9 +109,17 @@ impl Tensor {
         View::new(&self.buffer, self.dtype, &self.layout)
     }
 
-    pub fn overlaps(&self, other: &Self) -> bool {
-        let [a, b] = [self, other].map(|tensor| tensor.buffer.reach(tensor.dtype, &tensor.layout));
-        a.start.max(b.start) < a.end.min(b.end) && self.is_on_gpu() == other.is_on_gpu()
+    /// If this is a view inside the plain `source`, the same view of `copy`, which is a plain copy.
+    pub fn in_copy_of(&self, source: &Self, copy: &Self) -> Option<Self> {
+        let [own, whole] = [self, source].map(|x| x.buffer.reach(x.dtype, &x.layout));
+        let is_inside = Arc::ptr_eq(&self.buffer, &source.buffer)
+            && self.len() > 0
+            && whole.start <= own.start
+            && own.end <= whole.end;
+        is_inside.then(|| {
+            let offset = self.layout.offset - source.layout.offset + copy.layout.offset;
+            copy.with_layout(Layout { offset, ..self.layout.clone() })
+        })
     }
 
     pub fn has_whole_guards(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use super::reduce::Fold;
 use super::{Binary, Tensor};
+use crate::base::math::LONG_SUM;
 use crate::base::{DType, Result, Shape, ensure};
 use crate::cpu;
 use crate::cpu::pool::{Axis, Geometry};
@@ -39,7 +40,9 @@ impl Tensor {
             return self.pool_on_gpu(pool, axes, x, None);
         }
         let (order, channels) = x.pooling_order();
-        self.write_in_order(x, &order, |out, x| {
+        let terms =
+            axes.iter().map(|axis| if pool == Pool::Max { 1 } else { axis.widest_window() });
+        self.write_in_order(&x.fit_for_sums_of(terms)?, &order, |out, x| {
             cpu::pool::pool(&Geometry { pool, axes, channels }, out.view(), x.view());
             Ok(())
         })
@@ -63,7 +66,8 @@ impl Tensor {
             return self.pool_on_gpu(pool, axes, x, Some([head, y]));
         }
         let (order, channels) = self.pooling_order();
-        self.write_in_order(head, &order, |out, head| {
+        let head = head.fit_for_sums_of(axes.iter().map(Axis::most_windows_over_a_position))?;
+        self.write_in_order(&head, &order, |out, head| {
             let arrange = |all: &Self| all.permute(&order).to_plain(head.dtype);
             let forward = match forward {
                 Some([x, y]) => Some([arrange(x)?, arrange(y)?]),
@@ -78,6 +82,12 @@ impl Tensor {
             );
             Ok(())
         })
+    }
+
+    /// This tensor, in float64 if a sum has too many terms for float32. Each axis gives a factor.
+    fn fit_for_sums_of(&self, terms: impl Iterator<Item = usize>) -> Result<Self> {
+        let is_long = terms.fold(1, usize::saturating_mul) > LONG_SUM && self.dtype.is_float();
+        self.to_dtype(if is_long { DType::F64 } else { self.dtype })
     }
 
     /// The order in which the kernels take the axes, and the number of channels innermost in it.

@@ -28,12 +28,9 @@ def test_a_write_outside_an_array_fails_the_operator():
 
 def fail_in_the_call_itself():
     dense, index = mx.nd.ones((3, 2)), mx.nd.array([7])
-    for name, call in {
-        "take": lambda: mx.nd.take(dense, index, mode="raise"),
-        "_sparse_retain": lambda: mx.nd.sparse.retain(dense.tostype("row_sparse"), index),
-    }.items():
-        with pytest.raises(mx.MXNetError, match=f"^MXNetError: Error in operator {name}: \\w+ 7 "):
-            call()
+    for data in (dense, dense.tostype("csr")):
+        with pytest.raises(mx.MXNetError, match="^MXNetError: Error in operator take: index 7 "):
+            mx.nd.take(data, index, mode="raise")
 
 
 def test_an_error_comes_from_its_own_call_and_names_the_operator_once():

@@ -53,14 +53,14 @@ def error_reports(size, route):
         "graph": lambda: mx.nd.CachedOp(mx.sym.var("x") + 1)(bad),
     }
     dependant = dependants[route]()
-    waits = [healthy.asnumpy, dependant.asnumpy, dependant.asnumpy, bad.asnumpy, mx.nd.waitall]
+    waits = [healthy.asnumpy, dependant.asnumpy, dependant.asnumpy, mx.nd.waitall]
     return [raises(wait) for wait in waits]
 
 
 @pytest.mark.parametrize("route", ["itself", "view", "operators", "copy", "graph"])
 @pytest.mark.parametrize("size", SIZES)
 def test_deferred_error_is_raised_once_by_a_dependant(size, route):
-    assert agree(error_reports, size, route) == [False, True, False, False, False]
+    assert agree(error_reports, size, route) == [False, True, False, False]
 
 
 def wait_for_all():
@@ -99,14 +99,48 @@ def test_which_errors_are_cleared_does_not_depend_on_the_schedule(settings):
 
 
 @pytest.mark.parametrize("size", SIZES)
-def test_failed_outputs_read_as_zeros_and_stay_usable(size):
-    mx.nd.full(size, 7).wait_to_read()  # leaves used memory in the pool
-    bad = failing(size)
-    dependant = bad + 1
+def test_each_dependant_raises_at_its_first_read_and_then_holds_nan(size):
+    bad, updated = failing(size), mx.nd.ones(size)
+    earlier, whole = (bad + 1).copyto(mx.cpu(1)), bad.astype("int32")
+    updated += bad
     with pytest.raises(mx.MXNetError, match="normal"):
-        dependant.wait_to_read()
-    assert not bad.asnumpy().any() and not dependant.asnumpy().any()
-    assert ((bad + 2).asnumpy() == 2).all()
+        bad.wait_to_read()
+    later = earlier * 2
+    assert not raises(mx.nd.waitall)
+    arrays = [later, earlier, whole, updated]
+    assert [raises(array.asnumpy) for array in arrays] == [True] * 4
+    assert all(np.isnan(array.asnumpy()).all() for array in (bad, earlier, later, bad + 2))
+    assert not whole.asnumpy().any() and (updated.asnumpy() == 1).all()
+
+
+def test_a_wait_for_all_settles_only_the_error_that_it_shows():
+    shown, other = failing(), mx.nd.take(mx.nd.ones(2), mx.nd.array([7]), mode="raise")
+    assert raises(mx.nd.waitall) and not raises(mx.nd.waitall)
+    assert np.isnan(shown.asnumpy()).all()
+    with pytest.raises(mx.MXNetError, match="take"):
+        other.asnumpy()
+
+
+def weights_after_batches(batches, hybrid):
+    net = initialize(mx.gluon.nn.Dense(2, in_units=2, prefix="dense_"))
+    net.collect_params().setattr("grad_req", "write")
+    net.hybridize(hybrid, inline_limit=0)
+    trainer = mx.gluon.Trainer(net.collect_params(), "adam", {"beta1": 0, "beta2": 0})
+    failures = 0
+    for batch in batches:
+        with mx.autograd.record():
+            loss = net(batch()).square()
+        loss.backward()
+        trainer.step(1)
+        failures += raises(loss.asnumpy)
+    return failures, net.weight.data().asnumpy().tolist()
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+def test_training_goes_on_after_a_bad_batch(hybrid):
+    good, bad = lambda: mx.nd.ones((3, 2)), lambda: failing((3, 2))
+    _, want = weights_after_batches([good, good], hybrid)
+    assert weights_after_batches([good, bad, good], hybrid) == (1, want)
 
 
 def use_naive_engine():

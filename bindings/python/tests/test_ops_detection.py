@@ -4,7 +4,7 @@ import mxnet as mx
 import numpy as np
 import pytest
 from operator_check import call, check, check_refused, refusal, run, values
-from oracle import agree, outcome
+from oracle import agree, assert_same, outcome
 
 WIDE_FLOATS = ["float32", "float64"]
 WILD = [np.nan, np.inf, -np.inf, 3e38, -3e38, 1e10, -1e10]
@@ -129,8 +129,9 @@ def test_wild_regions_stay_inside_the_data(name):
     for rows in [rois, rois[:, [0, 2, 1, 4, 3]]]:
         [y] = run(name, [x, rows], **params)
         assert ((y >= 0) & (y < 1.001)).all()
-    assert not run(name, [x, np.array([[-1, 0, 0, 3, 3]], "float32")], **params)[0].any()
-    for index in [2, 1e30, np.nan]:
+    for index in [-1, np.nan]:
+        assert not run(name, [x, np.array([[index, 0, 0, 3, 3]], "float32")], **params)[0].any()
+    for index in [2, 1e30]:
         inputs = [x, np.array([[index, 0, 0, 3, 3]], "float32")]
         if name == "ROIPooling":
             assert not run(name, inputs, **params)[0].any()
@@ -200,11 +201,18 @@ def predictions():
         {"nms_threshold": 0.2, "force_suppress": True},
         {"nms_threshold": 0},
         {"nms_topk": 20, "threshold": 0.5},
-        {"variances": (0.2, 0.1, 0.3, 0.4), "background_id": 1},
+        {"variances": (0.2, 0.1, 0.3, 0.4), "background_id": -1},
     ],
 )
 def test_detection(params):
     check(DETECTION, predictions(), **params)
+
+
+def test_the_background_may_be_any_class():
+    scores, *boxes = predictions()
+    last = scores.shape[1] - 1
+    moved = run(DETECTION, [np.roll(scores, -1, axis=1), *boxes], background_id=last)
+    assert_same(moved, run(DETECTION, [scores, *boxes]))
 
 
 def test_detection_refusals():

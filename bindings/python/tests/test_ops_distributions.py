@@ -128,10 +128,10 @@ def test_bad_numpy_parameters(expression):
 
 
 def test_parameters_that_could_hang_a_sampler():
-    assert "lam must not be negative" in refusal("_sample_poisson", [np.float32([1, -1])])
+    assert not run("_sample_poisson", [np.float32([-1, -np.inf])])[0].any()
     assert "p must lie in" in refusal("random_negative_binomial", [], p=0, shape=1)
     assert "distinct" in refusal("_sample_unique_zipfian", [], range_max=3, shape=(1, 4))
-    assert "add up to 0" in refusal("_sample_multinomial", [np.zeros(3)])
+    assert "NaN" in refusal("_sample_multinomial", [np.full(3, np.nan)])
     assert "distinct" in numpy_check.refusal("np.random.choice(3, 4, replace=False)")
     odd = np.array([np.nan, np.inf, 0])
     np.testing.assert_array_equal(run("_sample_poisson", [odd])[0], odd)

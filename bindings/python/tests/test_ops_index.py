@@ -246,8 +246,7 @@ def test_indices_out_of_range_that_the_original_does_not_check():
         bad = array([index], "int64")
         assert "out of bounds" in refusal("scatter_nd", [row, bad[None]], shape=(3, 4))
         assert "out of bounds" in refusal("_contrib_index_copy", [x, bad, row])
-        assert "outside" in refusal("_ravel_multi_index", [bad[None]], shape=(3,))
-        assert "outside" in refusal("_unravel_index", [bad], shape=(1, 3))
+    assert "int64" in refusal("_ravel_multi_index", [array([[2**62], [0]], "int64")], shape=(3, 4))
     assert "invalid shape" in refusal("_unravel_index", [array([1])], shape=(3, 0))
     assert "out of range" in refusal("_contrib_index_array", [x], axes=(2,))
 

@@ -158,7 +158,7 @@ def test_sequences(name, params, rest, dtype, length_dtype):
     ("name", "allowed", "refused"),
     [
         ("SequenceMask", [0, 9], []),
-        ("SequenceLast", [1, 4], [0, 5, 1e30]),
+        ("SequenceLast", [1, 4], [5, 1e30]),
         ("SequenceReverse", [0, 4], [5, np.inf]),
     ],
 )

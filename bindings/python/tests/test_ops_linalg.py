@@ -2,6 +2,7 @@
 
 import itertools
 
+import mxnet as mx
 import numpy as np
 import numpy_check
 import pytest
@@ -203,3 +204,10 @@ def test_matrices_of_no_rows():
 )
 def test_bad_shapes(name, shapes, params):
     check_refused(f"_linalg_{name}", [values(*shape) for shape in shapes], **params)
+
+
+def test_the_eigenvectors_of_a_large_defective_matrix():
+    jordan = 2 * np.eye(60) + np.eye(60, k=1)
+    eigenvalues, vectors = (x.asnumpy() for x in mx.np.linalg.eig(mx.np.array(jordan, "float64")))
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=0), 1)
+    np.testing.assert_allclose(jordan @ vectors, vectors * eigenvalues, atol=1e-10)

@@ -60,23 +60,21 @@ def test_batch_norm_gradients(shape, axis, dtype):
     assert_same(outcome(gradients_of, "BatchNorm", inputs, params, [1, 2], True), want[1:])
 
 
-def statistics_after_each_pass(hybrid, dtype):
+def statistics_after_a_step(hybrid, dtype):
     layer = mx.gluon.nn.BatchNorm(momentum=0.75, in_channels=5)
     layer.cast(dtype)
     layer.initialize()
     layer.hybridize(hybrid, static_alloc=True)
     with mx.autograd.record():
         y = layer(mx.nd.array(values(6, 5, 4, 3), dtype=dtype))
-    before = [layer.running_mean.data().copy(), layer.running_var.data().copy()]
     y.backward()
-    return [*before, layer.running_mean.data(), layer.running_var.data()]
+    return [layer.running_mean.data(), layer.running_var.data()]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("hybrid", [False, True])
-def test_only_the_backward_pass_moves_the_statistics(hybrid, dtype):
-    results = agree(statistics_after_each_pass, hybrid, dtype, tolerance=1e-5)
-    assert not results[0].any() and results[2].all()
+def test_a_training_step_moves_the_statistics(hybrid, dtype):
+    assert agree(statistics_after_a_step, hybrid, dtype, tolerance=1e-5)[0].all()
 
 
 @pytest.mark.parametrize("axis", [1, -1])

@@ -151,3 +151,22 @@ def test_a_bad_parameter_fails_when_the_result_is_read():
     dependant = random.normal(0, -1, (2, 2)) + 1
     with pytest.raises(mx.MXNetError, match="scale must be positive"):
         dependant.asnumpy()
+
+
+def dropping_layers():
+    x = mx.nd.ones((2, 2, 2))
+    options = {"state_size": 2, "num_layers": 2, "mode": "rnn_tanh", "p": 0.5}
+    yield mx.nd.Dropout(x)
+    yield mx.nd.LeakyReLU(x, act_type="rrelu")
+    yield mx.nd.RNN(x, mx.nd.ones(24), x, **options)
+    yield mx.nd.CachedOp(mx.sym.Dropout(mx.sym.var("x")))(x)
+    yield mx.sym.Dropout(mx.sym.var("x")).bind(mx.cpu(), [x]).forward()[0]
+
+
+def test_inference_leaves_the_stream_where_it_is():
+    mx.random.seed(5)
+    want = mx.nd.random.uniform(shape=4).asnumpy()
+    mx.random.seed(5)
+    for output in dropping_layers():
+        output.wait_to_read()
+    assert (mx.nd.random.uniform(shape=4).asnumpy() == want).all()

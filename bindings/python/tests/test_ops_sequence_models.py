@@ -29,18 +29,21 @@ def test_ctc_of_long_sequences():
         assert_same(run("CTCLoss", [inputs[0].astype(dtype), labels]), [want.astype(dtype)], 2e-3)
 
 
-def test_labels_that_do_not_fit_have_no_loss():
-    inputs = [values(3, 2, 4), np.float32([[1, 1, 2], [1, 2, 3]])]
-    [losses] = check("CTCLoss", inputs)
-    [gradient] = outcome(gradients_of, "CTCLoss", inputs, {}, [0])
-    assert losses[0] == 0 < losses[1]
-    assert gradient.any((0, 2)).tolist() == [False, True]
+def test_an_impossible_label_has_an_infinite_loss_and_no_gradient():
+    data = values(3, 5, 4)
+    data[:, 2, 3] = -np.inf
+    labels = np.float32([[1, 1, 2, 0], [1, 2, 3, 1], [3, 0, 0, 0], [1, 0, 0, 0], [1, 2, 3, 0]])
+    inputs, options = [data, labels, np.float32([3, 3, 3, 0, 3])], {"use_data_lengths": True}
+    [losses] = run("CTCLoss", inputs, **options)
+    [gradient] = outcome(gradients_of, "CTCLoss", inputs, options, [0])
+    assert (losses[:4] == np.inf).all()
+    assert_same([losses[4:]], check("CTCLoss", [data[:, 4:], labels[4:, :3]]))
+    assert gradient.any((0, 2)).tolist() == [False] * 4 + [True]
 
 
 def test_ctc_refusals():
     data, labels = values(3, 2, 4), np.ones((2, 2), "float32")
     check_refused("CTCLoss", [data, labels[:1]])
-    check_refused("CTCLoss", [data, np.ones((2, 4), "float32")])
     check_refused("CTCLoss", [data[0], labels])
     for label in [4, -2, np.nan]:
         assert "out of range" in refusal("CTCLoss", [data, labels * label])

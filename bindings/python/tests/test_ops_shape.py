@@ -222,7 +222,7 @@ def test_refusals(name, shapes, params):
 @pytest.mark.parametrize(
     ("name", "shapes", "params"),
     [
-        ("Reshape", [X], {"shape": (5, 5)}),
+        ("Reshape", [X], {"shape": (5, 50)}),
         ("Reshape", [X], {"shape": (2**40, 2**40, -1)}),
         ("transpose", [(2, 2)], {"axes": (0, 0)}),
         ("reverse", [X], {"axis": 4}),
@@ -234,7 +234,7 @@ def test_refusals(name, shapes, params):
         ("tile", [X], {"reps": (2**62, 2**62)}),
         ("broadcast_axis", [(1,)], {"axis": 7, "size": 2}),
         ("broadcast_to", [(1, 1)], {"shape": (2**40, 2**40)}),
-        ("Pad", [X], {"mode": "edge", "pad_width": (0, 0, 0, 0, -1, 0, 0, 0)}),
+        ("Pad", [X], {"mode": "edge", "pad_width": (0, 0, 0, 0, -(2**63), 0, 0, 0)}),
         ("Pad", [X], {"mode": "edge", "pad_width": (0, 0, 0, 0, 2**63 - 1, 9, 0, 0)}),
     ],
     ids=str,

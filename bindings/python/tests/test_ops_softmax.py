@@ -123,3 +123,14 @@ def test_refusals():
     check_refused("SoftmaxActivation", [x], mode="channel")
     check_refused("SoftmaxOutput", [x, values(3)])
     check_refused("softmax_cross_entropy", [x, values(3)])
+
+
+def test_softmax_output_takes_a_vector_as_one_row():
+    x, powers = mx.nd.array([1, 2, 3]), np.exp([1, 2, 3])
+    x.attach_grad()
+    for label in ([1], [0, 1, 0]):
+        with mx.autograd.record():
+            y = mx.nd.SoftmaxOutput(x, mx.nd.array(label))
+        y.backward()
+        np.testing.assert_allclose(y.asnumpy(), powers / powers.sum(), 1e-6)
+        np.testing.assert_allclose(x.grad.asnumpy(), powers / powers.sum() - [0, 1, 0], 1e-6)

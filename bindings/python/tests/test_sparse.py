@@ -264,3 +264,37 @@ def test_a_sample_holds_real_edges_and_follows_its_weights():
     uniform = mx.nd.contrib.dgl_csr_neighbor_uniform_sample
     seen = {int(v) for _ in range(60) for v in uniform(graph, seeds)[1].indices.asnumpy()}
     assert seen == {0, 1, 2, 4, 5}
+
+
+ELEMENTWISE = """abs arcsin arcsinh arctan arctanh cbrt degrees expm1 log1p negative radians relu
+sin sinh sqrt square tan tanh""".split()
+FUNCTIONS = {name: getattr(mx.nd, name) for name in ELEMENTWISE} | {
+    "scaled": lambda x: x * 2 / 3,
+    "clip": lambda x: x.clip(-0.4, 0.4),
+    "quadratic": lambda x: mx.nd.contrib.quadratic(x, a=2, b=3),
+    "gradientmultiplier": lambda x: mx.nd.contrib.gradientmultiplier(x, scalar=3),
+    "with itself": lambda x: mx.nd.elemwise_sub(mx.nd.elemwise_mul(x, x), x),
+    "add_n": lambda x: mx.nd.add_n(x, x, x * 2),
+}
+
+
+def gradient_for_its_own_result(function, x):
+    x.attach_grad(stype=x.stype)
+    with mx.autograd.record():
+        y = function(x)
+    y.backward(y)
+    return x.grad
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("storage", ["row_sparse", "csr"])
+def test_an_elementwise_gradient_needs_no_dense_copy(name, storage):
+    if (name, storage) == ("add_n", "csr"):
+        pytest.skip("its result is dense")
+    items, huge = np.array([[0.25, 0.5]], "float32"), 2**45
+    if storage == "csr":
+        x = mx.nd.sparse.csr_matrix((items[0], [5, 9], [0, 2]), shape=(1, huge))
+    else:
+        x = mx.nd.sparse.row_sparse_array((items, [5]), shape=(huge, 2))
+    got, want = (gradient_for_its_own_result(FUNCTIONS[name], x) for x in (x, mx.nd.array(items)))
+    np.testing.assert_allclose(got.data.asnumpy().ravel(), want.asnumpy().ravel(), 1e-6)

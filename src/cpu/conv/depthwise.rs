@@ -240,28 +240,26 @@ unsafe fn channels<V: Vector, const N: usize>(
     }
 }
 
-/// The gradient of the weights, image by image. `out` is plain `[N, kernel..., C]`, `head` is plain
-/// `[N, output..., C]`, and `windows` is `[N, output..., kernel..., C]`, contiguous along `C`.
+/// The gradient of the weights, in parts that share out the pixels evenly. `out` is plain
+/// `[parts, kernel..., C]`, `head` is plain `[N, output..., C]`, and `windows` is
+/// `[N, output..., kernel..., C]`, contiguous along `C`.
 pub fn weight_gradients(out: View, windows: View, head: View) {
     let (last, channels) = (head.shape().len() - 1, head.shape()[head.shape().len() - 1]);
-    assert!(
-        windows.shape() == [&head.shape()[..last], &out.shape()[1..]].concat()
-            && out.shape()[0] == head.shape()[0]
-    );
+    assert!(windows.shape() == [&head.shape()[..last], &out.shape()[1..]].concat());
     assert!(out.shape().last() == Some(&channels) && windows.layout().strides.last() == Some(&1));
     let (pixels, taps) =
         (windows.layout().axes(0..last), windows.layout().axes(last..2 * last - 1));
     let (taps, start, head): (Vec<_>, _, &[f32]) =
         (taps.positions().collect_large(), windows.ptr::<f32>(), head.as_slice());
-    let per_image = pixels.len() / out.shape()[0];
+    let per_part = pixels.len().div_ceil(out.shape()[0]);
     out.with_slice_mut(|out: &mut [f32]| {
         parallel_chunks(
             out,
             taps.len() * channels,
-            per_image * taps.len() * channels / 4,
-            |n, sums| {
+            per_part * taps.len() * channels / 4,
+            |part, sums| {
                 sums.fill(0.0);
-                for pixel in n * per_image..(n + 1) * per_image {
+                for pixel in part * per_part..pixels.len().min((part + 1) * per_part) {
                     add_products(
                         sums,
                         start.at(pixels.position(pixel)),

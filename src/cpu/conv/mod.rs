@@ -3,6 +3,7 @@
 //! Images are `[N, spatial..., C]` and contiguous along `C`. The output is plain.
 
 pub mod depthwise;
+mod outliers;
 pub mod winograd;
 
 use super::View;

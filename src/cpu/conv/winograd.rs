@@ -6,7 +6,8 @@
 //! The interpolation points are 0, ±√½, ±√2 and infinity, which lose less than the usual ±1 and ±2.
 
 use super::image_extents;
-use crate::base::room;
+use super::outliers::{Energies, convolve_directly, has_outlier};
+use crate::base::room::{self, CollectLarge};
 use crate::base::{Context, DType, Layout, Result};
 use crate::cpu::gemm::{Finish, Finisher, Operand, Packed, Product, Run};
 use crate::cpu::memory::Block;
@@ -15,10 +16,17 @@ use crate::cpu::view::Ptr;
 use crate::cpu::{Buffer, View, copy};
 use crate::engine::{parallel_ranges, thread_count, try_parallel_for};
 use std::f32::consts::{FRAC_1_SQRT_2 as NEAR, SQRT_2 as FAR};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-const TILE: usize = 4;
-const PATCH: usize = 6;
+pub(super) const TILE: usize = 4;
+pub(super) const PATCH: usize = 6;
 const POSITIONS: usize = PATCH * PATCH;
+/// How many tiles with an outlier are computed together.
+const DIRECT_TILES: usize = 12;
+
+/// Where the channels of each pixel start.
+pub(super) type Patch = [[*const f32; PATCH]; PATCH];
 
 /// Whether this beats the direct way. With few tiles it does not, because the transformed filters
 /// are four times as large and must come from memory; with few channels the transforms dominate.
@@ -157,16 +165,22 @@ impl Spectrum {
 }
 
 vectorized! {
-    /// Only for `convolve`, which gives pointers to whole pixels.
-    fn transform_patch<V>(pixels: &[[*const f32; PATCH]; PATCH], to: Spectrum) {
+    /// Only for `convolve`, which gives pointers to whole pixels. Tells whether the patch is sure to
+    /// have no outlier.
+    fn transform_patch<V>(pixels: &Patch, to: Spectrum) -> bool {
         #[inline(always)]
-        fn some<V: Vector>(pixels: &[[*const f32; PATCH]; PATCH], to: Spectrum, channel: usize, count: usize) {
+        fn some<V: Vector>(pixels: &Patch, to: Spectrum, channel: usize, count: usize, energies: &mut Energies<V>) {
             let mut rows = [[V::zero(); PATCH]; PATCH];
             // SAFETY: each pixel has `count` more channels, and the spectrum has room for a vector.
             unsafe {
-                for (row, pixels) in rows.iter_mut().zip(pixels) {
-                    *row = spread_patch(vectors!(PATCH, |x| V::load_up_to(pixels[x].add(channel), count)));
+                macro_rules! rows {
+                    ($($y:literal)*) => {$(
+                        let row = vectors!(PATCH, |x| V::load_up_to(pixels[$y][x].add(channel), count));
+                        energies.add_row($y, &row);
+                        rows[$y] = spread_patch(row);
+                    )*};
                 }
+                rows!(0 1 2 3 4 5);
                 #[allow(clippy::needless_range_loop)] // The index is also the inner one of a matrix.
                 for x in 0..PATCH {
                     for (y, value) in spread_patch(vectors!(PATCH, |y| rows[y][x])).into_iter().enumerate() {
@@ -175,23 +189,24 @@ vectorized! {
                 }
             }
         }
-        let whole = to.channels / V::LANES * V::LANES;
+        let (whole, mut energies) = (to.channels / V::LANES * V::LANES, Energies::new());
         for channel in (0..whole).step_by(V::LANES) {
-            some::<V>(pixels, to, channel, V::LANES);
+            some::<V>(pixels, to, channel, V::LANES, &mut energies);
         }
         if whole < to.channels {
-            some::<V>(pixels, to, whole, to.channels - whole);
+            some::<V>(pixels, to, whole, to.channels - whole, &mut energies);
         }
+        energies.prove_evenness()
     }
 }
 
 /// The part of a tile that lies inside the output.
-struct Tile<'a> {
-    corner: Ptr<f32>,
-    row_stride: usize,
-    height: usize,
-    width: usize,
-    finisher: &'a Finisher,
+pub(super) struct Tile<'a> {
+    pub corner: Ptr<f32>,
+    pub row_stride: usize,
+    pub height: usize,
+    pub width: usize,
+    pub finisher: &'a Finisher,
 }
 
 vectorized! {
@@ -229,11 +244,11 @@ vectorized! {
     }
 }
 
-/// `padding` is the zeros above and to the left.
+/// `padding` is the zeros above and to the left. `plain_filters` is called if a tile has an outlier.
 pub fn convolve(
     out: View,
     image: View,
-    filters: &Packed,
+    (filters, plain_filters): (&Packed, &dyn Fn() -> Result<Arc<Packed>>),
     padding: [isize; 2],
     finish: Finish,
 ) -> Result<()> {
@@ -250,7 +265,7 @@ pub fn convolve(
     let locate =
         |tile: usize| (tile / (down * across), tile / across % down * TILE, tile % across * TILE);
 
-    let patch = |tile: usize| {
+    let patch = |tile: usize| -> Patch {
         let (n, top, left) = locate(tile);
         let inside = |at: usize, padding: isize, extent: usize| {
             Some(at as isize - padding).filter(|at| (0..extent as isize).contains(at))
@@ -289,13 +304,21 @@ pub fn convolve(
     } else {
         tiles.div_ceil(2 * block_len)
     };
+    let is_left_out = (0..tiles).map(|_| AtomicBool::new(false)).collect_large();
+    let transform = |tile: usize, to: Spectrum| {
+        let pixels = patch(tile);
+        if !transform_patch(&pixels, to) {
+            let Tile { height, width, .. } = tile_of(tile);
+            is_left_out[tile].store(has_outlier(&pixels, channels, [height, width]), Relaxed);
+        }
+    };
     let compute_block = |block: usize| {
         let first = block * tiles / blocks;
         let len = (block + 1) * tiles / blocks - first;
         let ((_inputs, inputs), (_sums, sums)) =
             (Spectrum::allocate(len, channels)?, Spectrum::allocate(len, out_channels)?);
         parallel_ranges(len, POSITIONS * channels, &|part| {
-            part.for_each(|i| transform_patch(&patch(first + i), inputs.of_tile(i)))
+            part.for_each(|i| transform(first + i, inputs.of_tile(i)))
         });
         let spaced = |count: usize, stride: usize| Layout::plain(&[count, stride]).select(1, 0);
         let product = Product {
@@ -312,13 +335,27 @@ pub fn convolve(
         // SAFETY: the product describes the two spectra, which are this block's own.
         unsafe { product.compute()? };
         parallel_ranges(len, POSITIONS * out_channels, &|part| {
-            part.for_each(|i| transform_back(sums.of_tile(i), &tile_of(first + i)))
+            let even = part.filter(|i| !is_left_out[first + i].load(Relaxed));
+            even.for_each(|i| transform_back(sums.of_tile(i), &tile_of(first + i)))
         });
         Ok(())
     };
     if block_per_thread {
-        try_parallel_for(blocks, &compute_block)
+        try_parallel_for(blocks, &compute_block)?;
     } else {
-        (0..blocks).try_for_each(compute_block)
+        (0..blocks).try_for_each(compute_block)?;
     }
+
+    let left_out = (0..tiles).filter(|&tile| is_left_out[tile].load(Relaxed)).collect_large();
+    if left_out.is_empty() {
+        return Ok(());
+    }
+    let filters = plain_filters()?;
+    assert_eq!((filters.columns, filters.depth), (out_channels, 9 * channels));
+    try_parallel_for(left_out.len().div_ceil(DIRECT_TILES), &|group| {
+        let own = left_out[group * DIRECT_TILES..].iter().take(DIRECT_TILES);
+        let own: Vec<_> = own.map(|&tile| (patch(tile), tile_of(tile))).collect();
+        // SAFETY: the patches and tiles lie in the checked views, and each tile is in one group.
+        unsafe { convolve_directly(&own, &filters) }
+    })
 }

@@ -3,13 +3,16 @@
 //! A block of `B` stays in the second-level cache while rows of `A` pass over it, and the next block
 //! is prefetched meanwhile: at batch size 1 the weights come from main memory. However it is cut,
 //! each result is summed in one order, so the thread count never changes an answer.
+//!
+//! A long depth is cut into stretches that each start from zero, and are added up in float64.
 
 use super::finish::Finisher;
 use super::streamed::{self, Room, Streamed};
 use super::tile::{self, Ahead, MAX_ROWS, Sheet, UNROLL};
 use super::{Finish, Packed};
-use crate::base::{Layout, Result};
-use crate::cpu::simd;
+use crate::base::math::{LONG_SUM, SUM_STRETCH};
+use crate::base::{Layout, Result, room};
+use crate::cpu::simd::{self, vectorized};
 use crate::cpu::view::Ptr;
 use crate::engine::{thread_count, try_parallel_for};
 use once_cell::sync::Lazy;
@@ -116,6 +119,16 @@ fn even_part(total: usize, limit: usize, unit: usize) -> usize {
     units.div_ceil(units.div_ceil((limit / unit).max(1))) * unit
 }
 
+vectorized! {
+    /// With `gives_back`, the sums then become the totals.
+    fn add_stretch<V>(totals: &mut [f64], sums: &mut [f32], gives_back: bool) {
+        totals.iter_mut().zip(&*sums).for_each(|(total, &sum)| *total += f64::from(sum));
+        if gives_back {
+            sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum = *total as f32);
+        }
+    }
+}
+
 struct Cuts {
     slabs: Vec<Slab>,
     finisher: Finisher,
@@ -155,11 +168,12 @@ impl Product<'_> {
             block_columns = block_columns.min(share);
         }
         let blocks = columns.div_ceil(block_columns);
-        let (chunk_rows, slabs) = match self.b {
+        let longest_slab = if depth > LONG_SUM { SUM_STRETCH } else { LONG_SUM };
+        let (chunk_rows, mut slabs) = match self.b {
             Operand::Packed(_) => {
                 let share = rows.div_ceil(pieces_wanted.div_ceil(batches * blocks));
                 let limit = share.next_multiple_of(MAX_ROWS).clamp(4 * MAX_ROWS, MAX_CHUNK_ROWS);
-                let slab_depth = even_part(depth, *BLOCK_LEN * 5 / 4 / width, 16);
+                let slab_depth = even_part(depth, longest_slab.min(*BLOCK_LEN * 5 / 4 / width), 16);
                 (even_part(rows, limit, MAX_ROWS), slabs(self.a_runs, slab_depth))
             }
             // Each chunk packs its block again, so there are only as many as idle threads need.
@@ -169,9 +183,16 @@ impl Product<'_> {
                     rows.div_ceil(thread_count().div_ceil(blocks)).max(24) + 5,
                     MAX_ROWS,
                 ),
-                slabs_of_channels(self.a_runs, b.channels, block_len * 5 / 4 / width),
+                slabs_of_channels(
+                    self.a_runs,
+                    b.channels,
+                    longest_slab.min(block_len * 5 / 4 / width),
+                ),
             ),
         };
+        if depth > LONG_SUM {
+            slabs.push(Slab { start: 0, depth: 0, runs: SmallVec::new() });
+        }
         let chunks = rows.div_ceil(chunk_rows);
         let cuts = Cuts { slabs, finisher: self.finish.for_output(self.c) };
 
@@ -248,7 +269,19 @@ impl Product<'_> {
         let groups =
             [(0, wide, width / lanes), (wide, columns - wide, (columns - wide).div_ceil(lanes))];
         let follows_a = piece.has_new_rows && cuts.slabs.len() == 1 && self.a_runs.len() == 1;
+        // SAFETY: the row is part of this piece.
+        let row_of_c =
+            |row: usize| unsafe { c.offset(row as isize * self.c_row_stride).slice_mut(columns) };
+        let is_long = self.b.extents()[2] > LONG_SUM;
+        let mut totals = room::filled(0.0, if is_long { rows * columns } else { 0 });
         for (index, slab) in cuts.slabs.iter().enumerate() {
+            let is_last = index + 1 == cuts.slabs.len();
+            // The last slab of a long depth is empty. It only applies the epilogue to the total.
+            if is_long && index > 0 {
+                for (row, totals) in totals.chunks_mut(columns).enumerate() {
+                    add_stretch(totals, row_of_c(row), is_last);
+                }
+            }
             let turns_per_strip = columns.div_ceil(width) * (slab.depth / UNROLL);
             let mut ahead = if follows_a {
                 let stride = self.a_rows.strides.last().map_or(0, |stride| stride.unsigned_abs());
@@ -279,12 +312,8 @@ impl Product<'_> {
                     c_row_stride: self.c_row_stride,
                     columns: count,
                     channel: piece.batch * self.b.extents()[1] + column + first,
-                    resumes: index > 0,
-                    finisher: if index + 1 == cuts.slabs.len() {
-                        &cuts.finisher
-                    } else {
-                        &unfinished
-                    },
+                    resumes: index > 0 && (is_last || !is_long),
+                    finisher: if is_last { &cuts.finisher } else { &unfinished },
                     ahead,
                     follows_a,
                 };

@@ -18,6 +18,7 @@ pub use streamed::Streamed;
 use super::View;
 use super::simd::{MAX_LANES, vectorized};
 use crate::base::Result;
+use crate::base::math::LONG_SUM;
 use crate::engine::parallel_ranges;
 
 fn is_contiguous_along(view: View, axis: usize) -> bool {
@@ -81,8 +82,14 @@ pub fn multiply_rows(out: View, a: View, b: View) {
     });
 }
 
+fn dot(a: &[f32], b: &[f32]) -> f32 {
+    // The lanes share the terms, so that each has less than a stretch.
+    let parts = a.chunks(LONG_SUM).zip(b.chunks(LONG_SUM));
+    parts.fold(0.0, |total, (a, b)| total + f64::from(short_dot(a, b))) as f32
+}
+
 vectorized! {
-    fn dot<V>(a: &[f32], b: &[f32]) -> f32 {
+    fn short_dot<V>(a: &[f32], b: &[f32]) -> f32 {
         let mut sums = [V::zero(); 4];
         let (mut a, mut b) = (a.chunks_exact(4 * V::LANES), b.chunks_exact(4 * V::LANES));
         for (a, b) in a.by_ref().zip(b.by_ref()) {

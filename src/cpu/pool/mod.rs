@@ -42,6 +42,20 @@ impl Axis {
         out_extent: 1,
     };
 
+    pub fn widest_window(&self) -> usize {
+        match self.windows {
+            Windows::Sliding { size, .. } => size.min(self.extent),
+            Windows::Adaptive => self.extent.div_ceil(self.out_extent),
+        }
+    }
+
+    pub fn most_windows_over_a_position(&self) -> usize {
+        match self.windows {
+            Windows::Sliding { size, stride, .. } => size.div_ceil(stride).min(self.out_extent),
+            Windows::Adaptive => self.out_extent.div_ceil(self.extent.max(1)),
+        }
+    }
+
     /// The positions of the data in a window, and what a mean divides by, which is at least 1.
     #[inline(always)]
     pub fn window(&self, index: usize) -> (Range<usize>, usize) {

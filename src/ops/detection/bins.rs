@@ -117,11 +117,14 @@ pub fn spread_bins<T: Real>(
     })
 }
 
-/// A negative index marks padding, but one beyond the batch is a mistake.
+/// An index that is negative or NaN marks padding, but one beyond the batch is a mistake.
 pub fn check_image_indices(call: &Call) -> Result<()> {
     let batch = call.inputs[0].shape()[0];
     for &index in call.inputs[1].select(1, 0).read::<f64>()?.iter() {
-        ensure!(index < batch as f64, "a region names image {index} of a batch of {batch}");
+        ensure!(
+            index < batch as f64 || index.is_nan(),
+            "a region names image {index} of a batch of {batch}"
+        );
     }
     Ok(())
 }

@@ -30,7 +30,7 @@ params! {
         clip: bool = "1",
         /// The lowest score of a detection.
         threshold: f32 = "0.00999999978",
-        /// Has no effect: the background is class 0.
+        /// The class that is no object. The others are numbered from 0 without it.
         background_id: i32 = "0",
         /// A box is suppressed if its intersection over union with a better one reaches this.
         nms_threshold: f32 = "0.5",
@@ -113,11 +113,12 @@ fn detection_shapes(
 type Detection<T> = [T; 6];
 
 /// The best score of each anchor and its class, which is -1 if there is none. `scores` has a row
-/// for each class, the background first.
-fn best_classes<T: Real>(scores: &[T], anchors: usize) -> (Vec<T>, Vec<T>) {
+/// for each class, the background among them.
+fn best_classes<T: Real>(scores: &[T], anchors: usize, background: usize) -> (Vec<T>, Vec<T>) {
     let (mut best, mut classes) =
         (room::filled(T::from(-1.0), anchors), room::filled(T::from(-1.0), anchors));
-    for (class, row) in scores.chunks_exact(anchors).skip(1).enumerate() {
+    let objects = scores.chunks_exact(anchors).enumerate().filter(|(row, _)| *row != background);
+    for (class, (_, row)) in objects.enumerate() {
         let class = T::from_count(class);
         for ((best, best_class), &score) in best.iter_mut().zip(&mut classes).zip(row) {
             *best_class = if score > *best { class } else { *best_class };
@@ -146,9 +147,12 @@ fn detect<T: Real>(p: &DetectionParams, call: &Call) -> Result<()> {
     let [_, class_count, count] = shape_of(&call.inputs[0]);
     let values = call.inputs.iter().map(Tensor::read::<T>).collect::<Result<Vec<_>>>()?;
     let [scores, offsets, anchors] = from_fn(|i| &*values[i]);
+    // One that names no class leaves the first as the background, as it always is in the original.
+    let background =
+        usize::try_from(p.background_id).ok().filter(|&id| id < class_count).unwrap_or(0);
     let detect_in = |image: usize, out: &mut [Detection<T>]| {
         let scores = &scores[image * class_count * count..][..class_count * count];
-        let (best, classes) = best_classes(scores, count);
+        let (best, classes) = best_classes(scores, count, background);
         let mut found = 0;
         for i in (0..count).filter(|&i| classes[i] >= T::ZERO && best[i] >= p.threshold.into()) {
             let offsets = from_fn(|k| offsets[(image * count + i) * 4 + k] * p.variances[k].into());

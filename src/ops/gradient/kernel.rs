@@ -22,7 +22,9 @@ pub struct Kernel {
     body: Body,
     order: OutputOrder,
     /// It writes so many of its first inputs.
-    pub(super) state_count: usize,
+    state_count: usize,
+    /// Each element of its result follows from the same element of each input alone.
+    is_elementwise: bool,
     gradient: Option<GradientRule>,
 }
 
@@ -68,13 +70,7 @@ impl Kernel {
         name: &'static str,
         compute: impl Fn(&Call) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self {
-            name,
-            body: Body::Compute(Box::new(compute)),
-            order: OutputOrder::Plain,
-            state_count: 0,
-            gradient: None,
-        }
+        Self::with_body(name, Body::Compute(Box::new(compute)))
     }
 
     /// A rearrangement of one input, which costs nothing in a plan.
@@ -82,13 +78,22 @@ impl Kernel {
         name: &'static str,
         rearrange: impl Fn(&Layout) -> Option<Layout> + Send + Sync + 'static,
     ) -> Self {
-        Self {
-            name,
-            body: Body::View(Box::new(rearrange)),
-            order: OutputOrder::Plain,
-            state_count: 0,
-            gradient: None,
-        }
+        Self::with_body(name, Body::View(Box::new(rearrange)))
+    }
+
+    fn with_body(name: &'static str, body: Body) -> Self {
+        let order = OutputOrder::Plain;
+        Self { name, body, order, state_count: 0, is_elementwise: false, gradient: None }
+    }
+
+    /// Has it write so many of its first inputs.
+    pub fn writing(self, state_count: usize) -> Self {
+        Self { state_count, ..self }
+    }
+
+    /// One elementwise primitive, which works in any memory order.
+    pub fn elementwise(self) -> Self {
+        Self { is_elementwise: true, order: OutputOrder::LikeInputs, ..self }
     }
 
     pub fn output_order(self, order: OutputOrder) -> Self {
@@ -120,6 +125,10 @@ impl Kernel {
 }
 
 impl OpInstance {
+    pub fn is_elementwise_kernel(&self) -> bool {
+        self.params().is_some_and(|kernel: &Kernel| kernel.is_elementwise)
+    }
+
     /// The output's layout in the input's memory, for a view kernel that needs no copy.
     pub fn rearranged(&self, input: &Layout) -> Option<Layout> {
         self.params::<Kernel>()?.rearranged(input)

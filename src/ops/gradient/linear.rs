@@ -92,6 +92,20 @@ impl<'a> Term<'a> {
         self.part(move |layout| layout.slice(axis, start, count, step))
     }
 
+    /// The first so many elements in row-major order, as a vector.
+    pub fn first_elements(self, count: usize) -> Self {
+        let all = self.reshape(&[self.shape().iter().product()]);
+        if all.shape()[0] == count { all } else { all.slice(0, 0, count, 1) }
+    }
+
+    /// An array of `shape` that starts with this term's elements, and goes on with zeros.
+    pub fn among_first_elements_of(self, shape: &[usize]) -> Self {
+        match [&self.shape(), shape].map(|shape| shape.iter().product()) {
+            [own, all] if own == all => self.reshape(shape),
+            [own, all] => self.reshape(&[own]).unslice(0, 0, all, 1).reshape(shape),
+        }
+    }
+
     /// The reverse of `slice`: spreads this term over an axis of `extent`, with zeros elsewhere.
     pub fn unslice(self, axis: usize, start: usize, extent: usize, step: isize) -> Self {
         let mut shape = self.shape();

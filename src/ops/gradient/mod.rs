@@ -26,6 +26,7 @@ use std::ops::Range;
 pub type Slot = usize;
 
 /// One with no outputs updates a state, and always runs.
+#[derive(Clone)]
 pub struct Instruction {
     pub op: OpInstance,
     pub inputs: SmallVec<[Slot; 4]>,
@@ -52,17 +53,31 @@ impl Fragment {
     /// Which slots the gradients of the `wanted` inputs depend on.
     pub fn needed(&self, wanted: &[bool]) -> Vec<bool> {
         let mut needed = vec![false; self.values.len()];
-        self.gradients
-            .iter()
-            .zip(wanted)
-            .filter_map(|(slot, &wanted)| slot.filter(|_| wanted))
-            .for_each(|slot| needed[slot] = true);
+        self.wanted_gradients(wanted).for_each(|slot| needed[slot] = true);
         for instruction in self.instructions.iter().rev() {
             if instruction.is_needed(&needed) {
                 instruction.inputs.iter().for_each(|&slot| needed[slot] = true);
             }
         }
         needed
+    }
+
+    /// Whether it has an effect even if no gradient reaches the operator: it updates a state, or
+    /// makes a gradient of its own, as a loss layer does.
+    pub fn acts_alone(&self, wanted: &[bool]) -> bool {
+        let mut follows_heads = vec![false; self.values.len()];
+        follows_heads[self.heads.clone()].fill(true);
+        for Instruction { inputs, outputs, .. } in &self.instructions {
+            let follows = inputs.iter().any(|&slot| follows_heads[slot]);
+            follows_heads[outputs.clone()].fill(follows);
+        }
+        self.instructions.iter().any(|instruction| instruction.outputs.is_empty())
+            || self.wanted_gradients(wanted).any(|slot| !follows_heads[slot])
+    }
+
+    /// The slots of those that are not zero.
+    pub fn wanted_gradients(&self, wanted: &[bool]) -> impl Iterator<Item = Slot> {
+        self.gradients.iter().zip(wanted).filter_map(|(slot, &wanted)| slot.filter(|_| wanted))
     }
 
     /// The instructions that make a needed slot.
@@ -158,7 +173,7 @@ impl Backward {
 
     pub fn full(&self, signature: Signature, value: f64) -> Term<'_> {
         let fill = Kernel::new("fill", move |call| call.outputs[0].fill(value));
-        self.run(fill.gradient(|_| Ok(())), &[], signature)
+        self.run(fill.elementwise().gradient(|_| Ok(())), &[], signature)
     }
 
     /// A number, which broadcasts against any shape.
@@ -182,9 +197,8 @@ impl Backward {
 
     /// Has a kernel write `states`, which are inputs of the operator. It is given them, and then
     /// `operands`. The operator must be declared with `updates_in_backward`.
-    pub fn update(&self, mut kernel: Kernel, states: &[Term], operands: &[Term]) {
-        kernel.state_count = states.len();
-        self.run_many(kernel, &[states, operands].concat(), Vec::new());
+    pub fn update(&self, kernel: Kernel, states: &[Term], operands: &[Term]) {
+        self.run_many(kernel.writing(states.len()), &[states, operands].concat(), Vec::new());
     }
 
     /// The first output of a registered operator.

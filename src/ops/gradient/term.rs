@@ -4,7 +4,6 @@
 use super::{Backward, Kernel, Slot, derivatives};
 use crate::base::shape::{self, show};
 use crate::base::{DType, Layout, PartialShape, Result, Shape, Signature, error};
-use crate::ops::OutputOrder::LikeInputs;
 use crate::tensor::{Binary, Unary, reduce::Fold};
 
 #[derive(Clone, Copy)]
@@ -68,7 +67,7 @@ impl<'a> Term<'a> {
             call.outputs[0].map(function, &call.inputs[0])
         });
         self.through(
-            kernel.output_order(LikeInputs).gradient(move |b| b.set_for_unary(function)),
+            kernel.elementwise().gradient(move |b| b.set_for_unary(function)),
             &self.shape(),
         )
     }
@@ -85,7 +84,7 @@ impl<'a> Term<'a> {
         let kernel = Kernel::new("_backward_elementwise", move |call| {
             call.outputs[0].zip(function, &call.inputs[0], &call.inputs[1])
         });
-        let kernel = kernel.output_order(LikeInputs).gradient(move |b| b.set_for_binary(function));
+        let kernel = kernel.elementwise().gradient(move |b| b.set_for_binary(function));
         self.backward.run(kernel, &[self, other], Signature { shape, dtype: self.dtype() })
     }
 
@@ -99,7 +98,7 @@ impl<'a> Term<'a> {
             return self;
         }
         let kernel = Kernel::new("_backward_cast", |call| call.outputs[0].assign(&call.inputs[0]));
-        let kernel = kernel.output_order(LikeInputs).gradient(passing(|head, _| head.slot));
+        let kernel = kernel.elementwise().gradient(passing(|head, _| head.slot));
         self.backward.run(kernel, &[self], Signature { dtype, ..self.signature() })
     }
 

@@ -24,13 +24,6 @@ impl RavelParams {
         ensure!(valid, "invalid shape {}", show(&self.shape));
         Ok(self.shape.len() as i64)
     }
-
-    /// Refuses a coordinate that lies outside its axis. An unknown extent has no end.
-    fn check(&self, axis: usize, coordinate: i64) -> Result<()> {
-        let inside = coordinate >= 0 && (coordinate < self.shape[axis] || self.shape[axis] <= 0);
-        ensure!(inside, "an index lies outside axis {axis} of the shape {}", show(&self.shape));
-        Ok(())
-    }
 }
 
 /// Infers both ways between flat indices and their coordinates, which lie along a new first axis.
@@ -48,7 +41,6 @@ fn ravel(p: &RavelParams, call: &Call) -> Result<()> {
         flat.fill(0);
         for (axis, coordinates) in coordinates.chunks(flat.len()).enumerate() {
             for (index, &coordinate) in flat.iter_mut().zip(coordinates) {
-                p.check(axis, coordinate)?;
                 let next = index.checked_mul(p.shape[axis]).and_then(|i| i.checked_add(coordinate));
                 *index = next.ok_or_else(|| error!("an index does not fit int64"))?;
             }
@@ -57,6 +49,7 @@ fn ravel(p: &RavelParams, call: &Call) -> Result<()> {
     })
 }
 
+/// The first axis has no end, as in the original.
 fn unravel(p: &RavelParams, call: &Call) -> Result<()> {
     let flat = call.inputs[0].read::<i64>()?;
     let flat = &*flat;
@@ -65,10 +58,10 @@ fn unravel(p: &RavelParams, call: &Call) -> Result<()> {
         first.copy_from_slice(flat);
         for (coordinates, &extent) in others.chunks_mut(flat.len()).zip(&p.shape[1..]).rev() {
             for (coordinate, rest) in coordinates.iter_mut().zip(&mut *first) {
-                (*coordinate, *rest) = (rest.rem_euclid(extent), rest.div_euclid(extent));
+                (*coordinate, *rest) = (*rest % extent, *rest / extent);
             }
         }
-        first.iter().try_for_each(|&coordinate| p.check(0, coordinate))
+        Ok(())
     })
 }
 

@@ -2,6 +2,7 @@
 
 use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
+use crate::ops::row_sums::RowSums;
 
 /// A constant length turns the copy of a single element into one load and one store.
 #[inline(always)]
@@ -114,12 +115,14 @@ fn add_runs_as<T: Element>(
     out.update::<T>(|out| {
         parallel_chunks(out, per_part * run_len, per_slab / parts, |chunk, out| {
             let (slab, first) = (chunk / parts, chunk % parts * per_part);
+            let mut sums = RowSums::new(out, run_len, runs.len());
             for (&run, values) in runs.iter().zip(values[slab * per_slab..].chunks_exact(run_len)) {
                 if (first..first + per_part).contains(&run) {
-                    let sums = out[(run - first) * run_len..].iter_mut();
-                    sums.zip(values).for_each(|(sum, &value)| *sum = add(*sum, value));
+                    let row = sums.row(run - first).iter_mut();
+                    row.zip(values).for_each(|(sum, &value)| *sum = add(*sum, value));
                 }
             }
+            sums.finish();
         });
         Ok(())
     })

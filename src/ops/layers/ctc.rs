@@ -35,8 +35,6 @@ fn shapes(_: &CtcParams, inputs: &mut [PartialShape], outputs: &mut [PartialShap
     let data = infer::with_rank(&inputs[0], 3, "data")?;
     let label = infer::with_rank(&inputs[1], 2, "label")?;
     ensure!(data[2] != 0, "there must be at least one class, the blank");
-    let fits = data[0] == UNKNOWN || label[1] <= data[0];
-    ensure!(fits, "{} labels cannot fit into {} steps", label[1], data[0]);
     outputs[0].merge(&data[1..2])?;
     outputs[0].merge(&label[..1]).map_err(|error| error.within("the batch sizes differ"))?;
     infer::unify(&mut inputs[2..], &mut outputs[..1])?;
@@ -131,18 +129,24 @@ impl Sample {
         }
     }
 
-    /// With `differentiate`, the log probabilities become the gradient. As in the original, labels
-    /// that do not fit have no loss, so that one such sample does not spoil a batch.
+    fn loss_without_steps(&self) -> f64 {
+        if self.path.len() == 1 { 0.0 } else { f64::INFINITY }
+    }
+
+    /// With `differentiate`, the log probabilities become the gradient. Labels that no alignment
+    /// gives have an infinite loss and no gradient, so that one such sample does not spoil a batch.
     fn loss<T: Element>(&self, logs: &mut [T], classes: usize, differentiate: bool) -> Result<f64> {
         let (logs, unused) = logs.split_at_mut(if self.fits() { self.steps * classes } else { 0 });
         unused.fill(T::default());
         if logs.is_empty() {
-            return Ok(0.0);
+            return Ok(self.loss_without_steps());
         }
         let arrivals = self.arrivals(logs, classes)?;
         let ends = &arrivals[arrivals.len() - self.path.len().min(2)..];
         let total = ends.iter().copied().fold(IMPOSSIBLE, log_add);
-        if differentiate {
+        if total == IMPOSSIBLE {
+            logs.fill(T::default());
+        } else if differentiate {
             self.write_gradient(logs, classes, &arrivals, total);
         }
         Ok(-total)
@@ -155,11 +159,10 @@ fn samples(p: &CtcParams, inputs: &[Tensor]) -> Result<Vec<Sample>> {
     };
     let (blank, padding) =
         if p.blank_label == Blank::First { (0, 0.0) } else { (classes - 1, -1.0) };
-    let step_counts =
-        p.use_data_lengths.then(|| checked_lengths(&inputs[2], 0..=steps)).transpose()?;
+    let step_counts = p.use_data_lengths.then(|| checked_lengths(&inputs[2], steps)).transpose()?;
     let label_counts = p
         .use_label_lengths
-        .then(|| checked_lengths(&inputs[inputs.len() - 1], 0..=width))
+        .then(|| checked_lengths(&inputs[inputs.len() - 1], width))
         .transpose()?;
     let labels = inputs[1].read::<f64>()?;
     let sample = |index: usize| {
@@ -183,7 +186,10 @@ fn samples(p: &CtcParams, inputs: &[Tensor]) -> Result<Vec<Sample>> {
 fn compute(p: &CtcParams, call: &Call) -> Result<()> {
     let (samples, by_sample) = (samples(p, call.inputs)?, call.inputs[0].move_axis(1, 0));
     if by_sample.len() == 0 {
-        return call.outputs[0].fill(0.0);
+        return call.outputs[0].write(|losses: &mut [f64]| {
+            losses.iter_mut().zip(&samples).for_each(|(loss, x)| *loss = x.loss_without_steps());
+            Ok(())
+        });
     }
     let (classes, gradient) = (by_sample.shape()[2], call.outputs.get(1));
     let logs = by_sample.scratch(by_sample.shape(), by_sample.dtype().compute_type())?;

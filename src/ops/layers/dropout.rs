@@ -89,7 +89,7 @@ pub fn ops() -> Vec<OpDef> {
             .inputs(&["data"])
             .outputs(&["output", "mask"], |_| 1)
             .elementwise()
-            .random_if(|p| p.p > 0.0)
+            .random_if(DropoutParams::drops)
             .shapes(shapes)
             .types(infer::same_float_type)
             .gradient(|p, b| {

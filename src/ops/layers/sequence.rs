@@ -4,7 +4,6 @@ use crate::base::params::Params;
 use crate::base::room::CollectLarge;
 use crate::ops::creation::fill_range;
 use crate::ops::prelude::*;
-use std::ops::RangeInclusive;
 
 params! {
     struct SequenceParams {
@@ -79,9 +78,9 @@ fn sequence_op<P: Params>(
 }
 
 /// The lengths without their fractions.
-pub fn checked_lengths(lengths: &Tensor, allowed: RangeInclusive<usize>) -> Result<Vec<usize>> {
+pub fn checked_lengths(lengths: &Tensor, longest: usize) -> Result<Vec<usize>> {
     let checked = |(index, &length): (usize, &f64)| {
-        let is_allowed = length > -1.0 && allowed.contains(&(length as usize));
+        let is_allowed = length > -1.0 && length as usize <= longest;
         ensure!(is_allowed, "sequence {index} cannot have the length {length}");
         Ok(length as usize)
     };
@@ -108,7 +107,7 @@ fn mask(p: &MaskParams, call: &Call) -> Result<()> {
             (2..out.rank()).fold(is_step.move_axis(0, time), |all, axis| all.insert_axis(axis));
         return out.choose(&is_step, out, &value);
     }
-    for (index, length) in checked_lengths(lengths, 0..=usize::MAX)?.into_iter().enumerate() {
+    for (index, length) in checked_lengths(lengths, usize::MAX)?.into_iter().enumerate() {
         if length < steps {
             out.select(1 - time, index).narrow(0, length, steps - length).assign(&value)?;
         }
@@ -120,8 +119,11 @@ fn last(p: &SequenceParams, call: &Call) -> Result<()> {
     let (data, out) = (call.inputs[0].move_axis(p.axis as usize, 0), &call.outputs[0]);
     let steps = data.shape()[0];
     let Some(lengths) = call.inputs.get(1) else { return out.assign(&data.select(0, steps - 1)) };
-    for (index, length) in checked_lengths(lengths, 1..=steps)?.into_iter().enumerate() {
-        out.select(0, index).assign(&data.select(0, length - 1).select(0, index))?;
+    for (index, length) in checked_lengths(lengths, steps)?.into_iter().enumerate() {
+        match length {
+            0 => out.select(0, index).fill(0.0)?,
+            _ => out.select(0, index).assign(&data.select(0, length - 1).select(0, index))?,
+        }
     }
     Ok(())
 }
@@ -138,7 +140,7 @@ fn reverse(_: &SequenceParams, call: &Call) -> Result<()> {
     let (data, out) = (&call.inputs[0], &call.outputs[0]);
     let steps = data.shape()[0];
     let Some(lengths) = call.inputs.get(1) else { return reverse_prefix(out, data, steps) };
-    for (index, length) in checked_lengths(lengths, 0..=steps)?.into_iter().enumerate() {
+    for (index, length) in checked_lengths(lengths, steps)?.into_iter().enumerate() {
         reverse_prefix(&out.select(1, index), &data.select(1, index), length)?;
     }
     Ok(())
@@ -166,7 +168,8 @@ fn last_gradient(p: &SequenceParams, b: &Backward) -> Result<()> {
         let Some(lengths) = call.inputs.get(1) else {
             return out.select(0, steps - 1).assign(head);
         };
-        for (index, length) in checked_lengths(lengths, 1..=steps)?.into_iter().enumerate() {
+        let lengths = checked_lengths(lengths, steps)?.into_iter().enumerate();
+        for (index, length) in lengths.filter(|&(_, length)| length > 0) {
             out.select(0, length - 1).select(0, index).assign(&head.select(0, index))?;
         }
         Ok(())
@@ -187,10 +190,14 @@ pub fn ops() -> Vec<OpDef> {
         .shapes(|p, inputs, outputs| shapes_like_data(p.axis, inputs, outputs))
         .gradient(|p, b| same_on_the_head(b, "SequenceMask", p.axis))
         .compute(mask),
-        sequence_op("SequenceLast", "The last step of each sequence.", has_lengths)
-            .shapes(last_shapes)
-            .gradient(last_gradient)
-            .compute(last),
+        sequence_op(
+            "SequenceLast",
+            "The last step of each sequence, or zeros if it has none.",
+            has_lengths,
+        )
+        .shapes(last_shapes)
+        .gradient(last_gradient)
+        .compute(last),
         sequence_op("SequenceReverse", "Reverses each sequence, but not its padding.", has_lengths)
             .output_order(OutputOrder::LikeInputs)
             .shapes(|p, inputs, outputs| {

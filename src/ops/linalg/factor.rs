@@ -237,6 +237,26 @@ fn triangular_order(a: &[f64], n: usize) -> Vec<usize> {
     }
 }
 
+/// Back substitution overflows on a long chain of equal eigenvalues. The vector that is left for
+/// such a value is the one that `a - value I` shortens most.
+fn replace_overflowed_vectors(a: &[f64], values: &[f64], vectors: &mut [f64]) -> Result<()> {
+    let n = values.len();
+    let (mut solved_for, mut right) = (f64::NAN, Vec::new());
+    for (vector, &value) in vectors.chunks_mut(n).zip(values) {
+        if vector.iter().map(|x| x.abs()).sum::<f64>().is_finite() {
+            continue;
+        }
+        if value != solved_for {
+            let (mut shifted, mut left) = (room::copy_of(a), room::filled(0.0, n * n));
+            shifted.iter_mut().step_by(n + 1).for_each(|diagonal| *diagonal -= value);
+            (solved_for, right) = (value, room::filled(0.0, n * n));
+            svd(&shifted, [n, n], [&mut left, &mut room::filled(0.0, n), &mut right])?;
+        }
+        vector.copy_from_slice(&right[n * (n - 1)..]);
+    }
+    Ok(())
+}
+
 /// The eigenvalues, which must be real, and unless `vectors` is empty a unit eigenvector per row.
 pub fn eigen(a: &[f64], values: &mut [f64], vectors: &mut [f64]) -> Result<()> {
     let (n, wanted) = (values.len(), !vectors.is_empty());
@@ -260,6 +280,7 @@ pub fn eigen(a: &[f64], values: &mut [f64], vectors: &mut [f64]) -> Result<()> {
     // Rounding can split a repeated real eigenvalue into a complex pair.
     let noise = 16.0 * n as f64 * f64::EPSILON;
     ensure!(imaginary.iter().all(|x| x.abs() <= noise), "complex eigenvalues are not supported");
+    replace_overflowed_vectors(&a, values, vectors)?;
     multiply(values, scale);
     for vector in vectors.chunks_mut(n) {
         let reordered = vector.to_vec();

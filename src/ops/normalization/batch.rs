@@ -103,7 +103,11 @@ impl BatchNormParams {
 fn shapes(axis: i32, inputs: &mut [PartialShape], outputs: &mut [PartialShape]) -> Result<()> {
     let Some(dims) = data_dims(inputs, outputs, 1)? else { return Ok(()) };
     let channels = [dims[resolve_axis(axis, dims.len())?]];
-    merge_all(&mut inputs[1..], &channels)?;
+    // Converted models give these as `(1, C, 1, 1)`, and slimmable ones give longer vectors.
+    let is_enough = |shape: &PartialShape| {
+        channels[0] > 0 && shape.known_dims().is_some_and(|dims| product(&dims) >= channels[0])
+    };
+    inputs[1..].iter_mut().filter(|x| !is_enough(x)).try_for_each(|x| x.merge(&channels))?;
     merge_all(&mut outputs[1..], &channels)
 }
 
@@ -115,8 +119,13 @@ fn types<P>(p: &P, inputs: &mut [Option<DType>], outputs: &mut [Option<DType>]) 
     vectors.try_for_each(|slot| infer::set_type(slot, dtype.compute_type()))
 }
 
+fn for_each_channel(values: &Tensor, channels: usize) -> Result<Tensor> {
+    Ok(values.reshape(&[values.len()])?.narrow(0, 0, channels))
+}
+
 /// `moving = moving * momentum + latest * (1 - momentum)`.
 fn blend(moving: &Tensor, latest: &Tensor, momentum: f64) -> Result<()> {
+    let moving = &for_each_channel(moving, latest.len())?;
     let share = latest.scratch(latest.shape(), latest.dtype())?;
     share.zip(Binary::Mul, latest, &latest.constant(1.0 - momentum)?)?;
     moving.zip(Binary::Mul, moving, &moving.constant(momentum)?)?;
@@ -126,8 +135,11 @@ fn blend(moving: &Tensor, latest: &Tensor, momentum: f64) -> Result<()> {
 fn batch_norm(settings: &Settings, call: &Call) -> Result<()> {
     let x = &call.inputs[0];
     let axis = resolve_axis(settings.axis, x.rank())?;
-    let [gamma, beta, mut mean, mut variance] =
-        [1, 2, 3, 4].map(|input| call.inputs[input].along_axis(axis, x.rank()));
+    let input = |index: usize| {
+        for_each_channel(&call.inputs[index], x.shape()[axis])
+            .map(|all| all.along_axis(axis, x.rank()))
+    };
+    let (gamma, beta, mut mean, mut variance) = (input(1)?, input(2)?, input(3)?, input(4)?);
     let vector = || x.scratch(gamma.shape(), gamma.dtype());
     if call.training && !settings.use_global_stats && x.len() > 0 {
         if settings.devices > 1 {
@@ -150,11 +162,9 @@ fn batch_norm(settings: &Settings, call: &Call) -> Result<()> {
     activation.filter(|_| !rectify).map_or(Ok(()), |function| out.map(function, out))
 }
 
-/// As in the original, it is the backward pass that moves the statistics. So a forward pass alone
-/// changes nothing, and threads that share a model need not take turns.
-fn move_statistics(settings: &Settings, b: &Backward) {
-    let Settings { momentum, epsilon, returns_variance, .. } = *settings;
-    let kernel = Kernel::new("_backward_BatchNorm_statistics", move |call| {
+fn move_statistics(settings: &Settings) -> Option<Kernel> {
+    let Settings { momentum, epsilon, returns_variance, use_global_stats, .. } = *settings;
+    let kernel = Kernel::new("BatchNorm_statistics", move |call| {
         let [moving_mean, moving_variance, mean, spread] = call.inputs else { unreachable!() };
         let variance = spread.copy_as(spread.dtype())?;
         if !returns_variance {
@@ -166,7 +176,7 @@ fn move_statistics(settings: &Settings, b: &Backward) {
         blend(moving_mean, mean, momentum)?;
         blend(moving_variance, &variance, momentum)
     });
-    b.update(kernel, &[b.input(3), b.input(4)], &[b.output(1), b.output(2)]);
+    (!use_global_stats).then_some(kernel)
 }
 
 fn gradient(settings: &Settings, b: &Backward) -> Result<()> {
@@ -179,13 +189,8 @@ fn gradient(settings: &Settings, b: &Backward) -> Result<()> {
         true => (b.output(2) + settings.epsilon).map(Unary::Rsqrt),
         false => b.output(2),
     };
-    let has_own_statistics = b.training && !settings.use_global_stats;
-    // An empty batch has no statistics, and must not spoil the moving ones.
-    if has_own_statistics && !shape.contains(&0) {
-        move_statistics(settings, b);
-    }
     let layer = Standardizing {
-        has_own_statistics,
+        has_own_statistics: b.training && !settings.use_global_stats,
         fix_gamma: settings.fix_gamma,
         ..Standardizing::new("_backward_BatchNorm", shape, axis, kept)
     };
@@ -198,7 +203,7 @@ fn variant<P: Params>(name: &'static str, about: &'static str) -> Op<P> {
 
 fn declare<P: Params>(op: Op<P>, settings: fn(&P) -> Settings) -> OpDef {
     op.outputs(&["output", "mean", "var"], move |p| visible_outputs(settings(p).output_mean_var))
-        .updates_in_backward(&[3, 4])
+        .keeps_statistics(&[3, 4], move |p| move_statistics(&settings(p)))
         .in_place(&[0])
         .output_order(OutputOrder::LikeInputs)
         .input_init(|_, input| match input {

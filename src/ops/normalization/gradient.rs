@@ -38,11 +38,12 @@ impl Standardizing {
         let mut outputs = vec![Signature::new(&self.kept, x.dtype().compute_type()); 2];
         outputs.extend(b.wants(0).then(|| x.signature()));
         let mut inputs = vec![head, x, mean, inverse_deviation];
-        inputs.extend((!fix_gamma).then(|| b.input(1)));
+        inputs.extend((!fix_gamma).then(|| b.input(1).first_elements(along_axis[axis])));
         let kernel = Kernel::new(self.name, move |call| self.compute(call));
         let results = b.run_many(kernel.output_order(OutputOrder::LikeInputs), &inputs, outputs);
         for input in 1 + usize::from(fix_gamma)..3 {
-            b.set(input, results[input - 1].sum_to(&along_axis).reshape(&along_axis[axis..=axis]));
+            let sums = results[input - 1].sum_to(&along_axis);
+            b.set(input, sums.among_first_elements_of(&b.input(input).shape()));
         }
         if let Some(&of_x) = results.get(2) {
             b.set(0, of_x);

@@ -4,7 +4,7 @@ use super::once_known;
 use crate::base::Layout;
 use crate::base::params::Params;
 use crate::ops::prelude::*;
-use crate::ops::shape::axes::{flip, permuting};
+use crate::ops::shape::axes::{flip, permuting, resolve_axes};
 use crate::ops::shape::distinct_axes;
 
 params! {
@@ -81,7 +81,7 @@ impl Turn {
 
 fn mirror(p: &FlipParams, rank: usize) -> Result<Turn> {
     let order: Shape = (0..rank).collect();
-    let reversed = if p.axis.is_none() { order.clone() } else { distinct_axes(&p.axis, rank)? };
+    let reversed = if p.axis.is_none() { order.clone() } else { resolve_axes(&p.axis, rank)? };
     Ok(Turn { reversed, order })
 }
 

@@ -40,14 +40,29 @@ params! {
     }
 }
 
-/// Each sum is rounded to the dtype before the next element is added, as in NumPy.
+/// The running totals of floats are kept in float64, and only the results are rounded.
 fn accumulate<T: Element>(values: &mut [T], extent: usize, stride: usize) {
-    let add = |a: T, b: T| match T::DTYPE.is_float() {
-        true => T::from_f64(a.to_f64() + b.to_f64()),
-        false => T::from_i64(a.to_i64().wrapping_add(b.to_i64())),
-    };
+    /// How many neighbouring lines are summed side by side.
+    const LINES: usize = 256;
     parallel_chunks(values, extent * stride, extent * stride, |_, slab| {
-        (stride..slab.len()).for_each(|i| slab[i] = add(slab[i - stride], slab[i]));
+        if !T::DTYPE.is_float() {
+            let add = |a: T, b: T| T::from_i64(a.to_i64().wrapping_add(b.to_i64()));
+            return (stride..slab.len()).for_each(|i| slab[i] = add(slab[i - stride], slab[i]));
+        }
+        let add = |total: &mut f64, value: &mut T| {
+            *total += value.to_f64();
+            *value = T::from_f64(*total);
+        };
+        if stride == 1 {
+            let mut total = -0.0;
+            return slab.iter_mut().for_each(|value| add(&mut total, value));
+        }
+        for first in (0..stride).step_by(LINES) {
+            let mut totals = [-0.0; LINES];
+            for row in slab.chunks_mut(stride) {
+                totals.iter_mut().zip(&mut row[first..]).for_each(|(total, x)| add(total, x));
+            }
+        }
     });
 }
 

@@ -62,7 +62,7 @@ fn giving_int64<P>(_: &P, _: &mut [Option<DType>], outputs: &mut [Option<DType>]
     outputs.iter_mut().try_for_each(|output| infer::set_type(output, DType::I64))
 }
 
-/// The running sums along each row of `classes` weights.
+/// The running sums along each row of `classes` weights. A negative one counts as zero.
 fn running_sums(weights: &Tensor, classes: usize) -> Result<Tensor> {
     ensure!(classes > 0, "there are no classes to draw from");
     let sums = weights.copy_as(DType::F64)?;
@@ -70,25 +70,26 @@ fn running_sums(weights: &Tensor, classes: usize) -> Result<Tensor> {
         for row in sums.chunks_mut(classes) {
             let mut total = 0.0;
             for weight in row {
-                ensure!(*weight >= 0.0, "a probability must not be {weight}");
-                total += *weight;
+                ensure!(!weight.is_nan(), "a probability must not be NaN");
+                total += weight.max(0.0);
                 *weight = total;
             }
-            ensure!(total > 0.0 && total.is_finite(), "probabilities must not add up to {total}");
+            ensure!(f64::is_finite(total), "probabilities must not add up to {total}");
         }
         Ok(())
     })?;
     Ok(sums)
 }
 
-/// Fills `out` with an equal share of draws from each row of weights.
+/// Fills `out` with an equal share of draws from each row of weights. A row of zeros, such as
+/// padding, draws the number of classes, which is none of them.
 fn draw_classes(call: &Call, out: &Tensor, weights: &Tensor, classes: usize) -> Result<()> {
     let sums = running_sums(weights, classes)?.read::<f64>()?;
     let (sums, draws) = (&*sums, out.len() / (weights.len() / classes));
     fill(call, out, |generator, i| {
         let row = &sums[i / draws * classes..][..classes];
         let point = unit(generator) * row[classes - 1];
-        row[..classes - 1].partition_point(|&sum| sum <= point) as i64
+        row.partition_point(|&sum| sum <= point) as i64
     })
 }
 
@@ -113,15 +114,14 @@ fn class_shapes(
         .try_for_each(|output| output.merge(if dims.is_empty() { &[1] } else { &dims }))
 }
 
-/// For each draw, the position of its probability.
-fn positions(draws: &Tensor, probabilities: &Tensor) -> Result<Vec<usize>> {
+/// For each draw, the position of its probability, unless it drew no class.
+fn positions(draws: &Tensor, probabilities: &Tensor) -> Result<Vec<Option<usize>>> {
     let classes = probabilities.shape()[probabilities.rank() - 1];
     let per_row = draws.len() / (probabilities.len() / classes);
     let position = |(i, &class): (usize, &i64)| {
-        ensure!((0..classes as i64).contains(&class), "{class} is not one of {classes} classes");
-        Ok(i / per_row * classes + class as usize)
+        (0..classes as i64).contains(&class).then(|| i / per_row * classes + class as usize)
     };
-    draws.read::<i64>()?.iter().enumerate().map(position).try_collect_large()
+    Ok(draws.read::<i64>()?.iter().enumerate().map(position).collect_large())
 }
 
 fn sample_classes(_: &ClassParams, call: &Call) -> Result<()> {
@@ -131,7 +131,9 @@ fn sample_classes(_: &ClassParams, call: &Call) -> Result<()> {
     let (positions, data) = (positions(draws, data)?, data.read::<f64>()?);
     let data = &*data;
     logs.write(|logs: &mut [f64]| {
-        logs.iter_mut().zip(positions).for_each(|(log, position)| *log = data[position].ln());
+        logs.iter_mut()
+            .zip(positions)
+            .for_each(|(log, at)| *log = at.map_or(0.0, |at| data[at]).ln());
         Ok(())
     })
 }
@@ -146,7 +148,8 @@ fn class_gradient(p: &ClassParams, b: &Backward) -> Result<()> {
         let data = &*data;
         call.outputs[0].write(|slopes: &mut [f64]| {
             slopes.fill(0.0);
-            positions.iter().zip(&*heads).for_each(|(&at, head)| slopes[at] += head / data[at]);
+            let drawn = positions.iter().zip(&*heads).filter_map(|(&at, head)| Some((at?, head)));
+            drawn.for_each(|(at, head)| slopes[at] += head / data[at]);
             Ok(())
         })
     });

@@ -213,9 +213,9 @@ fn with_arrays(name: &'static str, checked: Checked) -> OpDef {
 const WITH_ARRAYS: [(&str, Checked); 7] = [
     ("_sample_uniform", Checked(Law::Uniform, &[("low", Any), ("high", Any)])),
     ("_sample_normal", Checked(Law::Normal, &[("mu", Any), ("sigma", Any)])),
-    ("_sample_gamma", Checked(Law::Gamma, &[("alpha", NotNegative), ("beta", NotNegative)])),
+    ("_sample_gamma", Checked(Law::Gamma, &[("alpha", NotNegative), ("beta", Any)])),
     ("_sample_exponential", Checked(Law::ExponentialByRate, &[("lam", NotNegative)])),
-    ("_sample_poisson", Checked(Law::Poisson, &[("lam", NotNegative)])),
+    ("_sample_poisson", Checked(Law::Poisson, &[("lam", Any)])),
     (
         "_sample_negative_binomial",
         Checked(Law::NegativeBinomial, &[("k", NotNegative), ("p", PositiveProbability)]),

@@ -94,8 +94,10 @@ fn gamma(generator: &mut ChaCha8Rng, shape: f64, scale: f64) -> f64 {
     Gamma::new(shape, 1.0).map_or(shape, |law| law.sample(generator)) * scale
 }
 
-/// A mean that is zero, NaN, or too large for the spread to matter is its own draw.
+/// A mean that is zero, NaN, or too large for the spread to matter is its own draw. A negative
+/// one, as rounding leaves them, counts as zero.
 fn poisson(generator: &mut ChaCha8Rng, mean: f64) -> f64 {
+    let mean = if mean < 0.0 { 0.0 } else { mean };
     Poisson::new(mean).map_or(mean, |law| law.sample(generator))
 }
 

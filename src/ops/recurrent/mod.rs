@@ -160,7 +160,7 @@ pub fn ops() -> Vec<OpDef> {
         .outputs(&["output", "state_output", "statecell_output", "reserve"], |p| {
             1 + p.returned_states()
         })
-        .random_if(|p| p.p > 0.0 && p.num_layers > 1)
+        .random_if(|p, training| training && p.p > 0.0 && p.num_layers > 1)
         .shapes(shapes)
         .types(types)
         .cost(|inputs, _| {

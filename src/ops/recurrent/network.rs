@@ -220,7 +220,7 @@ impl Padding {
     pub fn new(network: &Network, lengths: Option<&Tensor>) -> Result<Self> {
         let Some(given) = lengths else { return Ok(Self(None)) };
         if !given.is_on_gpu() {
-            checked_lengths(given, 0..=network.steps)?;
+            checked_lengths(given, network.steps)?;
         }
         Ok(Self(Some(steps_within(given, network.steps)?.insert_axis(2))))
     }

@@ -72,7 +72,11 @@ pub fn permuting<P: Params>(op: Op<P>, axes: fn(&P, usize) -> Result<Shape>) -> 
     .view(move |p, input, _, _| Ok(input.permute(&axes(p, input.rank())?)))
 }
 
-/// Reverses these axes.
+pub fn resolve_axes(axes: &[i64], rank: usize) -> Result<Shape> {
+    axes.iter().map(|&axis| resolve_axis(axis, rank)).collect()
+}
+
+/// Reverses these axes, one after another.
 pub fn flip(layout: &Layout, axes: &[usize]) -> Layout {
     axes.iter().fold(layout.clone(), |layout, &axis| {
         let extent = layout.shape[axis];
@@ -125,15 +129,15 @@ pub fn ops() -> Vec<OpDef> {
             .aliases(&["flip"])
             .shapes(|p, inputs, outputs| {
                 infer::unify(inputs, outputs)?;
-                inputs[0].rank().map_or(Ok(()), |rank| distinct_axes(&p.axis, rank).map(drop))
+                inputs[0].rank().map_or(Ok(()), |rank| resolve_axes(&p.axis, rank).map(drop))
             })
             .gradient(|p, b| {
-                let axes = distinct_axes(&p.axis, b.input(0).shape().len())?;
+                let axes = resolve_axes(&p.axis, b.input(0).shape().len())?;
                 b.set(0, b.head(0).part(move |layout| flip(layout, &axes)));
                 Ok(())
             })
             .view(|p, input, _, _| {
-                Ok(input.with_layout(flip(input.layout(), &distinct_axes(&p.axis, input.rank())?)))
+                Ok(input.with_layout(flip(input.layout(), &resolve_axes(&p.axis, input.rank())?)))
             }),
         Op::<BlockParams>::new("depth_to_space", "Moves groups of channels into blocks of pixels.")
             .output_order(OutputOrder::LikeInputs)

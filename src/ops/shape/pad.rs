@@ -1,7 +1,7 @@
 //! Padding of the spatial axes of images and volumes.
 
-use super::sum;
 use crate::base::Layout;
+use crate::base::shape::element_count;
 use crate::ops::prelude::*;
 use crate::tensor::reduce::Fold;
 
@@ -13,7 +13,7 @@ params! {
     struct PadParams {
         /// What the border holds: one value, the nearest element, or a mirror image.
         mode: Mode,
-        /// The width before and after each axis in turn. The first four must be 0.
+        /// The width before and after each axis in turn. The first four must be 0. A negative one crops.
         pad_width: Tuple,
         /// The value of a constant border.
         constant_value: f64 = "0",
@@ -30,7 +30,6 @@ fn pad_shapes(
     let widths = &*p.pad_width;
     ensure!(matches!(widths.len(), 8 | 10), "pad_width must hold 4 or 5 pairs: {}", show(widths));
     ensure!(widths[..2 * FIRST_SPATIAL_AXIS] == [0; 4], "the first two axes cannot be padded");
-    ensure!(widths.iter().all(|&width| width >= 0), "pad_width cannot be negative");
     if inputs[0].rank().is_none() {
         return Ok(());
     }
@@ -44,7 +43,11 @@ fn pad_shapes(
         };
         let enough = *extent == UNKNOWN || *extent >= needed;
         ensure!(enough, "an axis of size {extent} is too short for a border of {widest}");
-        *extent = sum(&[pair[0], *extent, pair[1]]);
+        if *extent != UNKNOWN {
+            let padded = extent.saturating_add(pair[0]).saturating_add(pair[1]);
+            ensure!(padded >= 0, "an axis of size {extent} is too short to crop by {}", show(pair));
+            *extent = padded;
+        }
     }
     outputs[0].merge(&dims)
 }
@@ -59,12 +62,35 @@ struct Border {
 
 impl PadParams {
     fn before(&self, axis: usize) -> usize {
-        self.pad_width[2 * axis] as usize
+        self.pad_width[2 * axis].max(0) as usize
+    }
+
+    fn after(&self, axis: usize) -> usize {
+        self.pad_width[2 * axis + 1].max(0) as usize
+    }
+
+    /// The shape with the borders, from which the negative widths are yet to be cropped.
+    fn uncropped(&self, shape: &[usize]) -> Shape {
+        let padded = |(axis, extent): (usize, &usize)| {
+            extent.saturating_add(self.before(axis)).saturating_add(self.after(axis))
+        };
+        shape.iter().enumerate().map(padded).collect()
+    }
+
+    fn crop(&self, uncropped: &Layout) -> Layout {
+        self.pad_width.chunks(2).enumerate().fold(uncropped.clone(), |layout, (axis, pair)| {
+            let [first, last] = [0, 1].map(|side| pair[side].min(0).unsigned_abs() as usize);
+            layout.slice(axis, first, layout.shape[axis] - first - last, 1)
+        })
+    }
+
+    fn crops(&self) -> bool {
+        self.pad_width.iter().any(|&width| width < 0)
     }
 
     /// Those that are not empty, around an axis of this extent.
     fn borders(&self, axis: usize, extent: usize) -> impl Iterator<Item = Border> {
-        let (before, after) = (self.before(axis), self.pad_width[2 * axis + 1] as usize);
+        let (before, after) = (self.before(axis), self.after(axis));
         let (sources, step) = match self.mode {
             Mode::Reflect => ([before, extent.saturating_sub(2)], -1),
             _ => ([0, extent.saturating_sub(1)], 0),
@@ -115,8 +141,23 @@ fn add_to_sources(axis: usize, p: &PadParams, sums: &Tensor, padded: &Tensor) ->
     Ok(())
 }
 
+fn pad(p: &PadParams, call: &Call) -> Result<()> {
+    let (x, out) = (&call.inputs[0], &call.outputs[0]);
+    if !p.crops() {
+        return pad_from(FIRST_SPATIAL_AXIS, p, x, out);
+    }
+    let padded = x.scratch(&p.uncropped(x.shape()), x.dtype())?;
+    pad_from(FIRST_SPATIAL_AXIS, p, x, &padded)?;
+    out.assign(&padded.with_layout(p.crop(padded.layout())))
+}
+
 fn pad_gradient(p: &PadParams, b: &Backward) -> Result<()> {
-    let (shape, head) = (b.input(0).shape(), b.head(0));
+    let (shape, mut head) = (b.input(0).shape(), b.head(0));
+    if p.crops() {
+        let (uncropped, p) = (p.uncropped(&shape), p.clone());
+        element_count(&uncropped)?;
+        head = head.placed_in(&uncropped, move |layout| p.crop(layout));
+    }
     if p.mode == Mode::Constant {
         let (p, axes) = (p.clone(), FIRST_SPATIAL_AXIS..shape.len());
         let inside = move |layout: Layout, axis| layout.slice(axis, p.before(axis), shape[axis], 1);
@@ -141,6 +182,6 @@ pub fn ops() -> Vec<OpDef> {
             .output_order(OutputOrder::LikeInputs)
             .shapes(pad_shapes)
             .gradient(pad_gradient)
-            .compute(|p, call| pad_from(FIRST_SPATIAL_AXIS, p, &call.inputs[0], &call.outputs[0])),
+            .compute(pad),
     ]
 }

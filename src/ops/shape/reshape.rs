@@ -88,9 +88,20 @@ fn reshape_shapes(
         if let (Some(dims), Some((codes, reverse))) = (inputs[0].dims(), p.codes()) {
             outputs[0].merge(&resolve_reshape(&dims, &codes, reverse)?)?;
         }
-        keep_count(&mut inputs[0], &outputs[0])?;
+        let counts = [&inputs[0], &outputs[0]].map(|shape| Some(product(&shape.known_dims()?)));
+        if !matches!(counts, [Some(all), Some(kept @ 1..)] if kept < all) {
+            keep_count(&mut inputs[0], &outputs[0])?;
+        }
     }
     Ok(())
+}
+
+/// A smaller shape takes the first elements, which is how programs cut a corpus into batches.
+fn first_elements(input: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    match shape.iter().product() {
+        count if count == input.len() => input.reshape(shape),
+        count => input.reshape(&[input.len()])?.narrow(0, 0, count).reshape(shape),
+    }
 }
 
 fn axis_range(begin: Option<i32>, end: Option<i32>, rank: usize) -> Result<[usize; 2]> {
@@ -137,12 +148,12 @@ fn squeeze_shapes(
 
 /// The rule of an operator that reshapes its first input.
 pub fn reshape_gradient<P>(_: &P, b: &Backward) -> Result<()> {
-    b.set(0, b.head(0).reshape(&b.input(0).shape()));
+    b.set(0, b.head(0).among_first_elements_of(&b.input(0).shape()));
     Ok(())
 }
 
 pub fn reshaping<P: Params>(op: Op<P>) -> OpDef {
-    op.gradient(reshape_gradient).view(|_, input, shape, _| input.reshape(shape))
+    op.gradient(reshape_gradient).view(|_, input, shape, _| first_elements(input, shape))
 }
 
 /// An operator whose output is a few integers that describe the shape of its input.

@@ -1,4 +1,5 @@
-//! Gradients whose cost follows the stored values. Every other gradient is worked out densely.
+//! Gradients whose cost follows the stored values. Elementwise ones are in `item_gradient`, and the
+//! others are worked out densely.
 
 use super::{SparseCall, selection};
 use crate::base::Storage::{self, Csr, Dense, RowSparse};

@@ -8,6 +8,7 @@ mod declarations;
 mod elementwise;
 mod gradient;
 mod graphs;
+mod item_gradient;
 mod product;
 mod route;
 mod selection;

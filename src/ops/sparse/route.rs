@@ -1,7 +1,9 @@
 //! Which routine an operator takes, and the storage type of its result. The types are the original's.
 
 use super::declarations::CastStorageParams;
-use super::{SparseCall, elementwise, gradient, on_dense_copies, product, selection};
+use super::{
+    SparseCall, elementwise, gradient, item_gradient, on_dense_copies, product, selection,
+};
 use crate::base::Storage::{self, Csr, Dense, RowSparse};
 use crate::base::sync::Mutex;
 use crate::base::{Context, DType, Result, settings};
@@ -131,6 +133,7 @@ impl OpInstance {
             }
             ("_square_sum", [RowSparse]) => product::route_square_sum(self.params()?)?,
             (gradient::OF_SQUARE_SUM, _) => (RowSparse, gradient::of_square_sum),
+            (item_gradient::OF_ITEMS, &[storage, ..]) => (storage, item_gradient::of_items),
             (gradient::OF_EMBEDDING, _) => (RowSparse, gradient::of_embedding),
             ("Embedding" | "_contrib_SparseEmbedding", [_, RowSparse]) => {
                 (Dense, selection::look_up)

@@ -3,7 +3,7 @@
 use super::SparseCall;
 use crate::base::Storage::{Csr, RowSparse};
 use crate::base::room::{self, CollectLarge};
-use crate::base::{DType, Result, ensure};
+use crate::base::{DType, Result};
 use crate::ops::shape::SliceParams;
 use crate::tensor::sparse::Sparse;
 use crate::tensor::{Stored, Tensor};
@@ -24,12 +24,9 @@ pub fn retain(call: &SparseCall) -> Result<()> {
     let (table, mut keys) =
         (&call.inputs[0], room::copy_of(&call.inputs[1].dense()?.read::<i64>()?));
     RowSparse.check_shape(table.shape())?;
+    keys.retain(|key| (0..table.shape()[0] as i64).contains(key));
     keys.sort_unstable();
     keys.dedup();
-    let count = table.shape()[0];
-    for key in keys.first().into_iter().chain(keys.last()) {
-        ensure!((0..count as i64).contains(key), "row {key} is out of range for {count} rows");
-    }
     let rows = table.at(RowSparse, &keys)?;
     call.outputs[0].set(Sparse::from_items(RowSparse, table.shape(), &keys, rows)?)
 }

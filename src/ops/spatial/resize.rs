@@ -2,6 +2,7 @@
 
 use super::real::{Real, for_real};
 use super::{extents, shape_of};
+use crate::base::math::LONG_SUM;
 use crate::base::room::{self, CollectLarge};
 use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
@@ -190,7 +191,9 @@ fn resize(call: &Call, align_corners: bool, is_transposed: bool) -> Result<()> {
     }
     let channels_last = !out.is_plain();
     let (data, out) = (as_planes(data, channels_last)?, as_planes(out, channels_last)?);
+    let is_long = data.len() / out.len().max(1) > LONG_SUM;
     match is_transposed {
+        true if is_long => collect::<f64>(&out, &data, align_corners),
         true => for_real!(data.dtype(), collect(&out, &data, align_corners)),
         false => for_real!(data.dtype(), interpolate(&out, &data, align_corners)),
     }

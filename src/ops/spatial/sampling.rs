@@ -3,8 +3,11 @@
 
 use super::real::Real;
 use super::shape_of;
+use crate::base::math::{LONG_SUM, SUM_STRETCH};
+use crate::base::room;
 use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
+use crate::ops::row_sums::RowSums;
 use std::ops::{Deref, Range};
 
 /// A row or column that a sample takes. `slope` is how fast the weight grows as the sample moves.
@@ -89,9 +92,16 @@ impl Channels {
     }
 }
 
-/// The sum of `term` over pairs, in partial sums that the compiler can keep in one vector.
+/// The sum of `term` over pairs.
 #[inline(always)]
 pub fn sum_of_pairs<T: Real>(a: &[T], b: &[T], term: impl Fn(T, T) -> T) -> T {
+    let parts = a.chunks(LONG_SUM).zip(b.chunks(LONG_SUM));
+    T::from_f64(parts.fold(0.0, |total, (a, b)| total + short_sum(a, b, &term).to_f64()))
+}
+
+/// In partial sums that the compiler can keep in one vector.
+#[inline(always)]
+fn short_sum<T: Real>(a: &[T], b: &[T], term: impl Fn(T, T) -> T) -> T {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b[..a.len()].as_chunks::<8>());
     let mut sums = [T::ZERO; 8];
     for (a, b) in a.iter().zip(b) {
@@ -121,6 +131,24 @@ impl<'a, T: Real> Image<'a, T> {
     /// Adds the sample to `sums`.
     #[inline(always)]
     pub fn accumulate(&self, sums: &mut [T], [rows, columns]: Stencil<T>, channels: Channels) {
+        if rows.len() * columns.len() <= LONG_SUM {
+            return self.accumulate_few(sums, [rows, columns], channels);
+        }
+        let mut totals = room::filled(0.0, sums.len());
+        let mut move_to_totals = |sums: &mut [T]| {
+            totals.iter_mut().zip(sums).for_each(|(total, x)| *total += std::mem::take(x).to_f64())
+        };
+        for row in rows.chunks(1) {
+            for stretch in columns.chunks(SUM_STRETCH) {
+                self.accumulate_few(sums, [row, stretch], channels);
+                move_to_totals(sums);
+            }
+        }
+        sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum = T::from_f64(total));
+    }
+
+    #[inline(always)]
+    fn accumulate_few(&self, sums: &mut [T], [rows, columns]: Stencil<T>, channels: Channels) {
         for row in rows {
             for column in columns {
                 let pixel = &self.pixels(row.at, column.at, 1)[channels.first..];
@@ -160,14 +188,15 @@ impl<'a, T: Real> Image<'a, T> {
 pub struct Sums<'a, T> {
     pub image: usize,
     pub channels: Range<usize>,
-    values: &'a mut [T],
+    pixels: RowSums<'a, T>,
     width: usize,
 }
 
 impl<T: Real> Sums<'_, T> {
+    /// For one term to be added.
+    #[inline(always)]
     pub fn pixel(&mut self, y: usize, x: usize) -> &mut [T] {
-        let depth = self.channels.len();
-        &mut self.values[(y * self.width + x) * depth..][..depth]
+        self.pixels.row(y * self.width + x)
     }
 
     /// The transpose of `Image::accumulate`, for those of the channels that are held here.
@@ -206,7 +235,10 @@ pub fn add_up_images<T: Real>(
         parallel_chunks(out, height * width * depth, cost / (batch * blocks), |block, values| {
             let (image, first) = (block / blocks, block % blocks * depth);
             values.fill(T::ZERO);
-            add(&mut Sums { image, channels: first..first + depth, values, width });
+            let pixels = RowSums::new(values, depth, cost);
+            let mut sums = Sums { image, channels: first..first + depth, pixels, width };
+            add(&mut sums);
+            sums.pixels.finish();
         });
         Ok(())
     })

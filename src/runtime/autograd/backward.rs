@@ -175,18 +175,17 @@ impl Pass {
         }
         // Each record is let go as soon as it is done, and with it whatever it had saved.
         while let Some((sequence, visit)) = self.visits.pop_last() {
-            let reached =
-                self.on_path.contains(&sequence) && visit.heads.iter().any(Option::is_some);
-            if let Some(pullback) = visit.body.pullback.as_ref().filter(|_| reached) {
-                let inputs = &visit.body.inputs;
+            let inputs = &visit.body.inputs;
+            let wanted: Vec<_> = inputs.iter().map(|input| self.leads_to_target(input)).collect();
+            if let Some(pullback) = &visit.body.pullback
+                && self.on_path.contains(&sequence)
+                && (visit.heads.iter().any(Option::is_some) || pullback.acts_alone(&wanted))
+            {
                 let gradients = pullback.pull(&Pull {
                     record: &visit.record,
                     inputs,
                     heads: &visit.heads,
-                    wanted: &inputs
-                        .iter()
-                        .map(|input| self.leads_to_target(input))
-                        .collect::<Vec<_>>(),
+                    wanted: &wanted,
                     destinations: &inputs
                         .iter()
                         .map(|input| self.destination(input).filter(|_| writes_attached))
@@ -214,9 +213,12 @@ impl Pass {
 
     fn seed(&self, output: &Tracked, head: &Option<Tracked>) -> Result<Tracked> {
         let (expected, context) = (output.array.signature(), output.array.context());
-        // Programs pass any shape for a head that nothing reads, since the original never checks.
-        let matters =
-            |head: &&Tracked| head.array.shape() == &expected.shape[..] || self.reads_head(output);
+        // The original never checks a head. So programs pass any shape of the right size, and any
+        // shape at all where nothing reads it.
+        let has_its_size = |head: &Tracked| {
+            head.array.shape().iter().product::<usize>() == expected.shape.iter().product::<usize>()
+        };
+        let matters = |head: &&Tracked| has_its_size(head) || self.reads_head(output);
         let Some(head) = head.as_ref().filter(matters) else {
             let ones = Array::like(&expected, context)?;
             imperative::fill(&ones, 1.0)?;
@@ -224,18 +226,18 @@ impl Pass {
         };
         let given = head.array.signature();
         ensure!(
-            given.shape == expected.shape,
+            has_its_size(head),
             "Shape inconsistent: it is {given}, and the output is {expected}"
         );
-        if given.dtype == expected.dtype {
-            return Ok(head.clone());
+        let (mut head, env) = (head.clone(), self.options.env);
+        if given.shape != expected.shape {
+            head = imperative::call("reshape_like", &[head, output.array.clone().into()], env)?;
         }
-        imperative::call_with(
-            "Cast",
-            &[("dtype", expected.dtype.name())],
-            std::slice::from_ref(head),
-            self.options.env,
-        )
+        if given.dtype != expected.dtype {
+            head =
+                imperative::call_with("Cast", &[("dtype", expected.dtype.name())], &[head], env)?;
+        }
+        Ok(head)
     }
 
     /// The attached array of a variable that gets its whole gradient through this one use.

@@ -1,17 +1,19 @@
 //! The backward pass of one recorded operator: its gradient rule's instructions, run one by one.
 
-use super::{Origin, Pull, Pullback, Source, Tracked, record};
+use super::{Origin, Pull, Pullback, Saved, Source, Tracked, record};
 use crate::base::Result;
 use crate::ops::OpInstance;
-use crate::ops::gradient::Fragment;
-use crate::runtime::{Array, imperative};
+use crate::ops::gradient::{Fragment, Slot};
+use crate::runtime::Array;
+use crate::runtime::imperative::{self, Env};
+use smallvec::SmallVec;
 
 struct OperatorPullback {
     op: OpInstance,
     /// An operator with no gradient may be recorded. It fails only if a gradient reaches it.
     fragment: Result<Fragment>,
     /// The inputs, then the outputs. Only those that the fragment uses are kept.
-    saved: Vec<Option<Array>>,
+    saved: Vec<Option<Saved>>,
 }
 
 /// `outputs` include the hidden ones.
@@ -20,7 +22,7 @@ pub fn record_operator(
     inputs: &[Tracked],
     outputs: impl IntoIterator<Item = Array>,
     source: Source,
-    training: bool,
+    env: Env,
 ) -> Vec<Tracked> {
     record(inputs, outputs, source, |wanted, outputs| {
         let signatures = inputs.iter().map(|input| input.array.signature()).collect();
@@ -29,12 +31,15 @@ pub fn record_operator(
             (signatures, &storage),
             &outputs.iter().map(Array::signature).collect::<Vec<_>>(),
             wanted,
-            training,
+            env.training,
         );
         let needed = fragment.as_ref().map(|fragment| fragment.needed(wanted)).unwrap_or_default();
-        let arrays = inputs.iter().map(|input| &input.array).chain(outputs);
-        let saved =
-            arrays.zip(needed).map(|(array, needed)| needed.then(|| array.clone())).collect();
+        let save = |slot: usize| match inputs.get(slot) {
+            Some(input) => Saved::input(input, op.mutates(slot), env),
+            None => Saved::output(&outputs[slot - inputs.len()], env),
+        };
+        let slots = needed.into_iter().enumerate().take(inputs.len() + outputs.len());
+        let saved = slots.map(|(slot, needed)| needed.then(|| save(slot))).collect();
         Box::new(OperatorPullback { op: op.clone(), fragment, saved })
     })
 }
@@ -45,27 +50,35 @@ impl OperatorPullback {
         let needed = fragment.needed(request.wanted);
         let own = (0..).map(|index| Some(Origin::Output(request.record.clone(), index)));
         let saved = self.saved.iter().zip(request.inputs.iter().cloned().chain(own));
-        let mut values: Vec<_> =
-            saved.map(|(array, origin)| Some(Tracked { array: array.clone()?, origin })).collect();
+        let tracked = |(saved, origin): (&Option<Saved>, _)| {
+            Some(Tracked { array: saved.as_ref()?.value(), origin })
+        };
+        let mut values: Vec<_> = saved.map(tracked).collect();
         for (output, slot) in fragment.heads.clone().enumerate() {
             values.push(needed[slot].then(|| request.head_or_zeros(output)).transpose()?);
         }
         values.resize(fragment.values.len(), None);
-        for instruction in fragment.instructions_for(&needed) {
+        let mut run = |op: &OpInstance, inputs: &[Slot], outputs: &[Slot]| -> Result<()> {
             let operand =
-                |&slot: &usize| values[slot].clone().expect("what a gradient needs was saved");
-            let inputs: Vec<_> = instruction.inputs.iter().map(operand).collect();
-            let outputs = imperative::run_as(
-                &instruction.op,
-                &inputs,
-                &fragment.values[instruction.outputs.clone()],
-                request.env,
-            )?;
-            instruction
-                .outputs
-                .clone()
-                .zip(outputs)
-                .for_each(|(slot, output)| values[slot] = Some(output));
+                |&slot: &Slot| values[slot].clone().expect("what a gradient needs was saved");
+            let inputs: SmallVec<[_; 4]> = inputs.iter().map(operand).collect();
+            let signatures: SmallVec<[_; 2]> =
+                outputs.iter().map(|&slot| fragment.values[slot].clone()).collect();
+            let results = imperative::run_as(op, &inputs, &signatures, request.env)?;
+            outputs.iter().zip(results).for_each(|(&slot, result)| values[slot] = Some(result));
+            Ok(())
+        };
+        // The pass on items is one kernel, which cannot be differentiated in turn.
+        let has_sparse_head = request.heads.iter().flatten().any(|head| head.array.is_sparse());
+        if has_sparse_head
+            && !request.env.recording
+            && let Some((op, operands)) = fragment.on_items(request.wanted)
+        {
+            run(&op, &operands, &Vec::from_iter(fragment.wanted_gradients(request.wanted)))?;
+        } else {
+            for step in fragment.instructions_for(&needed) {
+                run(&step.op, &step.inputs, &SmallVec::<[_; 2]>::from_iter(step.outputs.clone()))?;
+            }
         }
         let gradient =
             |(slot, &wanted): (&Option<usize>, &bool)| values[slot.filter(|_| wanted)?].clone();
@@ -77,6 +90,10 @@ impl Pullback for OperatorPullback {
     fn reads_head(&self, output: usize) -> bool {
         let Ok(fragment) = &self.fragment else { return true };
         fragment.needed(&vec![true; fragment.gradients.len()])[fragment.heads.start + output]
+    }
+
+    fn acts_alone(&self, wanted: &[bool]) -> bool {
+        self.fragment.as_ref().is_ok_and(|fragment| fragment.acts_alone(wanted))
     }
 
     fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {

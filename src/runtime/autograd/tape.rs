@@ -69,6 +69,11 @@ impl Origin {
             Self::Output(record, _) => record.body.lock().is_some(),
         }
     }
+
+    /// Whether it depends on a variable.
+    pub fn needs_gradient(&self) -> bool {
+        !matches!(self, Self::Output(record, _) if !record.needs_gradient) && self.is_live()
+    }
 }
 
 /// An array, and where it came from.
@@ -87,10 +92,7 @@ impl From<Array> for Tracked {
 impl Tracked {
     /// Whether it depends on a variable.
     pub fn needs_gradient(&self) -> bool {
-        match &self.origin {
-            Some(origin @ Origin::Output(record, _)) => record.needs_gradient && origin.is_live(),
-            other => other.is_some(),
-        }
+        self.origin.as_ref().is_some_and(Origin::needs_gradient)
     }
 }
 
@@ -141,6 +143,11 @@ pub trait Pullback: Send + Sync {
     fn reads_head(&self, _output: usize) -> bool {
         true
     }
+
+    /// Whether it has an effect even if every head is zero, as that of a loss layer has.
+    fn acts_alone(&self, _wanted: &[bool]) -> bool {
+        false
+    }
 }
 
 /// What was called, for turning a history into a symbol.
@@ -180,7 +187,9 @@ pub fn record(
     let outputs: Vec<_> = outputs.into_iter().collect();
     let wanted: Vec<_> = inputs.iter().map(Tracked::needs_gradient).collect();
     let pullback = wanted.contains(&true).then(|| pullback(&wanted, &outputs));
-    let origins = inputs.iter().map(|input| input.origin.clone().filter(Origin::is_live)).collect();
+    // The history of a constant is of no use. It would grow without end, or be freed by another pass.
+    let origin = |(input, &wanted): (&Tracked, &bool)| input.origin.clone().filter(|_| wanted);
+    let origins = inputs.iter().zip(&wanted).map(origin).collect();
     let record = Arc::new(Record {
         sequence: NEXT_SEQUENCE.fetch_add(1, Relaxed),
         outputs: outputs.iter().map(Array::signature).collect(),

@@ -6,7 +6,7 @@ use crate::base::{Result, ensure};
 use crate::ops::{Op, OpDef, OpInstance};
 use crate::profiler::within_custom_operator;
 use crate::runtime::Array;
-use crate::runtime::autograd::{Pull, Pullback, Tracked, record};
+use crate::runtime::autograd::{Pull, Pullback, Saved, Tracked, record};
 use crate::runtime::imperative::{self, Application, Driver};
 use std::sync::Arc;
 
@@ -36,9 +36,9 @@ impl Params for Property {
 struct CustomPullback {
     operator: Arc<Operator>,
     op: OpInstance,
-    arguments: Vec<Array>,
+    arguments: Vec<Saved>,
     states: Vec<Array>,
-    outputs: Vec<Array>,
+    outputs: Vec<Saved>,
 }
 
 fn forward(call: &Application) -> Result<Vec<Tracked>> {
@@ -63,35 +63,42 @@ fn forward(call: &Application) -> Result<Vec<Tracked>> {
         return Ok(outputs.into_iter().map(Tracked::from).collect());
     }
     Ok(record(call.inputs, outputs, (call.source)(), |_, outputs| {
+        let arguments = &call.inputs[..arguments.len()];
         Box::new(CustomPullback {
             operator,
             op: call.op.clone(),
-            arguments,
+            arguments: arguments.iter().map(|x| Saved::input(x, false, call.env)).collect(),
             states,
-            outputs: outputs.to_vec(),
+            outputs: outputs.iter().map(|x| Saved::output(x, call.env)).collect(),
         })
     }))
 }
 
 impl Pullback for CustomPullback {
+    /// A callback may make a gradient of its own, or have any other effect.
+    fn acts_alone(&self, _wanted: &[bool]) -> bool {
+        true
+    }
+
     fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
         let property = self.op.params::<Property>().expect("these are the parameters of Custom");
         let name = &property.op_type;
         ensure!(!request.env.recording, "the Custom operator {name} has no higher-order gradient");
+        let [arguments, outputs] = [&self.arguments, &self.outputs]
+            .map(|list| Vec::from_iter(list.iter().map(Saved::value)));
         // Each head is stored like its output.
         let head = |(i, output): (usize, &Array)| {
             imperative::stored_as(output.storage(), request.head_or_zeros(i)?.array)
         };
-        let heads = self.outputs.iter().enumerate().map(head).collect::<Result<Vec<_>>>()?;
-        let storage = property.gradient_storage(&self.arguments, &self.outputs, &self.states)?;
+        let heads = outputs.iter().enumerate().map(head).collect::<Result<Vec<_>>>()?;
+        let storage = property.gradient_storage(&arguments, &outputs, &self.states)?;
         let zeros =
             |(x, storage): (&Array, _)| Array::zeros_of(storage, &x.signature(), x.context());
-        let gradients =
-            self.arguments.iter().zip(storage).map(zeros).collect::<Result<Vec<_>>>()?;
+        let gradients = arguments.iter().zip(storage).map(zeros).collect::<Result<Vec<_>>>()?;
         let arrays = [
             (Tag::OutputGradient, &heads[..]),
-            (Tag::Input, &self.arguments),
-            (Tag::Output, &self.outputs),
+            (Tag::Input, &arguments),
+            (Tag::Output, &outputs),
             (Tag::InputGradient, &gradients),
             (Tag::State, &self.states),
         ];

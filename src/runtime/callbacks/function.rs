@@ -3,7 +3,7 @@
 use super::{Callbacks, RawList, handle_for, with_modes};
 use crate::base::{Result, Signature, ensure};
 use crate::runtime::Array;
-use crate::runtime::autograd::{Pull, Pullback, Source, Tracked, record};
+use crate::runtime::autograd::{Pull, Pullback, Saved, Source, Tracked, record};
 use std::ffi::{c_int, c_void};
 
 const BACKWARD: usize = 0;
@@ -15,6 +15,8 @@ type Backward =
 struct FunctionPullback {
     callbacks: Callbacks,
     inputs: Vec<Signature>,
+    /// The callback may have kept these for itself.
+    _constants: Vec<Saved>,
 }
 
 /// # Safety
@@ -28,11 +30,18 @@ pub unsafe fn record_function(
     let callbacks = unsafe { Callbacks::copy(list, DELETE) }?;
     let signatures = inputs.iter().map(|input| input.array.signature()).collect();
     Ok(record(inputs, outputs, Source::Opaque, |_, _| {
-        Box::new(FunctionPullback { callbacks, inputs: signatures })
+        let constants = inputs.iter().filter(|input| !input.needs_gradient());
+        let _constants = constants.map(|input| Saved::by_foreign_code(&input.array)).collect();
+        Box::new(FunctionPullback { callbacks, inputs: signatures, _constants })
     }))
 }
 
 impl Pullback for FunctionPullback {
+    /// A callback may make a gradient of its own, or have any other effect.
+    fn acts_alone(&self, _wanted: &[bool]) -> bool {
+        true
+    }
+
     fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
         ensure!(!request.env.recording, "an autograd.Function has no higher-order gradient");
         let heads = request.head_arrays()?;

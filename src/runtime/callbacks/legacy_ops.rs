@@ -207,6 +207,11 @@ fn forward<const IS_RAW: bool>(call: &Application) -> Result<Vec<Tracked>> {
 }
 
 impl Pullback for LegacyPullback {
+    /// A callback may make a gradient of its own, or have any other effect.
+    fn acts_alone(&self, _wanted: &[bool]) -> bool {
+        true
+    }
+
     fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
         ensure!(!request.env.recording, "an operator of callbacks has no higher-order gradient");
         let (heads, gradients) = (request.head_arrays()?, super::zeros_like(&self.inputs)?);

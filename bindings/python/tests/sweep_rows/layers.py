@@ -78,7 +78,7 @@ LOSSES = [
     ),
     row("MakeLoss", [MATRIX], gradient=DEFINED),
     row("IdentityAttachKLSparseReg", with_vectors(1), gradient=DEFINED),
-    row("CTCLoss", [*doubles((5, 2, 3)), np.array([[1, 1], [2, 0]])], empty=REFUSED),
+    row("CTCLoss", [*doubles((5, 2, 3)), np.array([[1, 1], [2, 0]])]),
 ]
 
 SEQUENCES = [

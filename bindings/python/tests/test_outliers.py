@@ -1,0 +1,45 @@
+"""A huge or missing value in one pixel changes only the outputs whose window holds it."""
+
+import mxnet as mx
+import numpy as np
+import pytest
+from operator_check import values
+from oracle import assert_same
+
+OPTIONS = {"kernel": (3, 3), "pad": (1, 1), "num_filter": 36}
+WEIGHTS, BIAS = values(36, 35, 3, 3) / 20, values(36)
+PLACES = [(0, 0, 0), (0, 5, 5), (1, 11, 20), (1, 28, 29), (0, 16, 3)]
+
+
+def exact(x, weights):
+    arrays = [mx.nd.array(array, dtype="float64") for array in (x, weights, BIAS)]
+    return mx.nd.Convolution(*arrays, **OPTIONS).asnumpy()
+
+
+def with_outliers(x, value, channels):
+    x, touched = x.copy(), np.zeros((2, *x.shape[2:]), bool)
+    for image, row, column in PLACES:
+        x[image, channels, row, column] = value
+        touched[image, max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] = True
+    return x, np.broadcast_to(touched[:, None], (2, 36, *x.shape[2:]))
+
+
+@pytest.mark.parametrize("channels", [slice(None), 34], ids=["every channel", "one channel"])
+@pytest.mark.parametrize("value", [-9999, 1e6, 1e30, np.inf, np.nan])
+@pytest.mark.parametrize("background", [1, 0])
+def test_convolution(value, channels, background):
+    x, touched = with_outliers(values(2, 35, 29, 30) * background, value, channels)
+    got = mx.nd.Convolution(*map(mx.nd.array, (x, WEIGHTS, BIAS)), **OPTIONS).asnumpy()
+    want = exact(x, WEIGHTS)
+    np.testing.assert_allclose(got[~touched], want[~touched], atol=3e-5)
+    assert_same(got[touched], want[touched].astype("float32"))
+
+
+def test_the_fused_steps_reach_such_tiles_too():
+    x, touched = with_outliers(values(2, 35, 29, 30), -9999, slice(None))
+    skip, names = values(2, 36, 29, 30), [mx.sym.var(name) for name in "xwbs"]
+    graph = mx.sym.tanh(mx.sym.Convolution(*names[:3], **OPTIONS) + names[3])
+    got = mx.nd.CachedOp(graph)(*map(mx.nd.array, (x, WEIGHTS, BIAS, skip))).asnumpy()
+    want = np.tanh(exact(x, WEIGHTS) + skip)
+    np.testing.assert_allclose(got[~touched], want[~touched], atol=3e-5)
+    np.testing.assert_allclose(got[touched], want[touched], atol=1e-2)

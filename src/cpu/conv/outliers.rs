@@ -1,0 +1,124 @@
+//! The tiles that Winograd's method must leave alone.
+//!
+//! It mixes all the pixels of a patch, so the rounding error of one huge pixel, such as a no-data
+//! value, reaches outputs whose window does not hold it. Such a tile is computed directly.
+
+use super::winograd::{PATCH, Patch, TILE, Tile};
+use crate::base::{Layout, Result};
+use crate::cpu::gemm::{Finish, Operand, Packed, Product, Run};
+use crate::cpu::memory::Block;
+use crate::cpu::reduce::fold::Fold;
+use crate::cpu::simd::{Vector, vectorized};
+use crate::cpu::view::Ptr;
+
+/// The most that a patch's sum of squares may be, over that of any of its windows. Evenly spread
+/// values give 4, so an error is at most 16 times the usual one.
+const MAX_ENERGY_RATIO: f32 = 1024.0;
+
+/// Sums of squares of a patch's channels, lane by lane, for a quick proof that it has no outlier.
+pub struct Energies<V> {
+    all: [V; 2],
+    /// Those of the four central pixels, of which every window holds one.
+    centre: [V; 4],
+}
+
+impl<V: Vector> Energies<V> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self { all: [V::zero(); 2], centre: [V::zero(); 4] }
+    }
+
+    #[inline(always)]
+    pub fn add_row(&mut self, y: usize, row: &[V; PATCH]) {
+        for (x, &value) in row.iter().enumerate() {
+            let sum = match (y, x) {
+                (2 | 3, 2 | 3) => &mut self.centre[2 * (y - 2) + x - 2],
+                _ => &mut self.all[x % 2],
+            };
+            *sum = value.mul_add(value, *sum);
+        }
+    }
+
+    #[inline(always)]
+    pub fn prove_evenness(&self) -> bool {
+        let [a, b, c, d] = self.centre;
+        let (least, total) =
+            (a.min(b).min(c.min(d)), self.all[0] + self.all[1] + (a + b) + (c + d));
+        // An infinity or a NaN in the patch is in the total, which then makes this -inf or NaN.
+        Fold::Sum.join_lanes(least * V::splat(MAX_ENERGY_RATIO) - total) >= 0.0
+    }
+}
+
+vectorized! {
+    /// Only for a patch of whole pixels. The tile has so many rows and columns of outputs.
+    pub(super) fn has_outlier<V>(patch: &Patch, channels: usize, extents: [usize; 2]) -> bool {
+        let mut energies = [[0.0; PATCH]; PATCH];
+        for (energy, &pixel) in energies.as_flattened_mut().iter_mut().zip(patch.as_flattened()) {
+            // SAFETY: each pixel has that many channels.
+            let values = unsafe { std::slice::from_raw_parts(pixel, channels) };
+            *energy = Fold::SumOfSquares.block::<V>(values, 0.0);
+        }
+        let total: f32 = energies.as_flattened().iter().sum();
+        let window = |y: usize, x: usize| -> f32 {
+            energies[y..y + 3].iter().flat_map(|row| &row[x..x + 3]).sum()
+        };
+        let is_dwarfed = |y| (0..extents[1]).any(|x| total > MAX_ENERGY_RATIO * window(y, x));
+        !total.is_finite() || (0..extents[0]).any(is_dwarfed)
+    }
+}
+
+/// Computes these tiles as an ordinary convolution of their patches. `filters` run by tap and then
+/// by channel.
+///
+/// # Safety
+/// Each patch must point to whole pixels, and each tile must be this thread's alone.
+pub unsafe fn convolve_directly(tiles: &[(Patch, Tile)], filters: &Packed) -> Result<()> {
+    let (channels, out_channels) = (filters.depth / 9, filters.columns);
+    let (patch_len, tile_len) = (PATCH * PATCH * channels, TILE * TILE * out_channels);
+    let blocks = [Block::floats(tiles.len() * patch_len)?, Block::floats(tiles.len() * tile_len)?];
+    let [patches, sums] = blocks.each_ref().map(|block| Ptr::<f32>(block.as_ptr()));
+    for (index, &pixel) in tiles.iter().flat_map(|(patch, _)| patch.as_flattened()).enumerate() {
+        // SAFETY: the pixel is whole, and there is room for every pixel.
+        unsafe { pixel.copy_to_nonoverlapping(patches.at(index * channels).get(), channels) };
+    }
+    let pixels = Layout::plain(&[tiles.len(), PATCH, PATCH, channels]).select(3, 0);
+    let row_of_taps = |y| Run { offset: (y * PATCH * channels) as isize, len: 3 * channels };
+    let product = Product {
+        a: patches,
+        a_batches: &Layout::plain(&[1]),
+        a_rows: &pixels.slice(1, 0, TILE, 1).slice(2, 0, TILE, 1),
+        a_runs: &[0, 1, 2].map(row_of_taps),
+        b: Operand::Packed(filters),
+        c: sums,
+        c_batch_stride: 0,
+        c_row_stride: out_channels as isize,
+        finish: Finish::default(),
+    };
+    // SAFETY: the product describes the two blocks above.
+    unsafe { product.compute()? };
+    for (index, (_, tile)) in tiles.iter().enumerate() {
+        store_tile(sums.at(index * tile_len), tile, out_channels);
+    }
+    Ok(())
+}
+
+vectorized! {
+    /// Only for `convolve_directly`. `sums` is a whole tile.
+    fn store_tile<V>(sums: Ptr<f32>, tile: &Tile, channels: usize) {
+        for y in 0..tile.height {
+            let row = tile.corner.at(y * tile.row_stride);
+            // SAFETY: the pixels lie inside the sums and the tile, and have these channels.
+            unsafe {
+                for x in 0..tile.width {
+                    for channel in (0..channels).step_by(V::LANES) {
+                        let (count, from) = (channels - channel, (y * TILE + x) * channels + channel);
+                        let value = V::load_up_to(sums.at(from).get(), count);
+                        let place = row.at(x * channels + channel).get();
+                        tile.finisher.store([value], [place], 1, channel, count);
+                    }
+                }
+                tile.finisher.activate(row, tile.width * channels);
+            }
+        }
+    }
+}
