@@ -946,7 +946,8 @@ int MXKVStorePushPullEx(KVStoreHandle handle,
 int MXKVStoreSetUpdater(KVStoreHandle handle, MXKVStoreUpdater updater, void *updater_handle);
 
 /**
- * `MXKVStoreSetUpdater` with a second updater for string keys.
+ * `MXKVStoreSetUpdater` with a second updater for string keys. Either may be null, but a push of
+ * integer keys needs the first.
  */
 int MXKVStoreSetUpdaterEx(KVStoreHandle handle,
                           MXKVStoreUpdater updater,

@@ -53,21 +53,19 @@ unsafe fn set_updater(
     context: *mut c_void,
 ) -> Result<()> {
     let store = store(handle)?;
-    ensure!(by_number.is_some() || by_name.is_none(), "the argument updater is null");
     let context = context.expose_provenance();
-    store.set_updater(by_number.map(|by_number| -> Updater {
-        Arc::new(move |update: Update| {
-            let context = std::ptr::with_exposed_provenance_mut(context);
-            let (pushed, stored) = (array_handle(update.pushed), array_handle(update.stored));
-            match (&update.key, by_name) {
-                (Key::Name(name), Some(by_name)) => {
-                    let name = to_c_string(name);
-                    step_outside(|| by_name(name.as_ptr(), pushed, stored, context));
-                }
-                _ => step_outside(|| by_number(update.number, pushed, stored, context)),
-            }
-        })
-    }));
+    let apply = move |update: Update| {
+        let context = std::ptr::with_exposed_provenance_mut(context);
+        let (pushed, stored) = (array_handle(update.pushed), array_handle(update.stored));
+        if let (Key::Name(name), Some(by_name)) = (&update.key, by_name) {
+            let name = to_c_string(name);
+            return step_outside(|| by_name(name.as_ptr(), pushed, stored, context));
+        }
+        let by_number = by_number.expect("a push of integer keys has checked for their updater");
+        step_outside(|| by_number(update.number, pushed, stored, context));
+    };
+    let updater = Updater { apply: Arc::new(apply), takes_numbers: by_number.is_some() };
+    store.set_updater((by_number.is_some() || by_name.is_some()).then_some(updater));
     Ok(())
 }
 
@@ -294,7 +292,8 @@ pub unsafe extern "C" fn MXKVStoreSetUpdater(
     guard("MXKVStoreSetUpdater", || set_updater(handle, updater, None, updater_handle))
 }
 
-/// `MXKVStoreSetUpdater` with a second updater for string keys.
+/// `MXKVStoreSetUpdater` with a second updater for string keys. Either may be null, but a push of
+/// integer keys needs the first.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreSetUpdaterEx(
     handle: KVStoreHandle,

@@ -46,7 +46,12 @@ pub struct Update {
     pub stored: Array,
 }
 
-pub type Updater = Arc<dyn Fn(Update) + Send + Sync>;
+#[derive(Clone)]
+pub struct Updater {
+    pub apply: Arc<dyn Fn(Update) + Send + Sync>,
+    /// Otherwise it serves only a store whose keys are names.
+    pub takes_numbers: bool,
+}
 
 params! {
     struct CompressionParams {
@@ -177,7 +182,7 @@ impl KvStore {
         if let Some(updater) = state.updater.clone().filter(|_| !updates.is_empty()) {
             // The updater may call back into this store.
             drop(state);
-            updates.into_iter().for_each(&*updater);
+            updates.into_iter().for_each(&*updater.apply);
             state = self.state.lock();
         }
         state.pull(targets)
@@ -260,6 +265,12 @@ impl State {
 
     /// Returns what is left for the updater, in the order of the keys' numbers.
     fn push(&mut self, values: &Keyed, store: &KvStore) -> Result<Vec<Update>> {
+        if let (Some(updater), Some((key @ Key::Number(_), _))) = (&self.updater, values.first()) {
+            ensure!(
+                updater.takes_numbers,
+                "{key} is an integer, but the updater for those is null"
+            );
+        }
         let rules = Rules {
             compression_threshold: self.compression_threshold,
             compresses_each_device: !store.is_distributed(),
