@@ -589,7 +589,7 @@ int MXKVStoreIsSchedulerNode(int *ret);
 
 /**
  * Infers shapes from those given, by name or in the order of the arguments if `keys` is null.
- * `complete` is 0 if some stay unknown.
+ * `complete` is 0 if some stay unknown. The extents of each list lie end to end in one buffer.
  */
 int MXSymbolInferShape(SymbolHandle sym,
                        uint32_t num_args,

@@ -58,17 +58,20 @@ unsafe fn give_shapes<
         0
     };
     let spell = |extent: i64| narrow::<Extent>(if extent == UNKNOWN { unknown } else { extent });
-    let rows = shapes
-        .iter()
-        .map(|shape| shape.dims().unwrap_or_default().into_iter().map(spell).collect());
-    let rows = rows.collect::<Result<Vec<Vec<_>>>>()?;
+    // End to end in one buffer, because DJL reads them all from the first pointer.
+    let all_extents = shapes.iter().flat_map(|shape| shape.dims().unwrap_or_default());
+    let all_extents = all_extents.map(spell).collect::<Result<Vec<_>>>()?;
     let row_ranks =
         shapes.iter().map(|shape| narrow(shape.rank().map_or(unknown, |rank| rank as i64)));
     let row_ranks = row_ranks.collect::<Result<Vec<Rank>>>()?;
-    let mut row_starts: Vec<_> = rows.iter().map(|row| row.as_ptr()).collect();
+    let (mut row_starts, mut offset) = (Vec::new(), 0);
+    for shape in shapes {
+        row_starts.push(all_extents[offset..].as_ptr());
+        offset += shape.rank().unwrap_or(0);
+    }
     (*count, *ranks, *extents) =
         (narrow(shapes.len() as i64)?, row_ranks.as_ptr(), row_starts.as_mut_ptr());
-    keep(slot, (rows, row_ranks, row_starts));
+    keep(slot, (all_extents, row_ranks, row_starts));
     Ok(())
 }
 
@@ -119,7 +122,7 @@ unsafe fn infer_types(
 }
 
 /// Infers shapes from those given, by name or in the order of the arguments if `keys` is null.
-/// `complete` is 0 if some stay unknown.
+/// `complete` is 0 if some stay unknown. The extents of each list lie end to end in one buffer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXSymbolInferShape(
     sym: SymbolHandle,
