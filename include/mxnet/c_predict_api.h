@@ -30,6 +30,7 @@ extern "C" {
 /**
  * Makes a predictor from the contents of a checkpoint's two files and the shapes of its inputs.
  * Input `i` has the extents from `input_shape_indptr[i]` to `input_shape_indptr[i + 1]`.
+ * Fails if a weight is neither in the file nor among the inputs. Labels may be absent.
  */
 int MXPredCreate(const char *symbol_json_str,
                  const void *param_bytes,
@@ -92,6 +93,7 @@ int MXPredCreateMultiThread(const char *symbol_json_str,
 
 /**
  * Makes a predictor for other input shapes. It shares the weights, and the old one stays usable.
+ * An input whose shape stays starts with the value that it had.
  */
 int MXPredReshape(uint32_t num_input_nodes,
                   const char **input_keys,
@@ -129,7 +131,8 @@ int MXPredForward(PredictorHandle handle);
 int MXPredPartialForward(PredictorHandle handle, int step, int *step_left);
 
 /**
- * Waits for the pass, and copies out all `size` elements of an output.
+ * Waits for the pass, and copies out all `size` elements of an output. Fails if it depends on an
+ * input that is not in the file, was not named at creation and has not been set.
  */
 int MXPredGetOutput(PredictorHandle handle, uint32_t index, float *data, uint32_t size);
 

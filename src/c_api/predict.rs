@@ -41,13 +41,13 @@ unsafe fn create(
     )?);
     let predictors =
         out.iter().map(|_| Predictor::new(model.clone(), inputs)).collect::<Result<Vec<_>>>()?;
-    model.warn_of_missing_weights(inputs);
     out.iter_mut().zip(predictors).for_each(|(handle, predictor)| *handle = new_handle(predictor));
     Ok(())
 }
 
 /// Makes a predictor from the contents of a checkpoint's two files and the shapes of its inputs.
 /// Input `i` has the extents from `input_shape_indptr[i]` to `input_shape_indptr[i + 1]`.
+/// Fails if a weight is neither in the file nor among the inputs. Labels may be absent.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXPredCreate(
     symbol_json_str: *const c_char,
@@ -179,6 +179,7 @@ pub unsafe extern "C" fn MXPredCreateMultiThread(
 }
 
 /// Makes a predictor for other input shapes. It shares the weights, and the old one stays usable.
+/// An input whose shape stays starts with the value that it had.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXPredReshape(
     num_input_nodes: u32,
@@ -192,10 +193,7 @@ pub unsafe extern "C" fn MXPredReshape(
         outputs!(out);
         let inputs =
             input_shapes(num_input_nodes, input_keys, input_shape_indptr, input_shape_data)?;
-        *out = new_handle(Predictor::new(
-            object::<Predictor>(handle, "handle")?.model.clone(),
-            &inputs,
-        )?);
+        *out = new_handle(object::<Predictor>(handle, "handle")?.reshaped(&inputs)?);
         Ok(())
     })
 }
@@ -241,8 +239,7 @@ pub unsafe extern "C" fn MXPredSetInput(
 ) -> c_int {
     guard("MXPredSetInput", || {
         let (predictor, key) = (object::<Predictor>(handle, "handle")?, text!(key));
-        copy_in(&predictor.executor.input(key)?.value, data.cast(), size as usize)
-            .map_err(|error| error.within(key))
+        predictor.set_input(key, |input| copy_in(input, data.cast(), size as usize))
     })
 }
 
@@ -269,7 +266,8 @@ pub unsafe extern "C" fn MXPredPartialForward(
     })
 }
 
-/// Waits for the pass, and copies out all `size` elements of an output.
+/// Waits for the pass, and copies out all `size` elements of an output. Fails if it depends on an
+/// input that is not in the file, was not named at creation and has not been set.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXPredGetOutput(
     handle: PredictorHandle,
@@ -278,7 +276,7 @@ pub unsafe extern "C" fn MXPredGetOutput(
     size: u32,
 ) -> c_int {
     guard("MXPredGetOutput", || {
-        copy_out(object::<Predictor>(handle, "handle")?.output(index)?, data.cast(), size as usize)
+        copy_out(object::<Predictor>(handle, "handle")?.answer(index)?, data.cast(), size as usize)
     })
 }
 
