@@ -123,11 +123,11 @@ impl Form {
     /// Has `update` run the pass of each weight, which it is given with its index.
     pub fn for_each(self, call: &Call, update: impl Fn(usize, Pass) -> Result<()>) -> Result<()> {
         let groups = || call.inputs.chunks(self.stride()).zip(call.outputs);
-        // A weight that is another's output must be read before that one is written.
+        // A weight that is not its own output may be another's, which could be written first.
+        // Copying it costs less than comparing every weight with every output.
         let set_aside = |(group, own): (&[Tensor], &Tensor)| {
             let weight = &group[0];
-            let is_safe =
-                own.is_same_view(weight) || !call.outputs.iter().any(|out| out.overlaps(weight));
+            let is_safe = call.outputs.len() == 1 || self.mixed || own.is_same_view(weight);
             if is_safe { Ok(weight.clone()) } else { weight.copy_as(weight.dtype()) }
         };
         let weights = groups().map(set_aside).collect::<Result<Vec<_>>>()?;
