@@ -1855,7 +1855,7 @@ int MXSymbolCopy(SymbolHandle symbol, SymbolHandle *out);
 int MXShallowCopySymbol(SymbolHandle src, SymbolHandle *out);
 
 /**
- * Gives a copy without the casts of mixed precision.
+ * Gives a copy without the casts of mixed precision, except those that are outputs.
  */
 int MXSymbolRemoveAmpCast(SymbolHandle sym_handle, SymbolHandle *ret_sym_handle);
 
@@ -1880,7 +1880,7 @@ int MXSymbolGetName(SymbolHandle symbol, const char **out, int *success);
 int MXSymbolGetAttr(SymbolHandle symbol, const char *key, const char **out, int *success);
 
 /**
- * Sets an attribute of a symbol that is not a group.
+ * Sets an attribute of a symbol that is not a group. The key `name` renames it.
  */
 int MXSymbolSetAttr(SymbolHandle symbol, const char *key, const char *value);
 

@@ -110,6 +110,18 @@ pub unsafe fn pairs<'a>(
     both.map(|(&key, &value)| Ok((string(key, "keys")?, string(value, "values")?))).collect()
 }
 
+/// An operator's parameters. Of two with one key the original takes the first, and every reader
+/// here the last, so they are reversed.
+pub unsafe fn operator_pairs<'a>(
+    keys: *const *const c_char,
+    values: *const *const c_char,
+    len: impl TryInto<usize> + Copy + Display,
+) -> Result<Vec<(&'a str, &'a str)>> {
+    let mut pairs = pairs(keys, values, len)?;
+    pairs.reverse();
+    Ok(pairs)
+}
+
 /// Cuts `values` at the `count + 1` positions in `bounds`: the form in which shapes are passed.
 pub unsafe fn ragged<Bound: Copy + Into<i64>, Value: Copy + Into<i64>>(
     count: u32,

@@ -16,10 +16,10 @@ pub unsafe extern "C" fn MXSymbolCutSubgraph(
     guard("MXSymbolCutSubgraph", || {
         outputs!(inputs, input_size);
         let mut symbol = object::<SymbolCell>(sym, "sym")?.lock();
-        let sources;
-        (*symbol, sources) = symbol.cut_out_scope();
+        let (inner, sources) = symbol.cut_out_scope();
+        *symbol = inner.into();
         *input_size = sources.len() as c_int;
-        let handle = |source| new_handle(SymbolCell::new(Symbol { outputs: vec![source] }));
+        let handle = |source| symbol::symbol_handle(Symbol { outputs: vec![source] });
         *inputs = keep_list("input symbols", sources.into_iter().map(handle));
         Ok(())
     })
@@ -131,9 +131,9 @@ pub unsafe extern "C" fn MXReducePrecisionSymbol(
             float32_ops: texts!(fp32_op_names, num_fp32_op_names),
             widest_ops: texts!(widest_dtype_op_names, num_widest_dtype_op_names),
             conditional_float32_ops,
-            excluded: texts!(excluded_symbols, num_excluded_symbols),
+            excluded: texts!(excluded_symbols, num_excluded_symbols).into_iter().collect(),
             data: data.map(|(name, dtype)| Ok((name, dtype?))).collect::<Result<_>>()?,
-            parameters: texts!(model_param_names, num_model_params),
+            parameters: texts!(model_param_names, num_model_params).into_iter().collect(),
             casts_parameters: cast_optional_params != 0,
         };
         symbol::derive(sym_handle, ret_sym_handle, |symbol| symbol.with_reduced_precision(&policy))

@@ -117,9 +117,9 @@ pub unsafe extern "C" fn NNSymbolCreateGroup(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn NNAddControlDeps(handle: SymbolHandle, src_dep: SymbolHandle) -> c_int {
     guard("NNAddControlDeps", || {
-        let earlier = symbol::read(src_dep, "src_dep")?;
+        let earlier = symbol::shared(src_dep, "src_dep")?;
         let mut later = object::<SymbolCell>(handle, "handle")?.lock();
-        *later = later.with_control_deps(&earlier)?;
+        *later = later.with_control_deps(&earlier)?.into();
         Ok(())
     })
 }

@@ -5,21 +5,37 @@ use super::prelude::*;
 use crate::base::sync::Mutex;
 use crate::formats::safe_save;
 use crate::graph::{Graph, InputKind, Node, Symbol, attributes};
+use std::sync::Arc;
 
-/// What a `SymbolHandle` points at. Composing replaces the symbol inside.
-pub type SymbolCell = Mutex<Symbol>;
+/// What a `SymbolHandle` points at. Composing replaces the symbol inside. Reading only shares it,
+/// since frontends go through a group of many outputs with a call for each.
+pub type SymbolCell = Mutex<Arc<Symbol>>;
 
-pub unsafe fn read(handle: SymbolHandle, name: &str) -> Result<Symbol> {
+pub fn symbol_handle(symbol: Symbol) -> SymbolHandle {
+    new_handle(SymbolCell::new(Arc::new(symbol)))
+}
+
+pub unsafe fn shared(handle: SymbolHandle, name: &str) -> Result<Arc<Symbol>> {
     Ok(object::<SymbolCell>(handle, name)?.lock().clone())
 }
 
+/// The symbol with every edit in effect, for a call that goes through all its nodes anyway.
+pub unsafe fn read(handle: SymbolHandle, name: &str) -> Result<Symbol> {
+    let symbol = shared(handle, name)?;
+    let is_edited = symbol.nodes().iter().any(|node| node.is_edited());
+    Ok(if is_edited { symbol.deep_copy() } else { Arc::unwrap_or_clone(symbol) })
+}
+
+/// Likewise as a graph.
 pub unsafe fn graph(handle: SymbolHandle) -> Result<Graph> {
-    Ok(Graph::new(&read(handle, "symbol")?))
+    let graph = Graph::new(&*shared(handle, "symbol")?);
+    let is_edited = graph.nodes.iter().any(|indexed| indexed.node.is_edited());
+    Ok(if is_edited { Graph::new(&graph.symbol.deep_copy()) } else { graph })
 }
 
 pub unsafe fn give(out: *mut SymbolHandle, symbol: Symbol) -> Result<()> {
     outputs!(out);
-    *out = new_handle(SymbolCell::new(symbol));
+    *out = symbol_handle(symbol);
     Ok(())
 }
 
@@ -28,7 +44,7 @@ pub unsafe fn derive(
     out: *mut SymbolHandle,
     make: impl FnOnce(&Symbol) -> Result<Symbol>,
 ) -> Result<()> {
-    give(out, make(&read(symbol, "symbol")?)?)
+    give(out, make(&*shared(symbol, "symbol")?)?)
 }
 
 unsafe fn give_text(out_str: *mut *const c_char, text: String) -> Result<()> {
@@ -66,7 +82,7 @@ pub unsafe fn create_atomic(
     vals: *mut *const c_char,
     out: *mut SymbolHandle,
 ) -> Result<()> {
-    let attributes = attributes::from_caller(&pairs(keys, vals, num_param)?)?;
+    let attributes = attributes::from_caller(&operator_pairs(keys, vals, num_param)?)?;
     give(out, Node::operator(op(creator)?, String::new(), attributes)?.into())
 }
 
@@ -77,7 +93,7 @@ pub unsafe fn create_variable(name: *const c_char, out: *mut SymbolHandle) -> Re
 unsafe fn read_all(symbols: *mut SymbolHandle, count: u32, name: &str) -> Result<Vec<Symbol>> {
     Ok(objects::<SymbolCell>(symbols, count, name)?
         .into_iter()
-        .map(|cell| cell.lock().clone())
+        .map(|cell| Symbol::clone(&cell.lock()))
         .collect())
 }
 
@@ -102,7 +118,7 @@ pub unsafe fn compose(
     let (name, arguments) =
         (optional_text(name, "name")?.unwrap_or_default(), read_all(args, num_args, "args")?);
     let mut symbol = object::<SymbolCell>(sym, "sym")?.lock();
-    *symbol = symbol.compose(name, keys.as_deref(), &arguments)?;
+    *symbol = Arc::new(symbol.compose(name, keys.as_deref(), &arguments)?);
     Ok(())
 }
 
@@ -116,15 +132,11 @@ pub unsafe fn get_attribute(
     out: *mut *const c_char,
     success: *mut c_int,
 ) -> Result<()> {
-    give_optional_text(out, success, read(symbol, "symbol")?.attribute(text!(key)))
+    give_optional_text(out, success, shared(symbol, "symbol")?.attribute(text!(key)))
 }
 
 pub unsafe fn set_attributes(symbol: SymbolHandle, pairs: &[(&str, &str)]) -> Result<()> {
-    // Not under the lock, since parsing the parameters of a Custom operator calls back.
-    let mut changed = read(symbol, "symbol")?;
-    changed.set_attributes(attributes::from_caller(pairs)?)?;
-    *object::<SymbolCell>(symbol, "symbol")?.lock() = changed;
-    Ok(())
+    shared(symbol, "symbol")?.set_attributes(attributes::from_caller(pairs)?)
 }
 
 /// `out_size` counts pairs.
@@ -134,7 +146,7 @@ pub unsafe fn list_attributes(
     out_size: *mut u32,
     out: *mut *mut *const c_char,
 ) -> Result<()> {
-    let symbol = read(symbol, "symbol")?;
+    let symbol = shared(symbol, "symbol")?;
     let pairs = if recursive { symbol.all_attributes() } else { symbol.own_attributes() };
     give_names(
         "attributes",
@@ -146,9 +158,9 @@ pub unsafe fn list_attributes(
     Ok(())
 }
 
-/// The variables of one kind, or all of them.
+/// The variables of one kind, or all of them. They are the symbol's own nodes, and never copies.
 unsafe fn variables(symbol: SymbolHandle, kind: Option<InputKind>) -> Result<Vec<Symbol>> {
-    let inputs = graph(symbol)?
+    let inputs = Graph::new(&*shared(symbol, "symbol")?)
         .inputs
         .into_iter()
         .filter(|input| kind.is_none_or(|kind| input.kind == kind));
@@ -179,10 +191,7 @@ pub unsafe fn list_input_symbols(
     outputs!(out_size, out);
     let variables = variables(symbol, kind)?;
     *out_size = variables.len() as u32;
-    *out = keep_list(
-        "input symbols",
-        variables.into_iter().map(|variable| new_handle(SymbolCell::new(variable))),
-    );
+    *out = keep_list("input symbols", variables.into_iter().map(symbol_handle));
     Ok(())
 }
 
@@ -191,12 +200,12 @@ pub unsafe fn list_outputs(
     out_size: *mut u32,
     out: *mut *mut *const c_char,
 ) -> Result<()> {
-    give_names("output names", out_size, out, read(symbol, "symbol")?.output_names())
+    give_names("output names", out_size, out, shared(symbol, "symbol")?.output_names())
 }
 
 pub unsafe fn count_outputs(symbol: SymbolHandle, output_count: *mut u32) -> Result<()> {
     outputs!(output_count);
-    *output_count = read(symbol, "symbol")?.outputs.len() as u32;
+    *output_count = shared(symbol, "symbol")?.outputs.len() as u32;
     Ok(())
 }
 
@@ -289,10 +298,14 @@ pub unsafe extern "C" fn MXSymbolCopy(symbol: SymbolHandle, out: *mut SymbolHand
 /// Gives another handle to the same nodes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXShallowCopySymbol(src: SymbolHandle, out: *mut SymbolHandle) -> c_int {
-    guard("MXShallowCopySymbol", || give(out, read(src, "src")?))
+    guard("MXShallowCopySymbol", || {
+        outputs!(out);
+        *out = new_handle(SymbolCell::new(shared(src, "src")?));
+        Ok(())
+    })
 }
 
-/// Gives a copy without the casts of mixed precision.
+/// Gives a copy without the casts of mixed precision, except those that are outputs.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXSymbolRemoveAmpCast(
     sym_handle: SymbolHandle,
@@ -329,7 +342,7 @@ pub unsafe extern "C" fn MXSymbolGetName(
         give_optional_text(
             out,
             success,
-            read(symbol, "symbol")?.single_node().map(|node| node.name.clone()),
+            shared(symbol, "symbol")?.single_node().map(|node| node.latest_name()),
         )
     })
 }
@@ -345,7 +358,7 @@ pub unsafe extern "C" fn MXSymbolGetAttr(
     guard("MXSymbolGetAttr", || get_attribute(symbol, key, out, success))
 }
 
-/// Sets an attribute of a symbol that is not a group.
+/// Sets an attribute of a symbol that is not a group. The key `name` renames it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXSymbolSetAttr(
     symbol: SymbolHandle,

@@ -1,8 +1,10 @@
 //! The attributes of nodes: operator parameters, and annotations such as `__lr_mult__`.
 
+use super::symbol::Edit;
 use super::{Node, Symbol};
 use crate::base::params::{Pairs, is_annotation};
 use crate::base::{Result, bail, ensure, error};
+use crate::ops::OpInstance;
 use std::collections::BTreeMap;
 
 pub type Attributes = BTreeMap<String, String>;
@@ -41,12 +43,31 @@ fn listed(node: &Node) -> Vec<(String, String)> {
     attributes.into_iter().collect()
 }
 
+impl Node {
+    /// The operator with its parameters parsed anew, if `changes` has any for it.
+    fn operator_after(&self, changes: &Attributes) -> Result<Option<OpInstance>> {
+        let has_parameters = !changes.keys().all(|key| is_annotation(key));
+        let Some(old) = self.op.as_ref().filter(|_| has_parameters) else { return Ok(None) };
+        let mut attributes = self.attributes.lock().clone();
+        attributes.extend(changes.clone());
+        let new =
+            Self::holding(old.def, String::new(), attributes, self.subgraphs.clone())?.op.take();
+        let fits = |new: &OpInstance| {
+            let inputs_fit = self.inputs.is_empty() || new.input_count == old.input_count;
+            inputs_fit && new.output_count == old.output_count
+        };
+        let name = self.latest_name();
+        ensure!(new.iter().all(fits), "the attribute would change the inputs or outputs of {name}");
+        Ok(new)
+    }
+}
+
 impl Symbol {
     pub fn attribute(&self, key: &str) -> Option<String> {
         let node = self.single_node()?;
         let indices = || self.outputs.iter().map(|output| output.index.to_string());
         match key {
-            "name" => return Some(node.name.clone()),
+            "name" => return Some(node.latest_name()),
             "op_name" => return Some(node.op.as_ref().map_or("null", |op| op.def.name).into()),
             "_value_index" => return Some(indices().collect::<Vec<_>>().join(", ")),
             _ => {}
@@ -55,30 +76,19 @@ impl Symbol {
             .or_else(|| node.attribute(&wrap(key)).filter(|_| BARE_KEYS.contains(&key)))
     }
 
-    /// An annotation shows in every symbol that shares the node. A parameter changes only this one.
-    pub fn set_attributes(&mut self, changes: Attributes) -> Result<()> {
+    /// The changes show in every symbol that shares the node. The key `name` renames it.
+    pub fn set_attributes(&self, mut changes: Attributes) -> Result<()> {
         let node = self
             .single_node()
             .ok_or_else(|| error!("a group of symbols has no attributes to set"))?;
-        if let Some(op) = &node.op
-            && !changes.keys().all(|key| is_annotation(key))
-        {
-            let mut attributes = node.attributes.lock().clone();
-            attributes.extend(changes.clone());
-            let mut changed =
-                Node::holding(op.def, node.name.clone(), attributes, node.subgraphs.clone())?;
-            let arity = |node: &Node| node.op.as_ref().map(|op| (op.input_count, op.output_count));
-            ensure!(
-                arity(&changed) == arity(node),
-                "the attribute would change the inputs or outputs of {}",
-                node.name
-            );
-            (changed.inputs, changed.control_deps) =
-                (node.inputs.clone(), node.control_deps.clone());
-            *self = self.with_node(changed);
-        } else {
-            node.attributes.lock().extend(changes);
+        let name = changes.remove("name");
+        let op = node.operator_after(&changes)?;
+        if name.is_some() || op.is_some() {
+            let old = node.latest();
+            let edit = Edit { name: name.unwrap_or(old.name), op: op.or(old.op) };
+            *node.edit.lock() = Some(Box::new(edit));
         }
+        node.attributes.lock().extend(changes);
         Ok(())
     }
 
@@ -90,9 +100,8 @@ impl Symbol {
     /// The attributes of every node, under keys of the form `node$key`.
     pub fn all_attributes(&self) -> Vec<(String, String)> {
         let qualified = |node: std::sync::Arc<Node>| {
-            listed(&node)
-                .into_iter()
-                .map(move |(key, value)| (format!("{}${key}", node.name), value))
+            let name = node.latest_name();
+            listed(&node).into_iter().map(move |(key, value)| (format!("{name}${key}"), value))
         };
         self.nodes().into_iter().flat_map(qualified).collect()
     }

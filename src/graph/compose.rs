@@ -1,7 +1,8 @@
 //! Gives an operator its inputs, or puts symbols in place of a graph's variables.
 
 use super::{Entry, Node, Symbol};
-use crate::base::{Result, ensure, error};
+use crate::base::{Result, bail, ensure, error};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 impl Node {
@@ -43,36 +44,26 @@ fn assign(
     keys: Option<&[&str]>,
     arguments: &[Symbol],
 ) -> Result<Vec<Option<Entry>>> {
-    let mut slots = vec![None; slot_names.len()];
-    for (position, argument) in arguments.iter().enumerate() {
-        let key = keys.map(|keys| keys[position]);
+    let entries = arguments.iter().enumerate().map(|(position, argument)| {
         let [entry] = &argument.outputs[..] else {
-            let name = key.map_or(position.to_string(), String::from);
-            return Err(error!(
-                "argument {name} has {} outputs, and must have one",
-                argument.outputs.len()
-            ));
+            let name = keys.map_or(position.to_string(), |keys| keys[position].into());
+            bail!("argument {name} has {} outputs, and must have one", argument.outputs.len());
         };
-        let fits = |&slot: &usize| key.map_or(slot == position, |key| slot_names[slot] == key);
-        let candidates =
-            if key.is_some() { 0..slots.len() } else { position..slots.len().min(position + 1) };
-        let matching: Vec<_> = candidates.filter(fits).collect();
-        match key {
-            Some(key) => ensure!(
-                !matching.is_empty(),
-                "Keyword argument name {key} not found. Candidate arguments: {}",
-                slot_names.join(", ")
-            ),
-            None => ensure!(
-                !matching.is_empty(),
-                "expects {} inputs, but got {}",
-                slots.len(),
-                arguments.len()
-            ),
-        }
-        matching.into_iter().for_each(|slot| slots[slot] = Some(entry.clone()));
+        Ok(entry)
+    });
+    let entries = entries.collect::<Result<Vec<_>>>()?;
+    let Some(keys) = keys else {
+        let (expected, count) = (slot_names.len(), entries.len());
+        ensure!(count <= expected, "expects {expected} inputs, but got {count}");
+        return Ok((0..expected).map(|slot| entries.get(slot).copied().cloned()).collect());
+    };
+    let known: HashSet<_> = slot_names.iter().map(String::as_str).collect();
+    if let Some(key) = keys.iter().find(|key| !known.contains(*key)) {
+        let candidates = slot_names.join(", ");
+        bail!("Keyword argument name {key} not found. Candidate arguments: {candidates}");
     }
-    Ok(slots)
+    let by_key: HashMap<_, _> = keys.iter().copied().zip(entries).collect();
+    Ok(slot_names.iter().map(|name| by_key.get(name.as_str()).copied().cloned()).collect())
 }
 
 impl Symbol {
@@ -86,11 +77,11 @@ impl Symbol {
             node
         };
         if let Some(head) = self.single_node().filter(|head| head.inputs.is_empty()) {
-            let op = head
-                .op
-                .as_ref()
-                .ok_or_else(|| error!("the variable {} cannot be composed", head.name))?;
             let mut node = renamed(head);
+            let op = node
+                .op
+                .clone()
+                .ok_or_else(|| error!("the variable {} cannot be composed", head.name))?;
             let count = op.def.subgraph_count - node.subgraphs.len().min(op.def.subgraph_count);
             let fits = count == 0 || (keys.is_none() && arguments.len() >= count);
             ensure!(fits, "{} takes {count} subgraphs first, by position", op.def.name);
@@ -101,7 +92,7 @@ impl Symbol {
             }
             // As in the original, an operator with no inputs ignores named ones.
             let ignores_them = keys.is_some() && op.input_names().is_empty();
-            let arguments = if ignores_them { &[] } else { arguments };
+            let (keys, arguments) = if ignores_them { (None, &[][..]) } else { (keys, arguments) };
             node.attach_inputs(
                 assign(&op.input_names(), keys, arguments).map_err(|error| node.blame(error))?,
             );
@@ -109,7 +100,7 @@ impl Symbol {
             return Ok(self.with_node(node));
         }
         let variables: Vec<_> = self.nodes().into_iter().filter(|node| node.op.is_none()).collect();
-        let names: Vec<_> = variables.iter().map(|node| node.name.clone()).collect();
+        let names: Vec<_> = variables.iter().map(|node| node.latest_name()).collect();
         // `rewrite` meets the variables in this same order.
         let mut slots = assign(&names, keys, arguments)?.into_iter();
         let keep = |old: &Arc<Node>| Entry { node: old.clone(), index: 0 };

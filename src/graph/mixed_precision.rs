@@ -5,7 +5,7 @@ use super::symbol::EntryKey;
 use super::{Entry, Graph, Node, Symbol};
 use crate::base::{DType, Result, ensure};
 use crate::ops::registry;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 /// Which operators run in which precision. Any other takes its inputs as they come.
@@ -18,11 +18,11 @@ pub struct Policy<'a> {
     /// An operator, a parameter and a value with which it runs in float32.
     pub conditional_float32_ops: Vec<[&'a str; 3]>,
     /// The names of nodes that stay in float32.
-    pub excluded: Vec<&'a str>,
+    pub excluded: HashSet<&'a str>,
     /// The variables that the caller feeds.
     pub data: HashMap<&'a str, DType>,
     /// The variables that are stored. If none is named, those that declare a dtype.
-    pub parameters: Vec<&'a str>,
+    pub parameters: HashSet<&'a str>,
     /// Store a parameter in the target dtype if it is only used in it.
     pub casts_parameters: bool,
 }
@@ -42,16 +42,15 @@ impl Policy<'_> {
             name == op && node.attribute(key).is_some_and(|given| given == value)
         };
         self.float32_ops.contains(&op)
-            || self.excluded.contains(&&*node.name)
+            || self.excluded.contains(&*node.name)
             || self.conditional_float32_ops.iter().any(applies)
     }
 
     fn is_parameter(&self, variable: &Node) -> bool {
-        match &self.parameters[..] {
-            [] => {
-                variable.attribute(DTYPE_KEY).is_some() && !self.data.contains_key(&*variable.name)
-            }
-            names => names.contains(&&*variable.name),
+        if self.parameters.is_empty() {
+            variable.attribute(DTYPE_KEY).is_some() && !self.data.contains_key(&*variable.name)
+        } else {
+            self.parameters.contains(&*variable.name)
         }
     }
 }

@@ -57,8 +57,7 @@ impl Symbol {
         let Some(scope) = self.outputs.first().and_then(|first| scope_of(&first.node)) else {
             return (self.clone(), Vec::new());
         };
-        let mut nodes = self.nodes();
-        nodes.retain(|node| scope_of(node).as_ref() == Some(&scope));
+        let nodes = self.nodes_within(|node| scope_of(node).as_ref() == Some(&scope));
         let excerpt = Excerpt::new(&nodes, &self.outputs, "");
         let sources = excerpt.sources();
         (excerpt.symbol, sources)

@@ -1,4 +1,6 @@
-//! A symbol is a list of outputs of shared nodes. Only a node's annotations can change.
+//! A symbol is a list of outputs of shared nodes. Only a node's attributes can change. Where they
+//! give it another name or other parameters, those wait in an `Edit` until the node is copied, so a
+//! graph that is already bound goes on as it was.
 
 use super::Graph;
 use super::attributes::Attributes;
@@ -18,6 +20,14 @@ pub struct Node {
     /// Nodes that must come first, though no value flows from them.
     pub control_deps: Vec<Arc<Node>>,
     pub subgraphs: Vec<Symbol>,
+    pub(super) edit: Mutex<Option<Box<Edit>>>,
+}
+
+/// What a copy of the node has in place of the node's own name and operator.
+#[derive(Clone)]
+pub(super) struct Edit {
+    pub name: String,
+    pub op: Option<OpInstance>,
 }
 
 /// One output of a node.
@@ -55,6 +65,7 @@ impl Node {
             inputs: Vec::new(),
             control_deps: Vec::new(),
             subgraphs: Vec::new(),
+            edit: Mutex::default(),
         }
     }
 
@@ -83,15 +94,30 @@ impl Node {
         Ok(node)
     }
 
+    pub fn is_edited(&self) -> bool {
+        self.edit.lock().is_some()
+    }
+
+    pub(super) fn latest(&self) -> Edit {
+        let edit = self.edit.lock().as_deref().cloned();
+        edit.unwrap_or_else(|| Edit { name: self.name.clone(), op: self.op.clone() })
+    }
+
+    pub fn latest_name(&self) -> String {
+        self.edit.lock().as_ref().map_or(&self.name, |edit| &edit.name).clone()
+    }
+
     /// A copy that shares the inputs.
     pub fn duplicate(&self) -> Self {
+        let Edit { name, op } = self.latest();
         Self {
-            op: self.op.clone(),
-            name: self.name.clone(),
+            op,
+            name,
             attributes: Mutex::new(self.attributes.lock().clone()),
             inputs: self.inputs.clone(),
             control_deps: self.control_deps.clone(),
             subgraphs: self.subgraphs.clone(),
+            edit: Mutex::default(),
         }
     }
 
@@ -106,12 +132,13 @@ impl Node {
     pub fn output_name(&self, index: usize) -> String {
         self.op
             .as_ref()
-            .map_or_else(|| self.name.clone(), |op| self.qualify(&op.output_name(index)))
+            .map_or_else(|| self.latest_name(), |op| self.qualify(&op.output_name(index)))
     }
 
     /// The name of one of this node's inputs or outputs.
     pub fn qualify(&self, part: &str) -> String {
-        if self.name.is_empty() { part.into() } else { format!("{}_{part}", self.name) }
+        let name = self.latest_name();
+        if name.is_empty() { part.into() } else { format!("{name}_{part}") }
     }
 
     pub fn visible_outputs(self: &Arc<Self>) -> impl Iterator<Item = Entry> + '_ {
@@ -172,9 +199,14 @@ impl Symbol {
 
     /// Every node, each after its inputs, in the depth-first order that the ABI's lists follow.
     pub fn nodes(&self) -> Vec<Arc<Node>> {
+        self.nodes_within(|_| true)
+    }
+
+    /// Like `nodes`, but the search goes neither to nor past a node that is not inside.
+    pub(super) fn nodes_within(&self, is_inside: impl Fn(&Node) -> bool) -> Vec<Arc<Node>> {
         let (mut order, mut seen, mut path) = (Vec::new(), HashSet::new(), Vec::new());
         for output in &self.outputs {
-            if seen.insert(Arc::as_ptr(&output.node)) {
+            if seen.insert(Arc::as_ptr(&output.node)) && is_inside(&output.node) {
                 path.push((&output.node, 0));
             }
             while let Some((node, visited)) = path.pop() {
@@ -183,7 +215,7 @@ impl Symbol {
                     continue;
                 };
                 path.push((node, visited + 1));
-                if seen.insert(Arc::as_ptr(next)) {
+                if seen.insert(Arc::as_ptr(next)) && is_inside(next) {
                     path.push((next, 0));
                 }
             }
@@ -251,11 +283,18 @@ impl Symbol {
         self.rewrite(|_, _| None)
     }
 
-    /// A copy without the casts that mixed precision has put in.
+    /// A copy in which no node reads a cast that mixed precision has put in. A cast that is an
+    /// output stays, since it gives that output its dtype.
     pub fn without_amp_casts(&self) -> Self {
+        let is_cast = |op: &OpInstance| matches!(op.def.name, "amp_cast" | "amp_multicast");
+        let uncast = |entry: &Entry| {
+            let source = entry.node.inputs.get(entry.index);
+            source.filter(|_| entry.node.op.as_ref().is_some_and(is_cast)).unwrap_or(entry).clone()
+        };
         self.rewrite_outputs(|_, copy| {
-            let is_cast = matches!(copy.op.as_ref()?.def.name, "amp_cast" | "amp_multicast");
-            (is_cast && !copy.inputs.is_empty()).then(|| copy.inputs.clone())
+            let mut node = copy.duplicate();
+            node.inputs = copy.inputs.iter().map(uncast).collect();
+            Some(Arc::new(node).all_outputs().collect())
         })
     }
 

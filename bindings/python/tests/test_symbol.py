@@ -283,6 +283,72 @@ def test_bad_file_is_refused_by_name(name, tmp_path):
         sym.load(str(tmp_path / "bad.json"))
 
 
+def edit_nodes_inside_a_graph():
+    net = mlp()
+    bound = net.simple_bind(mx.cpu(), data=(2, 4))
+    inner = net.get_internals()
+    inner["data"]._set_attr(name="image")
+    inner["fc1_output"]._set_attr(name="hidden", num_hidden="7")
+    shapes = net.infer_shape(image=(2, 4))[0]
+    cached = mx.nd.CachedOp(net)(*map(mx.nd.ones, shapes))
+    names = [net.list_arguments(), inner.list_outputs()[:4], inner[3].name, inner[0].attr("name")]
+    reloaded = sym.load_json(net.tojson(remove_amp_cast=False))
+    return [
+        names,
+        shapes,
+        cached,
+        [graph.attr_dict()["hidden"] for graph in (net, reloaded)],
+        net(image=sym.var("other")).list_arguments(),
+        bound.forward()[0],
+    ]
+
+
+def test_a_new_name_or_parameter_shows_in_every_symbol_that_has_the_node():
+    names, shapes, *_ = agree(edit_nodes_inside_a_graph)
+    assert names[0][0] == "image" and names[2] == "hidden" and shapes[1] == [7, 4]
+
+
+def drop_an_input_before_composing():
+    bare = sym.FullyConnected(sym.var("data"), num_hidden=2)._gen_atomic_symbol()
+    bare._set_attr(no_bias="True")
+    return bare(sym.var("x"), name="fc").list_arguments()
+
+
+def test_the_inputs_can_change_only_before_composing():
+    assert agree(drop_an_input_before_composing) == ["x", "fc_weight"]
+    layer = sym.FullyConnected(sym.var("data"), num_hidden=2, name="fc")
+    with pytest.raises(mx.MXNetError, match="would change the inputs"):
+        layer._set_attr(no_bias="True")
+    assert layer.attr("no_bias") is None
+
+
+def print_a_layer_under_amp():
+    from mxnet.contrib import amp
+
+    amp.init()
+    layer = sym.FullyConnected(sym.var("data"), num_hidden=2, name="fc")
+    print(layer.list_outputs(), np.dtype(layer.infer_type_partial(data="float32")[1][0]))
+
+
+def test_automatic_mixed_precision_builds_symbols():
+    assert run_fresh(print_a_layer_under_amp).stdout == "['fc_output'] float16\n"
+
+
+def save_without_casts():
+    x = sym.var("x", dtype="float16")
+    doubled = sym.amp_cast(sym.amp_cast(x, dtype="float64", name="a"), dtype="float32", name="b")
+    pair = sym.amp_multicast(x, sym.var("y", dtype="float32"), num_outputs=2, name="pair")
+    net = sym.Group([doubled, sym.relu(doubled, name="r"), pair[0], sym.tanh(pair[1], name="t")])
+    saved = sym.load_json(net.tojson())
+    dtypes = [np.dtype(dtype).name for dtype in saved.infer_type()[1]]
+    return saved.get_internals().list_outputs(), dtypes
+
+
+def test_saving_keeps_only_the_casts_that_are_outputs():
+    names, dtypes = agree(save_without_casts)
+    assert "a_output" not in names and dtypes == ["float32", "float16", "float32", "float32"]
+
+
 def test_json_cut_anywhere_is_refused():
     text = mlp().tojson()
     for length in range(len(text)):
