@@ -13,12 +13,19 @@ use super::DType;
 use super::params::ParamType;
 use super::shape::Dims;
 use std::ops::Deref;
+use std::str::FromStr;
 
 /// Strips the wrapper with which NumPy 2 prints its scalars: `np.int64(2)`.
 fn bare(text: &str) -> &str {
     let text = text.trim();
     let inner = || Some(text.strip_prefix("np.")?.strip_suffix(')')?.split_once('(')?.1);
     inner().unwrap_or(text)
+}
+
+/// Python 2 wrote a suffix on long integers.
+fn parse_integer<T: FromStr>(text: &str) -> Option<T> {
+    let text = bare(text);
+    text.strip_suffix('L').unwrap_or(text).parse().ok()
 }
 
 macro_rules! integer {
@@ -30,10 +37,8 @@ macro_rules! integer {
                 $name.into()
             }
 
-            /// Python 2 wrote a suffix on long integers.
             fn parse(text: &str) -> Option<Self> {
-                let text = bare(text);
-                text.strip_suffix('L').unwrap_or(text).parse().ok()
+                parse_integer(text)
             }
         }
     };
@@ -42,7 +47,17 @@ macro_rules! integer {
 integer!(i32, "int", true);
 integer!(i64, "long", false);
 integer!(u32, "int (non-negative)", false);
-integer!(u64, "long (non-negative)", false);
+
+impl ParamType for u64 {
+    fn type_name() -> String {
+        "long (non-negative)".into()
+    }
+
+    /// These are all limits, such as `workspace`. As in C, -1 is the largest.
+    fn parse(text: &str) -> Option<Self> {
+        parse_integer(text).or_else(|| parse_integer(text).map(i64::cast_unsigned))
+    }
+}
 
 impl ParamType for f64 {
     fn type_name() -> String {
@@ -125,7 +140,7 @@ impl<T: ParamType> ParamType for Vec<T> {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        parse_list(text)
+        parse_list(text).or_else(|| (text.trim() == "None").then(Vec::new))
     }
 }
 

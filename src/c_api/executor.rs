@@ -40,27 +40,28 @@ unsafe fn bind(
     out: *mut ExecutorHandle,
 ) -> Result<()> {
     outputs!(out);
+    let graph = symbol::graph(symbol_handle)?;
+    // The original ignores arrays past those that the symbol takes.
+    let wanted = |kind| graph.inputs_of_kind(kind).count();
+    let arrays = list!(in_args, len).iter().zip(list!(arg_grad_store, len));
     let mut arguments = Vec::new();
-    for ((&value, &gradient), &request) in
-        list!(in_args, len).iter().zip(list!(arg_grad_store, len)).zip(list!(grad_req_type, len))
-    {
+    for (i, (&value, &gradient)) in arrays.enumerate().take(wanted(InputKind::Argument)) {
         let gradient =
             optional_object::<NDArray>(gradient, "arg_grad_store")?.and_then(NDArray::get);
-        let request =
-            gradient.map_or(Ok(GradRequest::Null), |_| GradRequest::from_code(request))?;
+        // The requests need not be there unless a gradient is.
+        let request = match gradient {
+            Some(_) => GradRequest::from_code(list!(grad_req_type, len)[i])?,
+            None => GradRequest::Null,
+        };
         let gradient = gradient.filter(|_| request != GradRequest::Null).cloned();
         arguments.push(BoundInput { value: array(value, "in_args")?.clone(), gradient, request });
     }
     let auxiliaries = aux_states
         .iter()
+        .take(wanted(InputKind::Auxiliary))
         .map(|&state| array(state, "aux_states").cloned())
         .collect::<Result<_>>()?;
-    *out = new_handle(Executor::bind(
-        symbol::graph(symbol_handle)?,
-        placement,
-        arguments,
-        auxiliaries,
-    )?);
+    *out = new_handle(Executor::bind(graph, placement, arguments, auxiliaries)?);
     Ok(())
 }
 

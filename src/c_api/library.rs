@@ -117,8 +117,8 @@ pub unsafe extern "C" fn MXNotifyShutdown() -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXSetNumOMPThreads(thread_num: c_int) -> c_int {
     guard("MXSetNumOMPThreads", || {
-        ensure!(thread_num > 0, "thread_num must be positive, not {thread_num}");
-        engine::set_thread_limit(thread_num as usize);
+        // OpenMP too takes anything less for one.
+        engine::set_thread_limit(thread_num.max(1) as usize);
         Ok(())
     })
 }
