@@ -197,7 +197,7 @@ pub unsafe extern "C" fn MXImperativeInvoke(
     param_vals: *mut *const c_char,
 ) -> c_int {
     guard("MXImperativeInvoke", || {
-        let (op, pairs) = (op(creator)?, pairs(param_keys, param_vals, num_params)?);
+        let (op, pairs) = (op(creator)?, operator_pairs(param_keys, param_vals, num_params)?);
         call_on_arrays(
             (num_inputs, inputs),
             (num_outputs, outputs),
@@ -224,7 +224,7 @@ pub unsafe extern "C" fn MXImperativeInvokeEx(
     out_stypes: *mut *const c_int,
 ) -> c_int {
     guard("MXImperativeInvokeEx", || {
-        let (op, pairs) = (op(creator)?, pairs(param_keys, param_vals, num_params)?);
+        let (op, pairs) = (op(creator)?, operator_pairs(param_keys, param_vals, num_params)?);
         call_on_arrays(
             (num_inputs, inputs),
             (num_outputs, outputs),

@@ -117,3 +117,12 @@ def test_djl_finds_the_same_operators_under_their_short_names():
     That order depends on the size of the set's table, which for the original's names is 2,048.
     """
     assert 0.75 * 1024 < len(mx.operator.get_all_registered_operators()) <= 0.75 * 2048
+
+
+def repeat_a_key_of_a_call():
+    arguments = [mx.nd.ones(1)], ["scalar", "scalar"], [2, 3], None, False, False
+    return mx._ctypes.ndarray._imperative_invoke(operator("_mul_scalar").value, *arguments)
+
+
+def test_the_first_value_of_a_repeated_key_counts_in_a_call():
+    assert agree(repeat_a_key_of_a_call) == [2]
