@@ -33,10 +33,15 @@ impl Context {
         Self { kind: DeviceKind::Gpu, id }
     }
 
+    /// A negative id leaves the choice to the library. DJL names the CPU so.
+    fn new(kind: DeviceKind, id: i32) -> Self {
+        Self { kind, id: id.max(0) }
+    }
+
     pub fn from_codes(kind: i32, id: i32) -> Result<Self> {
         let found = KINDS.iter().find(|(known, _)| *known as i32 == kind);
         let (kind, _) = found.ok_or_else(|| error!("unknown device type {kind}"))?;
-        Ok(Self { kind: *kind, id })
+        Ok(Self::new(*kind, id))
     }
 
     /// Where results go whose inputs are here: pinned and shared memory are only for transfers.
@@ -74,7 +79,7 @@ impl FromStr for Context {
             && let Some(&(kind, _)) = KINDS.iter().find(|(_, known)| *known == name)
             && let Ok(id) = id.trim().parse()
         {
-            return Ok(Self { kind, id });
+            return Ok(Self::new(kind, id));
         }
         bail!("invalid context '{text}': expected a form such as cpu(0)")
     }

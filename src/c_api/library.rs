@@ -205,8 +205,9 @@ pub unsafe extern "C" fn MXGetGPUMemoryInformation64(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXStorageEmptyCache(dev_type: c_int, dev_id: c_int) -> c_int {
     guard("MXStorageEmptyCache", || {
-        if Context::from_codes(dev_type, dev_id)?.is_gpu() {
-            return Device::get(dev_id)?.release_idle();
+        let context = Context::from_codes(dev_type, dev_id)?;
+        if context.is_gpu() {
+            return Device::get(context.id)?.release_idle();
         }
         tensor::release_idle_memory();
         Ok(())

@@ -126,3 +126,16 @@ def repeat_a_key_of_a_call():
 
 def test_the_first_value_of_a_repeated_key_counts_in_a_call():
     assert agree(repeat_a_key_of_a_call) == [2]
+
+
+def mix_the_cpus_minus_one_and_zero():
+    created = mx.nd.empty(2, mx.cpu(-1))
+    created[:] = 1
+    arrays = [created, mx.nd.ones(2, mx.cpu(-1)), mx.nd.ones(2)]
+    total = mx.nd.CachedOp(sym.add_n(*map(sym.var, "abc")))(*arrays)
+    return [total, [array.context.device_id for array in arrays]]
+
+
+def test_a_negative_device_id_is_the_first_device():
+    total, ids = agree(mix_the_cpus_minus_one_and_zero)
+    assert total.tolist() == [3, 3] and ids == [0, 0, 0]
