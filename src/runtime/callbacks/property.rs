@@ -55,12 +55,16 @@ const INFER_GRADIENT_STORAGE: usize = 9;
 const FORWARD: usize = 1;
 const BACKWARD: usize = 2;
 
-static CREATORS: Mutex<BTreeMap<String, Creator>> = Mutex::new(BTreeMap::new());
+/// Each with its name in C. That is never freed: Scala's callbacks keep it as their context.
+static CREATORS: Mutex<BTreeMap<String, (Creator, &CStr)>> = Mutex::new(BTreeMap::new());
 
 /// # Safety
 /// `creator` must keep to the protocol of `CustomOpPropCreator` for the life of the process.
 pub unsafe fn register(op_type: &str, creator: Creator) {
-    if CREATORS.lock().insert(op_type.into(), creator).is_some() {
+    let mut creators = CREATORS.lock();
+    let new_name = || &*Box::leak(c_string(op_type).into_boxed_c_str());
+    let name = creators.get(op_type).map_or_else(new_name, |&(_, name)| name);
+    if creators.insert(op_type.into(), (creator, name)).is_some() {
         settings::warn(&format!(
             "the new registration of the Custom operator {op_type} replaces the old"
         ));
@@ -90,12 +94,13 @@ fn narrow(extent: i64) -> Result<c_int> {
 impl Property {
     pub fn create(op_type: String, parameters: Vec<(String, String)>) -> Result<Self> {
         let creator = CREATORS.lock().get(&op_type).copied();
-        let creator = creator.ok_or_else(|| error!("Cannot find custom operator {op_type}"))?;
+        let (creator, name) =
+            creator.ok_or_else(|| error!("Cannot find custom operator {op_type}"))?;
         let (keys, values): (Vec<_>, Vec<_>) =
             parameters.iter().map(|(key, value)| (c_string(key), c_string(value))).unzip();
         let [mut keys, mut values] = [&keys, &values]
             .map(|texts| texts.iter().map(|text| text.as_ptr()).collect::<Vec<_>>());
-        let (name, mut list) = (c_string(&op_type), RawList::EMPTY);
+        let mut list = RawList::EMPTY;
         // SAFETY: the creator keeps to its protocol, and is given lists of the length that it is told.
         let callbacks = unsafe {
             let status = fork_gate::step_outside(|| {
