@@ -589,7 +589,7 @@ int MXKVStoreIsSchedulerNode(int *ret);
 
 /**
  * Infers shapes from those given, by name or in the order of the arguments if `keys` is null.
- * `complete` is 0 if some stay unknown.
+ * `complete` is 0 if some stay unknown. The extents of each list lie end to end in one buffer.
  */
 int MXSymbolInferShape(SymbolHandle sym,
                        uint32_t num_args,
@@ -946,7 +946,8 @@ int MXKVStorePushPullEx(KVStoreHandle handle,
 int MXKVStoreSetUpdater(KVStoreHandle handle, MXKVStoreUpdater updater, void *updater_handle);
 
 /**
- * `MXKVStoreSetUpdater` with a second updater for string keys.
+ * `MXKVStoreSetUpdater` with a second updater for string keys. Either may be null, but a push of
+ * integer keys needs the first.
  */
 int MXKVStoreSetUpdaterEx(KVStoreHandle handle,
                           MXKVStoreUpdater updater,
@@ -1854,7 +1855,7 @@ int MXSymbolCopy(SymbolHandle symbol, SymbolHandle *out);
 int MXShallowCopySymbol(SymbolHandle src, SymbolHandle *out);
 
 /**
- * Gives a copy without the casts of mixed precision.
+ * Gives a copy without the casts of mixed precision, except those that are outputs.
  */
 int MXSymbolRemoveAmpCast(SymbolHandle sym_handle, SymbolHandle *ret_sym_handle);
 
@@ -1879,7 +1880,7 @@ int MXSymbolGetName(SymbolHandle symbol, const char **out, int *success);
 int MXSymbolGetAttr(SymbolHandle symbol, const char *key, const char **out, int *success);
 
 /**
- * Sets an attribute of a symbol that is not a group.
+ * Sets an attribute of a symbol that is not a group. The key `name` renames it.
  */
 int MXSymbolSetAttr(SymbolHandle symbol, const char *key, const char *value);
 

@@ -117,8 +117,8 @@ pub unsafe extern "C" fn MXNotifyShutdown() -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXSetNumOMPThreads(thread_num: c_int) -> c_int {
     guard("MXSetNumOMPThreads", || {
-        ensure!(thread_num > 0, "thread_num must be positive, not {thread_num}");
-        engine::set_thread_limit(thread_num as usize);
+        // OpenMP too takes anything less for one.
+        engine::set_thread_limit(thread_num.max(1) as usize);
         Ok(())
     })
 }
@@ -205,8 +205,9 @@ pub unsafe extern "C" fn MXGetGPUMemoryInformation64(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXStorageEmptyCache(dev_type: c_int, dev_id: c_int) -> c_int {
     guard("MXStorageEmptyCache", || {
-        if Context::from_codes(dev_type, dev_id)?.is_gpu() {
-            return Device::get(dev_id)?.release_idle();
+        let context = Context::from_codes(dev_type, dev_id)?;
+        if context.is_gpu() {
+            return Device::get(context.id)?.release_idle();
         }
         tensor::release_idle_memory();
         Ok(())
