@@ -186,13 +186,11 @@ pub unsafe extern "C" fn MXNDArrayWaitToRead(handle: NDArrayHandle) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayWaitToWrite(handle: NDArrayHandle) -> c_int {
     guard("MXNDArrayWaitToWrite", || {
-        object::<NDArray>(handle, "handle")?
-            .get()
-            .map_or(Ok(()), |array| array.write(|stored| stored.values().synchronize()))
+        object::<NDArray>(handle, "handle")?.get().map_or(Ok(()), Array::wait_to_write)
     })
 }
 
-/// Waits for all work queued so far. Reports the oldest deferred error and discards the others.
+/// Waits for all work queued so far. Reports the oldest deferred error that no call has reported.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayWaitAll() -> c_int {
     guard("MXNDArrayWaitAll", crate::runtime::wait_all)

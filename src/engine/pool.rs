@@ -99,7 +99,7 @@ fn work_for_ever() {
     }
 }
 
-fn run_job(id: TaskId, Job { access, mut work, .. }: Job) {
+fn run_job(id: TaskId, Job { access, mut work }: Job) {
     let (inherited, delay) = {
         let mut scheduler = SCHEDULER.lock();
         (scheduler.failure_for(id, &access, Asker::Task), disorder::delay())
@@ -144,9 +144,10 @@ pub fn announce_loop(helpers_wanted: usize) {
 
 pub fn enqueue(access: Access, bytes: usize, work: Box<dyn Work>) -> Result<()> {
     ensure!(start_workers() > 0, "cannot start a worker thread: out of memory, or of threads");
-    let job = Job { access, work, pushed_by: thread::current().id() };
-    let mut scheduler = wait_until(|scheduler| scheduler.has_room(bytes) || Exemption::applies());
-    scheduler.add_job(job, bytes);
+    let producer = thread::current().id();
+    let mut scheduler =
+        wait_until(|scheduler| scheduler.has_room(producer, bytes) || Exemption::applies());
+    scheduler.add_job(Job { access, work }, producer, bytes);
     wake_for_ready_jobs(scheduler);
     Ok(())
 }

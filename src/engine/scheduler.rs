@@ -86,7 +86,7 @@ impl VarState {
     }
 }
 
-/// The variables of a task, each named once.
+/// The variables of a task, each named once, in the order of their identities.
 #[derive(Clone, Default)]
 pub struct Access(SmallVec<[(Var, Mode); 4]>);
 
@@ -113,8 +113,8 @@ impl Access {
 
     /// Takes out the use of `var`, if there is one.
     pub(super) fn split_off(&mut self, var: &Var) -> Self {
-        let position = self.0.iter().position(|(used, _)| used.identity() == var.identity());
-        Self(position.map(|position| self.0.swap_remove(position)).into_iter().collect())
+        let position = self.0.binary_search_by_key(&var.identity(), |(used, _)| used.identity());
+        Self(position.map(|position| self.0.remove(position)).into_iter().collect())
     }
 }
 
@@ -122,15 +122,14 @@ impl Access {
 pub struct Job {
     pub access: Access,
     pub work: Box<dyn Work>,
-    pub pushed_by: ThreadId,
 }
 
 struct Task {
     /// How many of its variables it does not hold yet.
     blockers: usize,
     bytes: usize,
-    /// The owner of a ticket does the work itself.
-    is_ticket: bool,
+    /// `None` for a ticket, whose owner does the work itself.
+    pushed_by: Option<ThreadId>,
     /// `None` once it runs, and for a ticket.
     job: Option<Job>,
 }
@@ -184,12 +183,14 @@ impl Scheduler {
         error
     }
 
-    /// One oversized task, and the one after it, are always let in. So is any while only a
-    /// reservation can make room, since that may be waiting for a later call of this very producer.
-    pub fn has_room(&self, bytes: usize) -> bool {
-        self.tasks.len() < 2
+    /// The limits hold back only a producer that runs ahead: each may have two tasks of any size, so
+    /// that requests to a large model run side by side. Any task is let in while only a reservation
+    /// can make room, since that may be waiting for a later call of this very producer.
+    pub fn has_room(&self, producer: ThreadId, bytes: usize) -> bool {
+        let mut own = self.tasks.values().filter(|task| task.pushed_by == Some(producer));
+        self.tasks.len() < Self::MAX_TASKS && self.queued_bytes + bytes <= Self::MAX_BYTES
             || self.reservations > 0 && self.unblocked_jobs == 0
-            || self.tasks.len() < Self::MAX_TASKS && self.queued_bytes + bytes <= Self::MAX_BYTES
+            || own.nth(1).is_none()
     }
 
     /// Takes the variables that are free and queues for the others.
@@ -209,10 +210,10 @@ impl Scheduler {
         (id, blockers)
     }
 
-    pub fn add_job(&mut self, job: Job, bytes: usize) {
+    pub fn add_job(&mut self, job: Job, producer: ThreadId, bytes: usize) {
         let (id, blockers) = self.request(&job.access);
         self.queued_bytes += bytes;
-        self.tasks.insert(id, Task { blockers, bytes, is_ticket: false, job: Some(job) });
+        self.tasks.insert(id, Task { blockers, bytes, pushed_by: Some(producer), job: Some(job) });
         if blockers == 0 {
             self.unblocked_jobs += 1;
             self.ready.push_back(id);
@@ -221,7 +222,7 @@ impl Scheduler {
 
     pub fn add_ticket(&mut self, access: &Access) -> TaskId {
         let (id, blockers) = self.request(access);
-        self.tasks.insert(id, Task { blockers, bytes: 0, is_ticket: true, job: None });
+        self.tasks.insert(id, Task { blockers, bytes: 0, pushed_by: None, job: None });
         id
     }
 
@@ -236,9 +237,10 @@ impl Scheduler {
     /// The oldest ready job, or the oldest that `pushed_by` pushed.
     pub fn take_job(&mut self, pushed_by: Option<ThreadId>) -> Option<(TaskId, Job)> {
         self.ready.rotate_left(disorder::roll(self.ready.len()));
-        let pusher = |id| self.tasks[id].job.as_ref().map(|job| job.pushed_by);
-        let position =
-            self.ready.iter().position(|id| pushed_by.is_none() || pusher(id) == pushed_by)?;
+        let position = self
+            .ready
+            .iter()
+            .position(|id| pushed_by.is_none() || self.tasks[id].pushed_by == pushed_by)?;
         let id = self.ready.remove(position)?;
         Some((id, self.tasks.get_mut(&id)?.job.take()?))
     }
@@ -260,7 +262,8 @@ impl Scheduler {
     ) -> bool {
         let finished = id.and_then(|id| self.tasks.remove(&id));
         self.queued_bytes -= finished.as_ref().map_or(0, |task| task.bytes);
-        self.unblocked_jobs -= usize::from(finished.as_ref().is_some_and(|task| !task.is_ticket));
+        self.unblocked_jobs -=
+            usize::from(finished.as_ref().is_some_and(|task| task.pushed_by.is_some()));
         if let Some(failure) = &failure {
             self.failures.record(failure, id);
         }
@@ -292,7 +295,7 @@ impl Scheduler {
             admitted = true;
             let task = self.tasks.get_mut(&id).expect("a waiting task is registered");
             task.blockers -= 1;
-            if task.blockers == 0 && !task.is_ticket {
+            if task.blockers == 0 && task.pushed_by.is_some() {
                 self.unblocked_jobs += 1;
                 self.ready.push_back(id);
             }

@@ -124,6 +124,22 @@ fn a_producer_cannot_run_far_ahead() {
 }
 
 #[test]
+fn each_of_many_callers_gets_a_large_task_in() {
+    let (gate, (has_pushed, pushes)) = (Var::default(), channel());
+    let request = || {
+        push(Access::new([&gate], []), Demand { bytes: 100 << 20, ..LARGE }, || Ok(())).unwrap();
+        has_pushed.send(()).unwrap();
+    };
+    std::thread::scope(|scope| {
+        let count_pushes = || {
+            (0..8).for_each(|_| drop(scope.spawn(request)));
+            Ok((0..8).map_while(|_| pushes.recv_timeout(Duration::from_secs(60)).ok()).count())
+        };
+        assert_eq!(run_here(Access::new([], [&gate]), count_pushes).unwrap(), 8);
+    });
+}
+
+#[test]
 fn nested_loops_visit_every_item_once() {
     let visits = Mutex::new(vec![0; 100 * 7]);
     parallel_for(100, &|i| parallel_for(7, &|j| visits.lock()[i * 7 + j] += 1));

@@ -280,18 +280,25 @@ impl Compiler {
             (*its_numpy_mode, &plan.mode, plan.inputs.len()) == (numpy_mode, &mode, inputs.len())
                 && inputs.iter().zip(&plan.inputs).all(same)
         };
-        let mut plans = self.plans.lock();
-        let entry = match plans.iter().rposition(fits) {
-            Some(found) => plans.remove(found),
-            None => {
-                let inputs: Vec<_> = inputs.iter().map(Tensor::signature).collect();
-                (numpy_mode, Arc::new(Plan::compile(self, &inputs, mode)?))
-            }
+        let make_newest = |plans: &mut Vec<_>| {
+            let entry: (bool, Arc<Plan>) = plans.remove(plans.iter().rposition(fits)?);
+            plans.push(entry.clone());
+            Some(entry.1)
         };
+        if let Some(plan) = make_newest(&mut self.plans.lock()) {
+            return Ok(plan);
+        }
+        // With no lock held, so that a new shape does not hold up the requests of other threads.
+        let signatures: Vec<_> = inputs.iter().map(Tensor::signature).collect();
+        let compiled = Arc::new(Plan::compile(self, &signatures, mode.clone())?);
+        let mut plans = self.plans.lock();
+        if let Some(plan) = make_newest(&mut plans) {
+            return Ok(plan);
+        }
         if plans.len() == Self::PLANS_KEPT {
             plans.remove(0);
         }
-        plans.push(entry.clone());
-        Ok(entry.1)
+        plans.push((numpy_mode, compiled.clone()));
+        Ok(compiled)
     }
 }

@@ -125,6 +125,8 @@ pub struct OpDef {
     pub holds_an_address: bool,
     /// Its arrays may be on different devices.
     pub crosses_devices: bool,
+    /// It writes one output after another, so a caller may name the same array for several.
+    pub writes_in_turn: bool,
     /// Otherwise its one input is `data`, which a monitor calls `input0`.
     pub names_its_inputs: bool,
     pub(super) only_reads_states: bool,
@@ -177,6 +179,7 @@ impl OpDef {
             subgraph_count: 0,
             holds_an_address: false,
             crosses_devices: false,
+            writes_in_turn: false,
             names_its_inputs: false,
             only_reads_states: false,
             state_update: None,
@@ -288,6 +291,10 @@ impl<P: Params> Op<P> {
 
     pub fn crosses_devices(self) -> Self {
         self.with(|def| def.crosses_devices = true)
+    }
+
+    pub fn writes_in_turn(self) -> Self {
+        self.with(|def| def.writes_in_turn = true)
     }
 
     /// All outputs, of which the first `visible` are handed to callers.

@@ -140,6 +140,13 @@ impl Array {
         engine::run_here(Access::new([], [&self.0.var]), || body(&self.0.stored))
     }
 
+    /// Unlike a write, this reports the array's error as a read does.
+    pub fn wait_to_write(&self) -> Result<()> {
+        super::autograd::preserve_before_writing(self)?;
+        let (var, values) = (self.var(), || self.stored().values());
+        engine::run_here(Access::new([var], [var]), || values().synchronize())
+    }
+
     pub fn check_index(&self, index: usize) -> Result<()> {
         let storage = self.storage();
         ensure!(index < storage.index_count(), "a {storage} array has no auxiliary array {index}");

@@ -99,7 +99,7 @@ pub fn invoke(
         env.context = known.context.unwrap_or(env.context);
         let run = || {
             let (context, mut outputs) = (context_of(inputs, env), Few::new());
-            check_apart(targets)?;
+            check_apart(def, targets)?;
             for (i, signature) in known.outputs.iter().enumerate() {
                 let given = targets.get(i).copied().flatten().cloned();
                 outputs.push(given.map_or_else(|| Array::like(signature, context), Ok)?);
@@ -156,17 +156,19 @@ fn context_of(inputs: &[Tracked], env: Env) -> Context {
     inputs.first().map_or(env.context, |first| first.array.context().for_results())
 }
 
-fn check_apart(targets: &[Option<&Array>]) -> Result<()> {
+fn check_apart(def: &OpDef, targets: &[Option<&Array>]) -> Result<()> {
     if targets.len() < 2 {
         return Ok(());
     }
     let given = || targets.iter().flatten();
     let values: Vec<_> = given().map(|target| target.stored().values()).collect();
+    let footprints = Footprints::of(&values);
+    let footprints = if def.writes_in_turn { footprints.without_repeats() } else { footprints };
     // A sparse array that stores nothing yet overlaps only itself.
     let mut seen = std::collections::HashSet::new();
     let mut sparse = given().filter(|target| target.is_sparse());
     ensure!(
-        Footprints::of(&values).are_apart() && sparse.all(|x| seen.insert(x.var().identity())),
+        footprints.are_apart() && sparse.all(|x| seen.insert(x.var().identity())),
         "an output overlaps another"
     );
     Ok(())
@@ -367,7 +369,7 @@ impl Application<'_> {
                 .try_for_each(|(shape, size)| shape.merge_from(&PartialShape::of(&size)))?;
         }
         let storage = sparse_outputs(op, inputs)?;
-        check_apart(self.targets)?;
+        check_apart(op.def, self.targets)?;
         let output = |i: usize| match self.target(i) {
             Some(array) => Ok(array.clone()),
             None => {

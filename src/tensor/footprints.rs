@@ -30,11 +30,17 @@ impl<'a> Footprints<'a> {
         Self(list)
     }
 
+    /// Counts a view that is there several times once.
+    pub fn without_repeats(mut self) -> Self {
+        self.0.dedup_by(|(_, a), (_, b)| a.is_same_view(b));
+        self
+    }
+
     pub fn are_apart(&self) -> bool {
         self.0.windows(2).all(|pair| pair[0].0.end <= pair[1].0.start)
     }
 
-    /// Those that overlap `other`. They must be apart from each other.
+    /// Those that overlap `other`. Each two of them must be apart, or the same view.
     pub fn overlapping(&self, other: &Tensor) -> impl Iterator<Item = &'a Tensor> {
         let Range { start, end } = other.footprint();
         let later = &self.0[self.0.partition_point(|(footprint, _)| footprint.end <= start)..];

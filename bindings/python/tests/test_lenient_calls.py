@@ -98,6 +98,21 @@ def draws_at_the_edge():
     return [draws, logs[1], mx.nd.random.poisson(mx.nd.array([-1e-9]), 2)]
 
 
-@pytest.mark.parametrize("case", [retained, head_of_another_shape, draws_at_the_edge])
+def parameter_listed_twice():
+    weight = mx.gluon.Parameter("weight", shape=(3,), init="ones")
+    weight.initialize()
+    with mx.autograd.record():
+        loss = weight.data().square()
+    loss.backward()
+    options = {"learning_rate": 0.1, "momentum": 0.5, "wd": 0.25}
+    mx.gluon.Trainer([weight, weight], "sgd", options).step(1, ignore_stale_grad=True)
+    twice = [weight.data(), weight.grad()] * 2
+    mx.nd.multi_sgd_update(*twice, lrs=(0.1, 0.2), wds=(0.5, 0), num_weights=2, out=twice[::2])
+    return weight.data()
+
+
+@pytest.mark.parametrize(
+    "case", [retained, head_of_another_shape, draws_at_the_edge, parameter_listed_twice]
+)
 def test_it_matches_the_original(case):
     agree(case)

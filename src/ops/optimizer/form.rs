@@ -3,6 +3,7 @@
 use super::pass::Pass;
 use crate::base::params::Params;
 use crate::ops::prelude::*;
+use crate::tensor::Footprints;
 
 /// For each weight the inputs are the weight, its gradient, its states and, in mixed precision, its
 /// float32 master copy. After all of those come the `shared` inputs.
@@ -80,6 +81,8 @@ impl Form {
                 input % stride >= 2 && input / stride < array_count(p.count())
             })
             .in_place_if(move |input| input % stride == 0)
+            // A trainer that is given a shared parameter twice updates it twice.
+            .writes_in_turn()
             .shapes(move |p, inputs, outputs| {
                 let count = outputs.len();
                 for (name, len) in p.list_lengths() {
@@ -123,11 +126,11 @@ impl Form {
     /// Has `update` run the pass of each weight, which it is given with its index.
     pub fn for_each(self, call: &Call, update: impl Fn(usize, Pass) -> Result<()>) -> Result<()> {
         let groups = || call.inputs.chunks(self.stride()).zip(call.outputs);
-        // A weight that is not its own output may be another's, which could be written first.
-        // Copying it costs less than comparing every weight with every output.
+        let outputs = Footprints::of(call.outputs);
+        // A weight that is another's output must be read before that one is written.
         let set_aside = |(group, own): (&[Tensor], &Tensor)| {
             let weight = &group[0];
-            let is_safe = call.outputs.len() == 1 || self.mixed || own.is_same_view(weight);
+            let is_safe = own.is_same_view(weight) || outputs.overlapping(weight).next().is_none();
             if is_safe { Ok(weight.clone()) } else { weight.copy_as(weight.dtype()) }
         };
         let weights = groups().map(set_aside).collect::<Result<Vec<_>>>()?;
