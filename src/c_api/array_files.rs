@@ -4,8 +4,8 @@ use super::arguments::{bytes, slice};
 use super::prelude::*;
 use crate::runtime::array_files::{self, Loaded};
 
-/// Saves arrays as a `.params` file. `keys` may be null. A failure leaves an old file whole, unless
-/// that is empty, has several links, or cannot be renamed over.
+/// Saves arrays as a `.params` file. `keys` may be null. A failure leaves an old file whole, and
+/// no file under a new name.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArraySave(
     fname: *const c_char,

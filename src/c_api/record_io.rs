@@ -1,13 +1,55 @@
 //! RecordIO readers and writers.
 
 use super::prelude::*;
+use crate::base::error::catch_panic;
+use crate::base::fork_gate::step_outside;
 use crate::base::sync::Mutex;
-use crate::formats::record_io::{Reader, Writer};
+use crate::formats::paths::stream_path;
+use crate::formats::record_io::{PipeReader, Reader, Writer};
 
-pub struct WriterCell(Mutex<Writer>);
+/// Empty once closing it has failed.
+pub struct WriterCell(Mutex<Option<Writer>>);
+
+impl WriterCell {
+    fn with<T>(&self, work: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
+        work(self.0.lock().as_mut().ok_or_else(|| error!("the writer is closed"))?)
+    }
+}
+
+enum Source {
+    File(Reader),
+    /// Empty while a thread waits for the pipe.
+    Pipe(Option<PipeReader>),
+}
+
+impl Source {
+    fn position(&mut self) -> Result<&mut u64> {
+        match self {
+            Self::File(reader) => Ok(&mut reader.position),
+            Self::Pipe(reader) => Ok(&mut reader.as_mut().ok_or_else(pipe_in_use)?.position),
+        }
+    }
+}
+
+fn pipe_in_use() -> Error {
+    error!("another thread is reading the pipe")
+}
 
 /// A reader, and the record that it last returned a pointer to.
-pub struct ReaderCell(Mutex<(Reader, Vec<u8>)>);
+pub struct ReaderCell(Mutex<(Source, Vec<u8>)>);
+
+impl ReaderCell {
+    fn read(&self) -> Result<Option<Vec<u8>>> {
+        let mut pipe = match &mut self.0.lock().0 {
+            Source::File(reader) => return reader.read(),
+            Source::Pipe(reader) => reader.take().ok_or_else(pipe_in_use)?,
+        };
+        // Whoever feeds the pipe may have to fork first.
+        let record = step_outside(|| catch_panic(|| pipe.read()));
+        self.0.lock().0 = Source::Pipe(Some(pipe));
+        record
+    }
+}
 
 /// Creates a RecordIO file, or empties one, for writing.
 #[unsafe(no_mangle)]
@@ -17,15 +59,25 @@ pub unsafe extern "C" fn MXRecordIOWriterCreate(
 ) -> c_int {
     guard("MXRecordIOWriterCreate", || {
         outputs!(out);
-        *out = new_handle(WriterCell(Mutex::new(Writer::create(path(uri, "uri")?)?)));
+        let uri = path(uri, "uri")?;
+        // A pipe waits here for its reader, which may have to be forked first.
+        let writer = step_outside(|| catch_panic(|| Writer::create(uri)))?;
+        *out = new_handle(WriterCell(Mutex::new(Some(writer))));
         Ok(())
     })
 }
 
-/// Closes a writer.
+/// Closes a writer. If that fails, records may be lost, and the handle stays until the next call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXRecordIOWriterFree(handle: RecordIOHandle) -> c_int {
-    guard("MXRecordIOWriterFree", || free::<WriterCell>(handle))
+    guard("MXRecordIOWriterFree", || {
+        // The Python frontend calls again after a failure, when its object is collected.
+        if !handle.is_null() {
+            let writer = object::<WriterCell>(handle, "handle")?.0.lock().take();
+            writer.map(Writer::close).transpose()?;
+        }
+        free::<WriterCell>(handle)
+    })
 }
 
 /// Appends a record of fewer than 2^29 bytes.
@@ -37,9 +89,7 @@ pub unsafe extern "C" fn MXRecordIOWriterWriteRecord(
 ) -> c_int {
     guard("MXRecordIOWriterWriteRecord", || {
         object::<WriterCell>(handle, "handle")?
-            .0
-            .lock()
-            .write(bytemuck::cast_slice(list!(buf, size)))
+            .with(|writer| writer.write(bytemuck::cast_slice(list!(buf, size))))
     })
 }
 
@@ -48,7 +98,8 @@ pub unsafe extern "C" fn MXRecordIOWriterWriteRecord(
 pub unsafe extern "C" fn MXRecordIOWriterTell(handle: RecordIOHandle, pos: *mut usize) -> c_int {
     guard("MXRecordIOWriterTell", || {
         outputs!(pos);
-        *pos = object::<WriterCell>(handle, "handle")?.0.lock().position() as usize;
+        *pos =
+            object::<WriterCell>(handle, "handle")?.with(|writer| Ok(writer.position()))? as usize;
         Ok(())
     })
 }
@@ -61,7 +112,11 @@ pub unsafe extern "C" fn MXRecordIOReaderCreate(
 ) -> c_int {
     guard("MXRecordIOReaderCreate", || {
         outputs!(out);
-        let reader = Reader::open(path(uri, "uri")?.into())?;
+        let path = stream_path(path(uri, "uri")?)?;
+        let reader = match path.is_file() || path.is_dir() {
+            true => Source::File(Reader::open(path.into())?),
+            false => Source::Pipe(Some(step_outside(|| catch_panic(|| PipeReader::open(path)))?)),
+        };
         *out = new_handle(ReaderCell(Mutex::new((reader, Vec::new()))));
         Ok(())
     })
@@ -82,9 +137,10 @@ pub unsafe extern "C" fn MXRecordIOReaderReadRecord(
 ) -> c_int {
     guard("MXRecordIOReaderReadRecord", || {
         outputs!(buf, size);
-        let (reader, kept) = &mut *object::<ReaderCell>(handle, "handle")?.0.lock();
-        (*buf, *size) = match reader.read()? {
+        let cell = object::<ReaderCell>(handle, "handle")?;
+        (*buf, *size) = match cell.read()? {
             Some(record) => {
+                let kept = &mut cell.0.lock().1;
                 *kept = record;
                 (kept.as_ptr().cast(), kept.len())
             }
@@ -98,7 +154,7 @@ pub unsafe extern "C" fn MXRecordIOReaderReadRecord(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXRecordIOReaderSeek(handle: RecordIOHandle, pos: usize) -> c_int {
     guard("MXRecordIOReaderSeek", || {
-        object::<ReaderCell>(handle, "handle")?.0.lock().0.position = pos as u64;
+        *object::<ReaderCell>(handle, "handle")?.0.lock().0.position()? = pos as u64;
         Ok(())
     })
 }
@@ -108,7 +164,7 @@ pub unsafe extern "C" fn MXRecordIOReaderSeek(handle: RecordIOHandle, pos: usize
 pub unsafe extern "C" fn MXRecordIOReaderTell(handle: RecordIOHandle, pos: *mut usize) -> c_int {
     guard("MXRecordIOReaderTell", || {
         outputs!(pos);
-        *pos = object::<ReaderCell>(handle, "handle")?.0.lock().0.position as usize;
+        *pos = *object::<ReaderCell>(handle, "handle")?.0.lock().0.position()? as usize;
         Ok(())
     })
 }

@@ -1,10 +1,11 @@
 //! The files that a data set is read from, and how they are shared out between readers.
 
-use crate::base::{Error, Result, ensure};
+use super::paths::about;
+use crate::base::{Result, ensure};
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 /// An open file that is read by position, so that a forked child cannot move the parent's place.
@@ -41,48 +42,11 @@ impl InputFile {
     }
 }
 
-pub fn about(path: &Path, cause: std::io::Error) -> Error {
-    Error::from(cause).within(path.display())
-}
-
-/// The original takes `file://` URIs as well as paths.
-pub fn local_path(uri: &str) -> &Path {
-    Path::new(uri.strip_prefix("file://").unwrap_or(uri))
-}
-
 /// A stretch of a file. Its ends may fall inside records.
 #[derive(Clone)]
 pub struct Piece {
     pub path: Arc<Path>,
     pub bytes: Range<u64>,
-}
-
-/// All of a file, of the visible files in a folder, or of several of those joined by `;`.
-pub fn whole_files(uri: &str) -> Result<Vec<Piece>> {
-    let names = if local_path(uri).exists() { vec![uri] } else { uri.split(';').collect() };
-    let mut paths = Vec::new();
-    for path in names.into_iter().map(local_path) {
-        if !path.is_dir() {
-            paths.push(path.to_owned());
-            continue;
-        }
-        let entries = fs::read_dir(path).map_err(|cause| about(path, cause))?.flatten();
-        let visible = entries.filter(|entry| entry.file_name().as_encoded_bytes()[0] != b'.');
-        let mut inside: Vec<PathBuf> = visible.map(|entry| entry.path()).collect();
-        inside.retain(|path| path.is_file());
-        inside.sort();
-        paths.extend(inside);
-    }
-    let whole = |path: PathBuf| -> Result<Piece> {
-        // Files are opened again for each epoch, perhaps from another working directory.
-        let path = std::path::absolute(&path).map_err(|cause| about(&path, cause))?;
-        let file = InputFile::open(path.into())?;
-        Ok(Piece { bytes: 0..file.len()?, path: file.path })
-    };
-    let mut pieces = paths.into_iter().map(whole).collect::<Result<Vec<_>>>()?;
-    pieces.retain(|piece| !piece.bytes.is_empty());
-    ensure!(!pieces.is_empty(), "{uri} is empty");
-    Ok(pieces)
 }
 
 /// One of several readers of a data set.

@@ -4,11 +4,13 @@
 //! 29-bit length, the payload, and zeros up to a multiple of 4. A payload is split wherever it has
 //! the magic number at a multiple of 4, so a reader can find the next record from any position.
 
-use super::input_files::{InputFile, about};
+use super::input_files::InputFile;
+use super::paths::{about, local_path};
+use super::safe_save;
 use crate::base::room::{self, CollectLarge};
 use crate::base::{Error, Result, bail, ensure, error};
 use std::fs::File;
-use std::io::{Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -28,12 +30,19 @@ pub struct Writer {
     file: File,
     path: PathBuf,
     position: u64,
+    /// Whether part of a record was written and could not be taken back.
+    is_torn: bool,
 }
 
 impl Writer {
-    pub fn create(path: &Path) -> Result<Self> {
+    pub fn create(uri: &Path) -> Result<Self> {
+        let path = local_path(uri)?;
         let file = File::create(path).map_err(|cause| about(path, cause))?;
-        Ok(Self { file, path: path.into(), position: 0 })
+        Ok(Self { file, path: path.into(), position: 0, is_torn: false })
+    }
+
+    pub fn close(self) -> Result<()> {
+        safe_save::close(self.file).map_err(|cause| about(&self.path, cause))
     }
 
     pub fn position(&self) -> u64 {
@@ -42,6 +51,7 @@ impl Writer {
 
     pub fn write(&mut self, record: &[u8]) -> Result<()> {
         let len = record.len();
+        ensure!(!self.is_torn, "{} ends in a record that failed", self.path.display());
         ensure!(len < 1 << LENGTH_BITS, "a record must be under 2^29 bytes, but has {len}");
         let words = record.as_chunks::<4>().0.iter().enumerate();
         let cuts = words.filter(|(_, word)| **word == MAGIC).map(|(index, _)| 4 * index);
@@ -57,8 +67,8 @@ impl Writer {
         bytes.resize(bytes.len().next_multiple_of(4), 0);
         if let Err(cause) = self.file.write_all(&bytes) {
             // Half a record would hide those written after it. A pipe cannot take it back.
-            let _ = self.file.set_len(self.position);
-            let _ = self.file.seek(SeekFrom::Start(self.position));
+            let start = SeekFrom::Start(self.position);
+            self.is_torn = self.file.set_len(self.position).and(self.file.seek(start)).is_err();
             return Err(about(&self.path, cause));
         }
         self.position += bytes.len() as u64;
@@ -69,6 +79,105 @@ impl Writer {
 /// Says which record an error is about.
 pub fn in_record(error: Error, path: &Path, offset: u64) -> Error {
     error.within(format_args!("{}: the record at offset {offset}", path.display()))
+}
+
+const CUT_SHORT: &str = "the file ends inside it";
+
+/// What records are read from.
+trait Bytes {
+    fn fill(&mut self, position: u64, bytes: &mut [u8]) -> Result<()>;
+
+    /// Refuses a length that is known to be wrong, before room is made for it.
+    fn check_claim(&mut self, position: u64, len: u64) -> Result<()>;
+
+    /// The kind and the length of the part at `position`, if one starts there.
+    fn header(&mut self, position: u64) -> Result<Option<(u32, u64)>> {
+        let mut words = [[0; 4]; 2];
+        self.fill(position, words.as_flattened_mut())?;
+        let word = u32::from_le_bytes(words[1]);
+        Ok((words[0] == MAGIC)
+            .then_some((word >> LENGTH_BITS, u64::from(word) % (1 << LENGTH_BITS))))
+    }
+
+    /// Goes over the record at `start`, adding it to `record` if that is given. Returns its end.
+    fn pass(&mut self, start: u64, mut record: Option<&mut Vec<u8>>) -> Result<u64> {
+        let mut position = start;
+        loop {
+            let Some((kind, len)) = self.header(position)? else {
+                bail!("no magic number at offset {position}: the file is damaged, or not RecordIO");
+            };
+            let is_last = kind == kind_of(position == start, true);
+            let in_order = is_last || kind == kind_of(position == start, false);
+            ensure!(in_order, "the part at offset {position} is out of order");
+            position += HEADER_LEN;
+            self.check_claim(position, len)?;
+            if let Some(record) = &mut record {
+                let filled = record.len();
+                room::reserve(record, len as usize + 4);
+                record.resize(filled + len as usize, 0);
+                self.fill(position, &mut record[filled..])?;
+                record.extend(if is_last { &[][..] } else { &MAGIC });
+            }
+            position += len.next_multiple_of(4);
+            if is_last {
+                return Ok(position);
+            }
+        }
+    }
+}
+
+/// Reads a pipe or a device, where no byte can be read twice.
+pub struct PipeReader {
+    pipe: BufReader<File>,
+    path: PathBuf,
+    taken: u64,
+    /// Where `read` starts.
+    pub position: u64,
+}
+
+impl PipeReader {
+    /// Waits for a writer.
+    pub fn open(path: &Path) -> Result<Self> {
+        let pipe = BufReader::new(File::open(path).map_err(|cause| about(path, cause))?);
+        Ok(Self { pipe, path: path.into(), taken: 0, position: 0 })
+    }
+
+    fn skip_to(&mut self, position: u64) -> Result<()> {
+        ensure!(position >= self.taken, "a pipe cannot go back from offset {}", self.taken);
+        self.taken += io::copy(&mut (&mut self.pipe).take(position - self.taken), &mut io::sink())?;
+        Ok(())
+    }
+
+    /// The next record, or `None` once the writer has closed the pipe.
+    pub fn read(&mut self) -> Result<Option<Vec<u8>>> {
+        let (start, mut record) = (self.position, Vec::new());
+        let mut attempt = || {
+            self.skip_to(start)?;
+            while let Err(cause) = self.pipe.fill_buf() {
+                ensure!(cause.kind() == io::ErrorKind::Interrupted, "{cause}");
+            }
+            if self.pipe.buffer().is_empty() {
+                return Ok(false);
+            }
+            self.position = self.pass(start, Some(&mut record))?;
+            Ok(true)
+        };
+        let is_read = attempt().map_err(|error| in_record(error, &self.path, start))?;
+        Ok(is_read.then_some(record))
+    }
+}
+
+impl Bytes for PipeReader {
+    fn fill(&mut self, position: u64, mut bytes: &mut [u8]) -> Result<()> {
+        self.skip_to(position)?;
+        self.taken += io::copy(&mut (&mut self.pipe).take(bytes.len() as u64), &mut bytes)?;
+        ensure!(bytes.is_empty(), "{CUT_SHORT}");
+        Ok(())
+    }
+
+    fn check_claim(&mut self, _: u64, _: u64) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub struct Reader {
@@ -96,61 +205,6 @@ impl Reader {
             self.len = self.file.len()?;
         }
         Ok(end <= self.len)
-    }
-
-    fn fill(&mut self, position: u64, bytes: &mut [u8]) -> Result<()> {
-        const CUT_SHORT: &str = "the file ends inside it";
-        if bytes.len() > CACHE_LEN / 2 {
-            ensure!(self.file.read_at(position, bytes)? == bytes.len(), "{CUT_SHORT}");
-            return Ok(());
-        }
-        let cache_end = self.cache_start + self.cache.len() as u64;
-        if position < self.cache_start || position + bytes.len() as u64 > cache_end {
-            let mut cache = std::mem::take(&mut self.cache);
-            cache.resize(CACHE_LEN, 0);
-            let count = self.file.read_at(position, &mut cache)?;
-            cache.truncate(count);
-            (self.cache, self.cache_start) = (cache, position);
-        }
-        let cached = self.cache[(position - self.cache_start) as usize..].get(..bytes.len());
-        bytes.copy_from_slice(cached.ok_or_else(|| error!("{CUT_SHORT}"))?);
-        Ok(())
-    }
-
-    /// The kind and the length of the part at `position`, if one starts there.
-    fn header(&mut self, position: u64) -> Result<Option<(u32, u64)>> {
-        let mut words = [[0; 4]; 2];
-        self.fill(position, words.as_flattened_mut())?;
-        let word = u32::from_le_bytes(words[1]);
-        Ok((words[0] == MAGIC)
-            .then_some((word >> LENGTH_BITS, u64::from(word) % (1 << LENGTH_BITS))))
-    }
-
-    /// Goes over the record at `start`, adding it to `record` if that is given. Returns its end.
-    fn pass(&mut self, start: u64, mut record: Option<&mut Vec<u8>>) -> Result<u64> {
-        let mut position = start;
-        loop {
-            let Some((kind, len)) = self.header(position)? else {
-                bail!("no magic number at offset {position}: the file is damaged, or not RecordIO");
-            };
-            let is_last = kind == kind_of(position == start, true);
-            let in_order = is_last || kind == kind_of(position == start, false);
-            ensure!(in_order, "the part at offset {position} is out of order");
-            position += HEADER_LEN;
-            let fits = self.reaches(position + len)?;
-            ensure!(fits, "it claims {len} bytes, but the file ends at offset {}", self.len);
-            if let Some(record) = &mut record {
-                let filled = record.len();
-                room::reserve(record, len as usize + 4);
-                record.resize(filled + len as usize, 0);
-                self.fill(position, &mut record[filled..])?;
-                record.extend(if is_last { &[][..] } else { &MAGIC });
-            }
-            position += len.next_multiple_of(4);
-            if is_last {
-                return Ok(position);
-            }
-        }
     }
 
     /// The next record, or `None` at the end of the file.
@@ -188,6 +242,32 @@ impl Reader {
             };
         }
         offsets
+    }
+}
+
+impl Bytes for Reader {
+    fn fill(&mut self, position: u64, bytes: &mut [u8]) -> Result<()> {
+        if bytes.len() > CACHE_LEN / 2 {
+            ensure!(self.file.read_at(position, bytes)? == bytes.len(), "{CUT_SHORT}");
+            return Ok(());
+        }
+        let cache_end = self.cache_start + self.cache.len() as u64;
+        if position < self.cache_start || position + bytes.len() as u64 > cache_end {
+            let mut cache = std::mem::take(&mut self.cache);
+            cache.resize(CACHE_LEN, 0);
+            let count = self.file.read_at(position, &mut cache)?;
+            cache.truncate(count);
+            (self.cache, self.cache_start) = (cache, position);
+        }
+        let cached = self.cache[(position - self.cache_start) as usize..].get(..bytes.len());
+        bytes.copy_from_slice(cached.ok_or_else(|| error!("{CUT_SHORT}"))?);
+        Ok(())
+    }
+
+    fn check_claim(&mut self, position: u64, len: u64) -> Result<()> {
+        let fits = self.reaches(position + len)?;
+        ensure!(fits, "it claims {len} bytes, but the file ends at offset {}", self.len);
+        Ok(())
     }
 }
 

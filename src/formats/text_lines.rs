@@ -1,7 +1,8 @@
 //! Streams the lines of text files, however they were saved: with any line ends, a byte order
-//! mark, blank lines, `#` comments, or a title and a header above the numbers.
+//! mark, blank lines, `#` comments, or a header above the numbers.
 
 use super::input_files::{InputFile, Piece};
+use super::numbers::{is_comment, is_name};
 use crate::base::room;
 use crate::base::{Error, Result, ensure};
 use std::path::Path;
@@ -10,65 +11,67 @@ use std::sync::Arc;
 const BLOCK_LEN: usize = 1 << 18;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
+/// Where a row starts, or the line ends before it do.
 #[derive(Clone)]
-pub struct Line {
-    pub text: Vec<u8>,
-    path: Arc<Path>,
-    offset: u64,
+pub struct Place {
+    pub(super) path: Arc<Path>,
+    pub(super) offset: u64,
 }
 
-impl Line {
+impl Place {
     /// Says which line an error is about.
     #[cold]
     pub fn blame(&self, error: Error) -> Error {
-        match self.number() {
+        match self.line_number() {
             Ok(number) => error.within(format_args!("{}: line {number}", self.path.display())),
             Err(_) => error.within(format_args!("{}: offset {}", self.path.display(), self.offset)),
         }
     }
 
     /// Counted only on demand, because a reader may have started in the middle of the file.
-    fn number(&self) -> Result<u64> {
+    fn line_number(&self) -> Result<u64> {
         let file = InputFile::open(self.path.clone())?;
-        let (mut block, mut number, mut previous) = (vec![0; BLOCK_LEN], 1, 0);
-        for start in (0..self.offset).step_by(BLOCK_LEN) {
-            let wanted = BLOCK_LEN.min((self.offset - start) as usize);
-            let count = file.read_at(start, &mut block[..wanted])?;
+        let (mut block, mut position, mut number, mut previous) = (vec![0; BLOCK_LEN], 0, 1, 0);
+        while let count @ 1.. = file.read_at(position, &mut block)? {
             for &byte in &block[..count] {
+                if position >= self.offset && !matches!(byte, b'\r' | b'\n') {
+                    return Ok(number);
+                }
                 number += u64::from(byte == b'\r' || (byte == b'\n' && previous != b'\r'));
-                previous = byte;
+                (previous, position) = (byte, position + 1);
             }
         }
         Ok(number)
     }
 }
 
-/// A field as an error message shows it.
-pub fn quoted(field: &[u8]) -> String {
-    const LONGEST: usize = 40;
-    let text = String::from_utf8_lossy(&field[..field.len().min(LONGEST)]);
-    format!("'{}{}'", text.escape_debug(), if field.len() > LONGEST { "..." } else { "" })
+/// The rows of a data set in a text format.
+pub trait TextRows {
+    type Row: Clone;
+
+    fn rewind(&mut self);
+
+    /// After an error it goes on with the next file.
+    fn next(&mut self) -> Result<Option<Self::Row>>;
+
+    fn place(row: &Self::Row) -> Place;
 }
 
-/// Whether a line is words alone. One with a field that looks like a value is not taken for a
-/// header, so that a first row with a mistake in it is reported and not dropped.
-fn is_heading(line: &[u8]) -> bool {
-    const VALUES: [&str; 9] =
-        ["nan", "inf", "infinity", "na", "n/a", "null", "none", "true", "false"];
-    let is_value = |word: &[u8]| {
-        let start = word.iter().position(|byte| byte.is_ascii_alphanumeric());
-        let word = start.map_or(&[][..], |start| word[start..].trim_ascii_end());
-        let word = word.strip_suffix(b"\"").unwrap_or(word);
-        word.first().is_some_and(u8::is_ascii_digit)
-            || VALUES.iter().any(|value| word.eq_ignore_ascii_case(value.as_bytes()))
-    };
-    // Spaces part the words of a title, but also the values of `nan 1 2`.
-    let looks_like_value = |field: &[u8]| {
-        let mut words = field.split(|&byte| byte == b' ').filter(|word| !word.is_empty());
-        is_value(field) || words.next().is_some_and(is_value) && words.next().is_some_and(is_value)
-    };
-    let has_letters = line.iter().any(|byte| byte.is_ascii_alphabetic() || !byte.is_ascii());
-    has_letters && !line.split(|byte| b",;\t|".contains(byte)).any(looks_like_value)
+pub(super) fn open_text(path: Arc<Path>) -> Result<InputFile> {
+    let file = InputFile::open(path)?;
+    let mut first = [1; 4];
+    file.read_at(0, &mut first)?;
+    let name = file.path.display();
+    ensure!(!first.starts_with(b"\x1F\x8B"), "{name} is compressed with gzip: unpack it");
+    let is_wide = matches!(first, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) || first.contains(&0);
+    ensure!(!is_wide, "{name}: line 1: the file is UTF-16 or not text: save it as UTF-8");
+    Ok(file)
+}
+
+#[derive(Clone)]
+pub struct Line {
+    pub text: Vec<u8>,
+    pub place: Place,
 }
 
 /// The lines of one piece: those that start after its first byte and no later than its end.
@@ -79,25 +82,23 @@ struct PieceLines {
     /// The position in the file of `buffer[0]`.
     buffer_start: u64,
     taken: usize,
-    is_above_data: bool,
+    /// The offset of the file's header, if it has one.
+    header: Option<u64>,
 }
 
 impl PieceLines {
     fn open(piece: &Piece) -> Result<Self> {
-        let file = InputFile::open(piece.path.clone())?;
-        let mut first = [1; 4];
-        file.read_at(0, &mut first)?;
-        let name = piece.path.display();
-        ensure!(!first.starts_with(b"\x1F\x8B"), "{name} is compressed with gzip: unpack it");
-        let is_wide = matches!(first, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) || first.contains(&0);
-        ensure!(!is_wide, "{name}: line 1: the file is UTF-16 or not text: save it as UTF-8");
-        let (buffer_start, end) = (piece.bytes.start, piece.bytes.end);
-        // The cut may fall inside the title or the header.
-        let before = Piece { path: piece.path.clone(), bytes: 0..buffer_start };
-        let is_above_data = buffer_start == 0 || Self::open(&before)?.next()?.is_none();
-        let mut lines =
-            Self { file, end, buffer: Vec::new(), buffer_start, taken: 0, is_above_data };
-        if buffer_start > 0 {
+        let file = open_text(piece.path.clone())?;
+        let (buffer, end) = (Vec::new(), u64::MAX);
+        let mut lines = Self { file, end, buffer, buffer_start: 0, taken: 0, header: None };
+        let is_header = |line: &Line| {
+            let text = String::from_utf8_lossy(&line.text);
+            text.split_whitespace().all(is_name)
+        };
+        lines.header = lines.next()?.filter(is_header).map(|line| line.place.offset);
+        lines.buffer.clear();
+        (lines.buffer_start, lines.taken, lines.end) = (piece.bytes.start, 0, piece.bytes.end);
+        if piece.bytes.start > 0 {
             lines.next_raw()?;
         }
         Ok(lines)
@@ -133,26 +134,20 @@ impl PieceLines {
     }
 
     fn next(&mut self) -> Result<Option<Line>> {
-        let is_above_data = self.is_above_data;
+        let header = self.header;
         while let Some((offset, text)) = self.next_raw()? {
-            let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
-            // A spreadsheet saves an empty row as its separators, and DOS ends a file with 0x1A.
-            let is_blank = text.iter().all(|byte| b" \t,;\x1A".contains(byte));
-            let is_comment = text.starts_with(b"#") && is_remark(text);
-            if !(is_blank || is_comment || is_above_data && is_heading(text)) {
+            let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text).trim_ascii();
+            // DOS ends a file with 0x1A.
+            if !(matches!(text, b"" | b"\x1A") || is_comment(text) || Some(offset) == header) {
                 let text = room::copy_of(text);
-                self.is_above_data = false;
-                return Ok(Some(Line { text, path: self.file.path.clone(), offset }));
+                return Ok(Some(Line {
+                    text,
+                    place: Place { path: self.file.path.clone(), offset },
+                }));
             }
         }
         Ok(None)
     }
-}
-
-/// Whether text that starts with `#` is a comment, and not a spreadsheet's `#DIV/0!` or `#NAME?`.
-fn is_remark(text: &[u8]) -> bool {
-    let word = text.split(|byte| b" \t,;".contains(byte)).next().unwrap_or_default();
-    !matches!(word, [b'#', b'A'..=b'Z', .., b'!' | b'?'] | b"#N/A")
 }
 
 /// The lines that hold data, over several pieces.
@@ -166,13 +161,16 @@ impl Lines {
     pub fn new(pieces: Vec<Piece>) -> Self {
         Self { pieces, opened: 0, current: None }
     }
+}
 
-    pub fn rewind(&mut self) {
+impl TextRows for Lines {
+    type Row = Line;
+
+    fn rewind(&mut self) {
         (self.opened, self.current) = (0, None);
     }
 
-    /// After an error it goes on with the next piece.
-    pub fn next(&mut self) -> Result<Option<Line>> {
+    fn next(&mut self) -> Result<Option<Line>> {
         loop {
             if let Some(current) = &mut self.current {
                 match current.next() {
@@ -184,5 +182,9 @@ impl Lines {
             self.opened += 1;
             self.current = Some(PieceLines::open(piece)?);
         }
+    }
+
+    fn place(line: &Line) -> Place {
+        line.place.clone()
     }
 }

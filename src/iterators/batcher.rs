@@ -124,6 +124,8 @@ pub struct Batcher<S> {
     remainder: Remainder,
     epoch: u64,
     has_ended: bool,
+    /// An error from passing over the borrowed examples, for the first batch to report.
+    start_error: Option<Error>,
 }
 
 impl<S: Source> Batcher<S> {
@@ -135,7 +137,14 @@ impl<S: Source> Batcher<S> {
 
     pub fn with(source: S, size: i64, remainder: Remainder) -> Result<Box<dyn Batches>> {
         ensure!(size > 0, "batch_size must be positive");
-        Ok(Box::new(Self { source, size: size as usize, remainder, epoch: 0, has_ended: false }))
+        Ok(Box::new(Self {
+            source,
+            size: size as usize,
+            remainder,
+            epoch: 0,
+            has_ended: false,
+            start_error: None,
+        }))
     }
 
     /// Adds examples until the batch is full or the epoch ends. Returns how many.
@@ -151,10 +160,11 @@ impl<S: Source> Batches for Batcher<S> {
     fn start(&mut self, epoch: u64, borrowed: usize) {
         (self.epoch, self.has_ended) = (epoch, false);
         self.source.start(epoch);
-        (0..borrowed).for_each(|_| drop(self.source.next()));
+        self.start_error = (0..borrowed).find_map(|_| self.source.next().err());
     }
 
     fn next(&mut self) -> Result<Option<Batch>> {
+        self.start_error.take().map_or(Ok(()), Err)?;
         let mut examples = Vec::new();
         let own = if self.has_ended { 0 } else { self.read_into(&mut examples) };
         self.has_ended = own < self.size;

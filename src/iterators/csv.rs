@@ -1,19 +1,19 @@
-//! `CSVIter`, and the pairing of data and label lines that `LibSVMIter` shares.
+//! `CSVIter`.
 
 use super::batcher::{Batch, Batcher, Batches, Source};
 use super::batcher::{example_shape, fill_rows, label_shape, wanted_dtype};
+use super::labelled_rows::{
+    COST_PER_BYTE, Labelled, LabelledRows, NO_FILE, check_pairing, labels_of,
+};
 use crate::base::param_types::Tuple;
 use crate::base::params::{Pairs, Params, params};
 use crate::base::room::CollectLarge;
-use crate::base::{Context, DType, Result, Shape, ensure, error, settings};
-use crate::formats::input_files::whole_files;
-use crate::formats::text_lines::{Line, Lines};
-use crate::formats::text_rows::{Number, parse_csv};
+use crate::base::{Context, DType, Result, Shape, ensure};
+use crate::formats::csv_rows::{CsvRow, CsvRows};
+use crate::formats::numbers::Number;
+use crate::formats::text_lines::TextRows;
 use crate::runtime::Array;
 use crate::tensor::Tensor;
-
-/// Roughly the simple operations that parsing takes for each byte.
-pub const COST_PER_BYTE: usize = 8;
 
 params! {
     pub struct Files {
@@ -28,74 +28,10 @@ params! {
     }
 }
 
-#[derive(Clone)]
-pub struct Row {
-    pub number: u64,
-    pub data: Line,
-    pub label: Option<Line>,
-}
-
-pub fn label_lines(rows: &[Row]) -> Option<Vec<&Line>> {
-    let lines = rows.iter().filter_map(|row| row.label.as_ref()).collect_large();
-    (lines.len() == rows.len()).then_some(lines)
-}
-
-/// The lines of a data file, each with the line of a label file that goes with it.
-pub struct Rows {
-    data: Lines,
-    labels: Option<Lines>,
-    /// How many labels belong to the parts before this one.
-    earlier_labels: u64,
-    /// Whether to warn, once, if labels are left at the end.
-    expects_no_more_labels: bool,
-    taken: u64,
-}
-
-impl Rows {
-    /// `labels` is a path, or `NULL`.
-    pub fn new(data: Lines, labels: &str, earlier_labels: u64, is_last_part: bool) -> Result<Self> {
-        let labels = (labels != "NULL").then(|| whole_files(labels).map(Lines::new)).transpose()?;
-        Ok(Self { data, labels, earlier_labels, expects_no_more_labels: is_last_part, taken: 0 })
-    }
-
-    pub fn rewind(&mut self) {
-        self.data.rewind();
-        self.labels.iter_mut().for_each(Lines::rewind);
-        self.taken = 0;
-    }
-
-    fn next_label(&mut self) -> Result<Option<Line>> {
-        let Some(labels) = &mut self.labels else { return Ok(None) };
-        if self.taken == 0 {
-            (0..self.earlier_labels).try_for_each(|_| labels.next().map(drop))?;
-        }
-        labels.next()
-    }
-
-    pub fn next(&mut self) -> Result<Option<Row>> {
-        let Some(data) = self.data.next()? else {
-            if std::mem::take(&mut self.expects_no_more_labels)
-                && let Some(extra) = self.next_label()?
-            {
-                let warning =
-                    error!("there are more labels than rows of data, so they may not match");
-                settings::warn(extra.blame(warning).message());
-            }
-            return Ok(None);
-        };
-        let (number, label) = (self.taken, self.next_label());
-        self.taken += 1;
-        match label? {
-            None if self.labels.is_some() => {
-                Err(data.blame(error!("it has no label: the label file has fewer rows")))
-            }
-            label => Ok(Some(Row { number, data, label })),
-        }
-    }
-}
+type Row = Labelled<CsvRow>;
 
 struct Csv {
-    rows: Rows,
+    rows: LabelledRows<CsvRows>,
     data_shape: Shape,
     label_shape: Shape,
     dtype: DType,
@@ -103,30 +39,34 @@ struct Csv {
 
 pub fn open(pairs: &Pairs) -> Result<Box<dyn Batches>> {
     let p = Files::read(pairs)?;
-    let source = Csv {
-        data_shape: example_shape(&p.data_shape, "data_shape")?,
-        label_shape: example_shape(&p.label_shape, "label_shape")?,
-        rows: Rows::new(Lines::new(whole_files(&p.data_csv)?), &p.label_csv, 0, true)?,
-        dtype: wanted_dtype(pairs)?,
-    };
-    Batcher::open(source, pairs)
+    let data_shape = example_shape(&p.data_shape, "data_shape")?;
+    let label_shape = example_shape(&p.label_shape, "label_shape")?;
+    let open = |uri: &str, shape: &Shape| CsvRows::open(uri, shape.iter().product());
+    let mut data = open(&p.data_csv, &data_shape)?;
+    let mut labels =
+        (p.label_csv != NO_FILE).then(|| open(&p.label_csv, &label_shape)).transpose()?;
+    if let Some(labels) = &mut labels {
+        check_pairing(&mut data, labels)?;
+    }
+    let rows = LabelledRows::new(data, labels, 0);
+    Batcher::open(Csv { rows, data_shape, label_shape, dtype: wanted_dtype(pairs)? }, pairs)
 }
 
 fn parse_into<T: Number>(
     out: &Tensor,
-    lines: &[&Line],
+    lines: &[&CsvRow],
     check: impl Fn(&[T]) -> Result<()> + Sync,
 ) -> Result<()> {
     out.write(|values: &mut [T]| {
-        let (width, cost) = (values.len() / lines.len(), COST_PER_BYTE * lines[0].text.len());
+        let (width, cost) = (values.len() / lines.len(), COST_PER_BYTE * lines[0].byte_len());
         fill_rows(values, width, cost, |index, row| {
-            let parsed = parse_csv(&lines[index].text, row).and_then(|()| check(row));
-            parsed.map_err(|error| lines[index].blame(error))
+            let parsed = lines[index].parse(row).and_then(|()| check(row));
+            parsed.map_err(|error| CsvRows::place(lines[index]).blame(error))
         })
     })
 }
 
-fn parse(lines: &[&Line], shape: &[usize], dtype: DType) -> Result<Array> {
+fn parse(lines: &[&CsvRow], shape: &[usize], dtype: DType) -> Result<Array> {
     let out = Tensor::empty(shape, dtype, Context::CPU)?;
     let range = match dtype {
         DType::U8 => 0..=u8::MAX.into(),
@@ -161,7 +101,7 @@ impl Source for Csv {
     fn assemble(&self, rows: &[Row]) -> Result<Batch> {
         let lines = rows.iter().map(|row| &row.data).collect_large();
         let data = parse(&lines, &[&[rows.len()], &self.data_shape[..]].concat(), self.dtype)?;
-        let label = match label_lines(rows) {
+        let label = match labels_of(rows) {
             Some(lines) => parse(&lines, &label_shape(rows.len(), &self.label_shape), self.dtype),
             None => Array::zeros(&[rows.len()], self.dtype, Context::CPU),
         };

@@ -12,10 +12,12 @@ use crate::base::params::{Pairs, Params};
 use crate::base::room;
 use crate::base::shape::show;
 use crate::base::{Context, DType, Result, bail, ensure, error};
+use crate::formats::data_uri::DataUri;
 use crate::formats::image_file::{Image, ImageFile, check_size};
-use crate::formats::input_files::{Part, local_path, whole_files};
+use crate::formats::input_files::Part;
+use crate::formats::paths::local_path;
 use crate::formats::record_io::ImageRecord;
-use crate::formats::text_lines::Lines;
+use crate::formats::text_lines::{Lines, TextRows};
 use crate::formats::text_rows::parse_image_list;
 use crate::ops::image::Draws;
 use crate::runtime::{Array, array_files};
@@ -53,10 +55,10 @@ impl Labels {
         if list.is_empty() {
             return Ok(Self { listed: None, width });
         }
-        let (mut lines, mut listed) = (Lines::new(whole_files(list)?), HashMap::new());
+        let (mut lines, mut listed) = (Lines::new(DataUri::open(list)?.files), HashMap::new());
         while let Some(line) = lines.next()? {
             let (id, label) =
-                parse_image_list(&line.text, width).map_err(|error| line.blame(error))?;
+                parse_image_list(&line.text, width).map_err(|error| line.place.blame(error))?;
             room::require(listed.len() + 1, || listed.try_reserve(1));
             listed.insert(id, label);
         }
@@ -184,7 +186,7 @@ pub fn open(pairs: &Pairs, flavour: Flavour) -> Result<Box<dyn Batches>> {
         key: [p.seed_aug.unwrap_or(order.seed) as u64, part.index + 1],
     };
     if !images.normalizer.mean_path.is_empty() && images.dtype != DType::U8 {
-        let path = local_path(&images.normalizer.mean_path).to_owned();
+        let path = local_path(&images.normalizer.mean_path)?.to_owned();
         let mean = if path.exists() { images.load_mean(&path) } else { images.make_mean(&path) };
         images.normalizer.mean_image = Some(mean?);
     }

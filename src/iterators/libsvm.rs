@@ -1,14 +1,16 @@
 //! `LibSVMIter`.
 
 use super::batcher::{Batch, Batcher, Batches, Source, example_shape, fill_rows, wanted_dtype};
-use super::csv::{COST_PER_BYTE, Row, Rows, label_lines};
+use super::labelled_rows::{COST_PER_BYTE, Labelled, LabelledRows, NO_FILE};
+use super::labelled_rows::{check_pairing, count, labels_of};
 use crate::base::param_types::Tuple;
 use crate::base::params::{Pairs, Params, params};
 use crate::base::room::{self, CollectLarge};
 use crate::base::{Context, DType, Result, ensure};
-use crate::formats::input_files::{Part, pieces_in, total_len, whole_files};
-use crate::formats::text_lines::{Line, Lines};
-use crate::formats::text_rows::{SparseRow, parse_libsvm};
+use crate::formats::data_uri::DataUri;
+use crate::formats::input_files::{Part, Piece, pieces_in, total_len};
+use crate::formats::text_lines::{Line, Lines, TextRows};
+use crate::formats::text_rows::{SparseRow, has_column_zero, parse_libsvm};
 use crate::runtime::Array;
 use crate::tensor::{Tensor, sparse::Sparse};
 
@@ -29,10 +31,19 @@ params! {
     }
 }
 
+type Row = Labelled<Line>;
+
+#[derive(Clone, Copy)]
+struct Columns {
+    count: usize,
+    /// The number that the file gives to the first.
+    first: i64,
+}
+
 struct LibSvm {
-    rows: Rows,
-    width: usize,
-    label_width: usize,
+    rows: LabelledRows<Lines>,
+    columns: Columns,
+    label_columns: Option<Columns>,
     dtype: DType,
 }
 
@@ -41,32 +52,50 @@ fn width_of(dims: &[i64], name: &str) -> Result<usize> {
     Ok(example_shape(dims, name)?[0])
 }
 
+fn open_files(uri: &str, count: usize) -> Result<(Vec<Piece>, Columns)> {
+    let uri = DataUri::open(uri)?;
+    uri.check_options("libsvm", &["indexing_mode"])?;
+    let mode: i64 = uri.option("indexing_mode")?.unwrap_or(0);
+    // A negative mode asks to count from 1 unless a column 0 occurs.
+    let (mut first, mut lines) = (i64::from(mode != 0), Lines::new(uri.files.clone()));
+    while mode < 0
+        && first == 1
+        && let Some(line) = lines.next()?
+    {
+        first = i64::from(!has_column_zero(&line.text));
+    }
+    Ok((uri.files, Columns { count, first }))
+}
+
 pub fn open(pairs: &Pairs) -> Result<Box<dyn Batches>> {
     let p = Files::read(pairs)?;
     let width = width_of(&p.data_shape, "data_shape")?;
     let label_width = width_of(&p.label_shape, "label_shape")?;
-    let has_label_file = p.label_libsvm != "NULL";
+    let has_label_file = p.label_libsvm != NO_FILE;
     ensure!(
         has_label_file == (label_width > 1),
         "label_shape must be (1,) without label_libsvm, and larger with it"
     );
-    let (files, part) = (whole_files(&p.data_libsvm)?, Part::new(p.part_index, p.num_parts)?);
-    let share = part.share(total_len(&files), 1);
-    // Lines differ in length, so the same share of the label file would hold other rows.
-    let (mut earlier, mut earlier_count) = (Lines::new(pieces_in(&files, 0..share.start)), 0);
-    while has_label_file && earlier.next()?.is_some() {
-        earlier_count += 1;
+    let (files, columns) = open_files(&p.data_libsvm, width)?;
+    let share = Part::new(p.part_index, p.num_parts)?.share(total_len(&files), 1);
+    let (mut labels, mut label_columns, mut earlier_rows) = (None, None, 0);
+    if has_label_file {
+        let (label_files, columns) = open_files(&p.label_libsvm, label_width)?;
+        check_pairing(&mut Lines::new(files.clone()), labels.insert(Lines::new(label_files)))?;
+        label_columns = Some(columns);
+        // Lines differ in length, so the same share of the label file would hold other rows.
+        earlier_rows = count(&mut Lines::new(pieces_in(&files, 0..share.start)))?;
     }
-    let (data, is_last) = (Lines::new(pieces_in(&files, share)), part.index + 1 == part.count);
-    let rows = Rows::new(data, &p.label_libsvm, earlier_count, is_last)?;
-    Batcher::open(LibSvm { rows, width, label_width, dtype: wanted_dtype(pairs)? }, pairs)
+    let rows = LabelledRows::new(Lines::new(pieces_in(&files, share)), labels, earlier_rows);
+    Batcher::open(LibSvm { rows, columns, label_columns, dtype: wanted_dtype(pairs)? }, pairs)
 }
 
-fn parse(lines: &[&Line], width: usize) -> Result<Vec<SparseRow>> {
+fn parse(lines: &[&Line], columns: Columns) -> Result<Vec<SparseRow>> {
     let mut rows = room::filled(SparseRow::default(), lines.len());
     fill_rows(&mut rows, 1, COST_PER_BYTE * lines[0].text.len(), |index, row| {
+        let Line { text, place } = lines[index];
         row[0] =
-            parse_libsvm(&lines[index].text, width).map_err(|error| lines[index].blame(error))?;
+            parse_libsvm(text, columns.count, columns.first).map_err(|error| place.blame(error))?;
         Ok(())
     })?;
     Ok(rows)
@@ -106,12 +135,12 @@ impl Source for LibSvm {
     }
 
     fn assemble(&self, rows: &[Row]) -> Result<Batch> {
-        let data = parse(&rows.iter().map(|row| &row.data).collect_large(), self.width)?;
-        let label = match label_lines(rows) {
-            Some(lines) => self.matrix(&parse(&lines, self.label_width)?, self.label_width)?,
+        let data = parse(&rows.iter().map(|row| &row.data).collect_large(), self.columns)?;
+        let label = match labels_of(rows).zip(self.label_columns) {
+            Some((lines, columns)) => self.matrix(&parse(&lines, columns)?, columns.count)?,
             None => Array::new(self.vector(rows.len(), data.iter().map(|row| row.label))?),
         };
         let numbers = rows.iter().map(|row| row.number).collect_large();
-        Ok(Batch::new(self.matrix(&data, self.width)?, label, numbers))
+        Ok(Batch::new(self.matrix(&data, self.columns.count)?, label, numbers))
     }
 }

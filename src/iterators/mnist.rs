@@ -4,7 +4,8 @@ use super::batcher::{Batch, Batcher, Batches, Remainder, Source, wanted_dtype};
 use crate::base::params::{Pairs, Params, params};
 use crate::base::room::{self, CollectLarge};
 use crate::base::{Context, DType, Result, ensure};
-use crate::formats::input_files::{InputFile, Part, local_path};
+use crate::formats::input_files::{InputFile, Part};
+use crate::formats::paths::local_path;
 use crate::ops::image::Draws;
 use crate::runtime::Array;
 use crate::tensor::Tensor;
@@ -41,7 +42,7 @@ struct Idx {
 
 impl Idx {
     fn open(path: &str, rank: usize) -> Result<Self> {
-        let file = InputFile::open(local_path(path).into())?;
+        let file = InputFile::open(local_path(path)?.into())?;
         let mut words = vec![[0; 4]; 1 + rank];
         let header_len = file.read_at(0, words.as_flattened_mut())?;
         ensure!(!words[0].starts_with(b"\x1F\x8B"), "{path} is compressed with gzip: unpack it");
@@ -89,7 +90,7 @@ pub fn open(pairs: &Pairs) -> Result<Box<dyn Batches>> {
     let p = Files::read(pairs)?;
     let (images, labels) = (Idx::open(&p.image, 3)?, Idx::open(&p.label, 1)?);
     let count = images.count;
-    ensure!(count <= labels.count, "there are {count} images, but {} labels", labels.count);
+    ensure!(count == labels.count, "there are {count} images, but {} labels", labels.count);
     let part = Part::new(p.part_index, p.num_parts)?;
     let boundary = |index: u64| (count as u64 * index / part.count) as usize;
     let mut order = (boundary(part.index)..boundary(part.index + 1)).collect_large();

@@ -7,6 +7,7 @@ mod batcher;
 mod csv;
 mod image_params;
 mod images;
+mod labelled_rows;
 mod libsvm;
 mod mnist;
 mod normalize;

@@ -2,9 +2,10 @@
 
 use crate::base::room;
 use crate::base::{Error, Result, ensure, error};
-use crate::formats::input_files::{Part, Piece, pieces_in, total_len, whole_files};
+use crate::formats::data_uri::DataUri;
+use crate::formats::input_files::{Part, Piece, pieces_in, total_len};
 use crate::formats::record_io::{Reader, in_record};
-use crate::formats::text_lines::Lines;
+use crate::formats::text_lines::{Lines, TextRows};
 use crate::formats::text_rows::parse_index;
 use crate::ops::image::Draws;
 use std::path::Path;
@@ -53,9 +54,9 @@ pub struct Records {
 }
 
 fn read_index(path: &str, part: Part) -> Result<Vec<u64>> {
-    let (mut lines, mut offsets) = (Lines::new(whole_files(path)?), Vec::new());
+    let (mut lines, mut offsets) = (Lines::new(DataUri::open(path)?.files), Vec::new());
     while let Some(line) = lines.next()? {
-        room::push(&mut offsets, parse_index(&line.text).map_err(|error| line.blame(error))?);
+        room::push(&mut offsets, parse_index(&line.text).map_err(|error| line.place.blame(error))?);
     }
     offsets.sort_unstable();
     let share = part.share(offsets.len() as u64, 1);
@@ -66,7 +67,7 @@ impl Records {
     /// `index` is the path of an index file, or empty.
     pub fn open(path: &str, index: &str, part: Part, shuffle: Shuffle) -> Result<Self> {
         ensure!(!path.is_empty(), "path_imgrec must be given");
-        let files = whole_files(path)?;
+        let files = DataUri::open(path)?.files;
         let listed = (!index.is_empty()).then(|| read_index(index, part)).transpose()?;
         ensure!(
             listed.is_none() || files.len() == 1,

@@ -1,10 +1,18 @@
 //! The Chrome trace. It is valid JSON after every dump: the next one writes over the closing lines.
 
 use super::event::{Detail, Event, SpanKind, quote};
-use crate::base::{Error, Result};
+use crate::base::Result;
+#[cfg(not(loom))]
+use crate::formats::{paths::local_path, safe_save};
 use std::borrow::Cow;
-use std::fs::OpenOptions;
-use std::io::{BufWriter, Seek, SeekFrom, Write};
+use std::io::Write;
+use std::path::Path;
+
+#[cfg(loom)]
+#[path = "../../models/src/swapped/safe_save.rs"]
+mod safe_save;
+#[cfg(loom)]
+use safe_save::local_path;
 
 const CLOSING: &str = "\n],\n\"displayTimeUnit\": \"ms\"\n}\n";
 
@@ -18,9 +26,11 @@ impl TraceFile {
     pub const DEFAULT: Self = Self { path: Cow::Borrowed("profile.json"), events_end: None };
 
     pub fn replacing(path: &str) -> Self {
-        if std::fs::symlink_metadata(path).is_ok_and(|found| found.is_file()) {
-            // If this fails, the first dump truncates the file or reports why it cannot.
-            let _ = std::fs::remove_file(path);
+        if let Ok(old) = local_path(path)
+            && old.symlink_metadata().is_ok_and(|found| found.is_file())
+        {
+            // If this fails, the first dump replaces the file or reports why it cannot.
+            let _ = std::fs::remove_file(old);
         }
         Self { path: path.to_owned().into(), events_end: None }
     }
@@ -31,43 +41,36 @@ impl TraceFile {
     }
 
     pub fn append(&mut self, events: &[Event]) -> Result<()> {
-        let end = self.write(events).map_err(|cause| {
-            // Takes back the part that was written, and closes the earlier events again.
-            if self.events_end.is_some() {
-                let _ = self.write(&[]);
-            }
-            Error::from(cause).within(format_args!("cannot write the trace {}", self.path))
-        })?;
-        self.events_end = end;
-        Ok(())
+        self.write(events).map_err(|error| error.within("cannot write the trace"))
     }
 
-    fn write(&self, events: &[Event]) -> std::io::Result<Option<u64>> {
-        let file = OpenOptions::new().write(true).create(true).truncate(false).open(&*self.path)?;
-        let (found, pid) = (file.metadata()?, std::process::id());
+    fn write(&mut self, events: &[Event]) -> Result<()> {
+        let (path, pid) = (local_path(&*self.path)?, std::process::id());
+        let rest = |out: &mut dyn Write| -> Result<()> {
+            events.iter().try_for_each(|event| write_event(out, event, pid))?;
+            Ok(out.write_all(CLOSING.as_bytes())?)
+        };
         // The program may have moved or emptied the file since the last dump.
-        let resume_at = self.events_end.filter(|&end| found.len() >= end);
-        let mut out = BufWriter::new(file);
-        if found.is_file() {
-            out.get_ref().set_len(resume_at.unwrap_or(0))?;
-            out.seek(SeekFrom::End(0))?;
+        match self.events_end.filter(|&end| events_end_in(path) >= Some(end)) {
+            Some(end) => safe_save::save_from(path, end, &rest)?,
+            None => safe_save::save(path, &|out| {
+                write!(out, "{{\n\"traceEvents\": [\n")?;
+                let naming = r#""name": "process_name", "ph": "M", "args": {"name": "remx"}"#;
+                write!(out, r#"{{{naming}, "pid": {pid}}}"#)?;
+                rest(out)
+            })?,
         }
-        if resume_at.is_none() {
-            write!(out, "{{\n\"traceEvents\": [\n")?;
-            let naming = r#""name": "process_name", "ph": "M", "args": {"name": "remx"}"#;
-            write!(out, r#"{{{naming}, "pid": {pid}}}"#)?;
-        }
-        for event in events {
-            write_event(&mut out, event, pid)?;
-        }
-        let end = found.is_file().then(|| out.stream_position()).transpose()?;
-        out.write_all(CLOSING.as_bytes())?;
-        out.flush()?;
-        Ok(end)
+        self.events_end = events_end_in(path);
+        Ok(())
     }
 }
 
-fn write_event(out: &mut impl Write, event: &Event, pid: u32) -> std::io::Result<()> {
+/// A pipe or a device has no such place, and gets a trace of its own from each dump.
+fn events_end_in(path: &Path) -> Option<u64> {
+    path.metadata().ok().filter(|found| found.is_file())?.len().checked_sub(CLOSING.len() as u64)
+}
+
+fn write_event(out: &mut dyn Write, event: &Event, pid: u32) -> std::io::Result<()> {
     let (name, category, thread) = (quote(&event.name), quote(&event.category), event.thread);
     let mut line = |phase: char, time: u64, extra: &str| {
         write!(out, ",\n{{\"name\": {name}, \"cat\": {category}, \"ph\": \"{phase}\", ")?;

@@ -3,12 +3,12 @@
 use super::Array;
 use crate::base::room;
 use crate::base::thread_state::{self, NumpyShape};
-use crate::base::{Context, DType, Error, Result, ensure};
+use crate::base::{Context, DType, Result, ensure};
 use crate::formats::params_file::{self, Header, Reader, SparseParts};
+use crate::formats::paths::stream_path;
 use crate::formats::safe_save;
 use crate::tensor::Tensor;
 use crate::tensor::sparse::{Sparse, items_shape};
-use std::fs::File;
 use std::io::{BufReader, Read, Write};
 use std::path::Path;
 
@@ -63,22 +63,21 @@ fn read_all(source: impl Read, len: u64) -> Result<Loaded> {
     Ok(Loaded { arrays, names })
 }
 
-pub fn load(path: &Path) -> Result<Loaded> {
-    let attempt = || {
-        let mut file = File::open(path)?;
-        let found = file.metadata()?;
+pub fn load(uri: &Path) -> Result<Loaded> {
+    let path = stream_path(uri)?;
+    let loaded = safe_save::read_saved(path, |mut file, found| {
         if found.is_file() {
             return read_all(BufReader::new(file), found.len());
         }
         // A pipe has no length to check fields against, so take what it has first.
         let mut bytes = Vec::new();
-        (&file).take(8).read_to_end(&mut bytes)?;
+        file.take(8).read_to_end(&mut bytes)?;
         if params_file::starts_like_a_file(&bytes) {
             file.read_to_end(&mut bytes)?;
         }
         read_all(&bytes[..], bytes.len() as u64)
-    };
-    attempt().map_err(|error: Error| error.within(format_args!("cannot load {}", path.display())))
+    });
+    loaded.map_err(|error| error.within(format_args!("cannot load {}", path.display())))
 }
 
 pub fn load_from_bytes(bytes: &[u8]) -> Result<Loaded> {

@@ -251,7 +251,7 @@ def test_labels_follow_their_rows_in_every_part(folder, tmp_path):
 
 
 @pytest.mark.parametrize("count", [1, 2, 5, 9])
-@pytest.mark.parametrize("above", ["", "Clicks of the year\nby region\nlabel features\n"])
+@pytest.mark.parametrize("above", ["", "# Clicks of the year\n\nlabel features\n"])
 def test_parts_skip_the_heading_and_nothing_else(tmp_path, above, count):
     (tmp_path / "data").write_text(above + "nan 0:1\n1 0:2\n0 0:3\n")
     params = dict(data_libsvm=str(tmp_path / "data"), data_shape=1, batch_size=1, num_parts=count)
@@ -321,9 +321,14 @@ SAVED_AS = {
     "trailing spaces": lambda text: text.replace("\n", " \t\n"),
     "no final newline": str.rstrip,
     "comment": lambda text: "# 11 rows\n" + text,
-    "title and header": lambda text: "Results for 2024\n\nx1,x2,x3\n" + text,
+    "header": lambda text: "x1,x2,x3\n" + text,
 }
 CSV_SAVED_AS = {
+    "title and header": lambda text: "Results for 2024,,\n,,\nx1,x2,x3\n" + text,
+    "header of two lines": lambda text: '"width\n(mm)","a ""b""","c,d"\n' + text,
+    "quoted decimal commas": lambda text: re.sub(r"([-\d]+)\.(\d+)", r'"\1,\2"', text),
+    "a column of names": lambda text: re.sub(r"(?m)^(?=.)", "#tag,", text),
+    "comments behind": lambda text: text.replace("\n", " # checked\n"),
     "semicolons": lambda text: text.replace(",", ";"),
     "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
     "tabs": lambda text: text.replace(",", "\t"),
@@ -364,20 +369,35 @@ def test_lines_span_blocks_and_files(tmp_path):
     "kind, text, params, message",
     [
         ("CSV", "1,2,3\r\n\r\n4,,6\r\n", {}, "line 3: column 2: the value is missing"),
+        ("CSV", "1,2,3\r,,\r4,5,6\r", {}, "line 2: column 1: the value is missing"),
+        ("CSV", "a,b,c\n,,\n4,5,6\n", {}, "line 2: column 1: the value is missing"),
+        ("CSV", ",,\n4,5,6\n", {}, "line 1: column 1: the value is missing"),
+        ("CSV", "a,b,c\nx,y,z\n1,2,3\n", {}, "line 2: column 1: 'x' is not a number"),
+        ("CSV", "1,2,3\n4;5;6\n", {}, "line 2: it has 1 values, but .* needs 3"),
+        ("CSV", '1,2,3\n# a,"b\n4,5,6\n', {}, "line 2: .* is not a number"),
+        ("CSV", "1,2,3\n#NV,#NV,#NV\n", {}, "line 2: column 1: '#NV' is not a number"),
+        ("CSV", "1,,2,3\n1,2,3,4\n", {}, "line 2: column 2: .* more columns than the 3"),
         ("CSV", "1,2,3\nx,y,z\n", {}, "line 2: column 1: 'x' is not a number"),
         ("CSV", "NA,NA,NA\n1,2,3\n", {}, "line 1: column 1: 'NA' is not a number"),
         ("CSV", "#DIV/0!,2,3\n", {}, "line 1: column 1: '#DIV/0!' is not a number"),
         ("CSV", "1,2,3kg\n", {}, "line 1: column 3: '3kg' is not a number"),
         ("CSV", "1,2,3,4\n", {}, "line 1: it has 4 values, but the shape of a row needs 3"),
-        ("CSV", "1,234;5;6\n", {}, "line 1: column 1: .* may mark decimals or thousands"),
-        ("CSV", "1,5;1.200;6\n", {}, "line 1: .* both commas and points"),
+        ("CSV", "1,234;5;6\n", {}, "line 1: column 1: .* may be for decimals or thousands"),
+        ("CSV", "4;5;6\n1.200;5;6\n", {}, "line 2: column 1: .* decimals or thousands"),
+        ("CSV", "1.200;5;6\n4,5;5;6\n", {}, "line 1: column 1: the point .* thousands"),
+        ("CSV", "0.5;5;6\n4,5;5;6\n", {}, "line 2: column 1: the comma .* thousands"),
+        ("CSV", '"1,234",5,6\n', {}, "line 1: column 1: the comma .* thousands"),
+        ("CSV", "1,5;1.200;6\n", {}, "line 1: column 2: the point .* thousands"),
         ("CSV", "1,2,3.5\n", dict(dtype="int32"), "'3.5' is not a whole number"),
         ("CSV", "1,2,300\n", dict(dtype="uint8"), "300 is out of the range of uint8"),
         ("CSV", "1\0,\0002\0", {}, "UTF-16"),
         ("CSV", "1,2,3\n" * 12, dict(label_csv="./labels.csv"), "line 12: it has no label"),
+        ("CSV", "1,2,3\n" * 10, dict(label_csv="./labels.csv"), "line 11: this label has no row"),
         ("CSV", "", {}, "is empty"),
         ("LibSVM", "1 0:1\n1 3:1\n", {}, "line 2: column 3 is outside a row of 3"),
-        ("LibSVM", "1 1:1 1:2\n", {}, "line 1: column 1 is given twice"),
+        ("LibSVM", "cat 0:1\n1 0:2\n", {}, "line 1: the label: 'cat' is not a number"),
+        ("LibSVM", "label\ncat\n1 0:2\n", {}, "line 2: the label: 'cat' is not a number"),
+        ("LibSVM", "1 0:1\n,,\n1 0:2\n", {}, "line 2: the label: ',,' is not a number"),
         ("LibSVM", "1 1:x\n", {}, "line 1: 'x' is not a number"),
         ("LibSVM", "1 1 2\n", {}, "line 1: '1' is not of the form column:value"),
     ],
@@ -387,6 +407,92 @@ def test_nothing_is_silently_read_as_zero(folder, tmp_path, kind, text, params, 
     params = params | {f"data_{kind.lower()}": str(tmp_path / "bad")}
     with pytest.raises(mx.MXNetError, match=message):
         epochs(f"{kind}Iter", folder, data_shape=3, **params)
+
+
+def rows_of(path, text, width, uri=""):
+    path.write_text(text)
+    return column(epochs("CSVIter", "", data_csv=f"{path}{uri}", data_shape=width)[0], 0).tolist()
+
+
+@pytest.mark.parametrize(
+    "text, uri, want",
+    [
+        ("1,250;2\n3;4,5\n", "", [[1.25, 2], [3, 4.5]]),
+        ("1.250;2\n3;4.5\n", "", [[1.25, 2], [3, 4.5]]),
+        ("1.250;2\n", "?decimal=.", [[1.25, 2]]),
+        ("1,250;2\n", "?decimal=,", [[1.25, 2]]),
+        ("1.250\t2\n", "", [[1.25, 2]]),
+        ("1.250\n2.500\n", "", [[1.25], [2.5]]),
+    ],
+)
+def test_the_decimal_mark_holds_for_the_whole_file(tmp_path, text, uri, want):
+    assert rows_of(tmp_path / "data", text, len(want[0]), uri) == want
+
+
+@pytest.mark.parametrize(
+    "text, message", [("1,5\n", "it has 2 values"), ('1\n""\n2\n', "line 2: .* is missing")]
+)
+def test_one_column_hides_no_mistake(tmp_path, text, message):
+    with pytest.raises(mx.MXNetError, match=message):
+        rows_of(tmp_path / "data", text, 1)
+
+
+def test_a_header_may_be_in_any_encoding(tmp_path):
+    (tmp_path / "data").write_bytes("年龄,收入\n1,2\n".encode("gbk"))
+    (epoch,) = epochs("CSVIter", tmp_path, count=1, data_csv="./data", data_shape=2)
+    assert column(epoch, 0).tolist() == [[1, 2]]
+
+
+def test_a_row_of_empty_fields_fails_alone_and_shifts_no_label(tmp_path):
+    (tmp_path / "x").write_text("1,1\n,\n,\n4,4\n")
+    (tmp_path / "y").write_text("1\n2\n3\n4\n")
+    iterator = create(
+        "CSVIter", tmp_path, data_csv="./x", label_csv="./y", data_shape=2, batch_size=1
+    )
+    assert iterator.next().label[0].asscalar() == 1
+    for line in 2, 3:
+        with pytest.raises(mx.MXNetError, match=f"line {line}: column 1: the value is missing"):
+            iterator.next()
+    data, label, *_ = plain(iterator.next())
+    assert (data.tolist(), label.tolist()) == ([[4, 4]], [4])
+
+
+@pytest.mark.parametrize("count, message", [(10, "has no label"), (12, "has no row")])
+def test_labels_that_do_not_pair_up_are_refused_before_any_batch(folder, tmp_path, count, message):
+    (labels := tmp_path / "labels").write_text("1\n" * count)
+    for kind, params in [
+        ("CSVIter", CSV_FILES | dict(label_csv=str(labels))),
+        ("LibSVMIter", LIBSVM_FILES | dict(label_libsvm=str(labels), label_shape=2, num_parts=3)),
+    ]:
+        with pytest.raises(mx.MXNetError, match=message):
+            create(kind, folder, batch_size=1, **params)
+    labels.write_bytes(struct.pack(">2I", 0x801, count) + bytes(count))
+    with pytest.raises(mx.MXNetError, match=f"11 images, but {count} labels"):
+        create("MNISTIter", folder, **MNIST | dict(label=str(labels)))
+
+
+@pytest.mark.parametrize("round_batch", [True, False])
+def test_a_file_that_is_gone_is_an_error_and_shifts_no_label(tmp_path, round_batch):
+    for name, text in dict(a="1\n", b="2\n3\n", y="1\n2\n3\n").items():
+        (tmp_path / name).write_text(text)
+    params = dict(data_csv=f"{tmp_path}/a;{tmp_path}/b", label_csv="./y", data_shape=1)
+    iterator = create("CSVIter", tmp_path, batch_size=2, round_batch=round_batch, **params)
+    assert len(list(iterator)) == 2
+    (tmp_path / "a").unlink()
+    iterator.reset()
+    with pytest.raises(mx.MXNetError, match="/a: No such file"):
+        iterator.next()
+    assert list(iterator) == []
+
+
+def row_sums(path):
+    batch = mx.io.LibSVMIter(data_libsvm=path, data_shape=3, batch_size=1).next()
+    return mx.nd.dot(batch.data[0], mx.nd.array([[1], [10], [100]]))
+
+
+def test_a_repeated_libsvm_column_is_summed(tmp_path):
+    (tmp_path / "data").write_text("1 1:1 2:7 1:2 0:5\n")
+    assert agree(row_sums, str(tmp_path / "data")) == 735
 
 
 @pytest.mark.parametrize(

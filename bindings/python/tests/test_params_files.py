@@ -1,4 +1,4 @@
-"""`.params` files: every dense version, damaged files, and how a save replaces a file."""
+"""`.params` files: every dense version, damaged files, and the paths that they are saved to."""
 
 import os
 import struct
@@ -165,16 +165,6 @@ def old(tmp_path):
     return tmp_path / "old.params"
 
 
-def test_save_replaces_by_rename_and_keeps_the_mode(old):
-    old.chmod(0o640)
-    with old.open("rb") as reader:
-        save(old, 2)
-        assert value_in(reader.read()) == 1
-    assert value_in(old.read_bytes()) == 2
-    assert old.stat().st_mode & 0o777 == 0o640
-    assert list(old.parent.iterdir()) == [old]
-
-
 @pytest.mark.parametrize("target", ["old.params", "new.params"])
 def test_save_follows_symbolic_links(old, target):
     link = old.parent / "links" / "latest"
@@ -182,28 +172,6 @@ def test_save_follows_symbolic_links(old, target):
     link.symlink_to(f"../{target}")
     save(link, 2)
     assert link.is_symlink() and value_in((old.parent / target).read_bytes()) == 2
-
-
-def test_empty_file_held_open_is_written_in_place():
-    with tempfile.NamedTemporaryFile() as file:
-        save(file.name, 2)
-        assert value_in(file.read()) == 2
-
-
-def test_hard_links_stay_together(old):
-    os.link(old, old.with_name("other"))
-    save(old, 2, size=1)
-    assert old.samefile(old.with_name("other")) and value_in(old.read_bytes()) == 2
-
-
-@pytest.mark.skipif(os.geteuid() == 0, reason="no folder is closed to root")
-def test_file_in_a_closed_folder_is_written_in_place(old):
-    old.parent.chmod(0o500)
-    try:
-        save(old, 2)
-    finally:
-        old.parent.chmod(0o700)
-    assert value_in(old.read_bytes()) == 2
 
 
 def test_pipe_carries_a_file(tmp_path):

@@ -1,9 +1,12 @@
 """RecordIO files are the original's, byte for byte."""
 
+import os
 import struct
+import threading
 
 import mxnet as mx
 import pytest
+from fresh_process import run_fresh
 from oracle import agree, original
 
 MAGIC = struct.pack("<I", 0xCED7230A)
@@ -68,6 +71,44 @@ def test_a_damaged_record_is_named(tmp_path, damaged, cause):
     assert reader.read() == b"good"
     with pytest.raises(mx.MXNetError, match=f"damaged.rec: the record at offset 12: .*{cause}"):
         reader.read()
+
+
+def through_a_pipe(path, data):
+    """A reader of a pipe that a thread feeds."""
+    os.mkfifo(path)
+    threading.Thread(target=path.write_bytes, args=[data], daemon=True).start()
+    return mx.recordio.MXRecordIO(str(path), "r")
+
+
+def test_a_pipe_is_read_to_its_end(tmp_path):
+    write(str(tmp_path / "file"))
+    reader = through_a_pipe(tmp_path / "pipe", (tmp_path / "file").read_bytes() * 9)
+    assert list(iter(reader.read, None)) == RECORDS * 9
+
+
+@pytest.mark.parametrize("len_left", [3, 10])
+def test_a_pipe_that_ends_inside_a_record_is_an_error(tmp_path, len_left):
+    record = MAGIC + struct.pack("<I", 4) + b"good"
+    reader = through_a_pipe(tmp_path / "pipe", record + record[:len_left])
+    assert reader.read() == b"good"
+    with pytest.raises(mx.MXNetError, match="pipe: the record at offset 12: .* ends inside it"):
+        reader.read()
+
+
+def fork_a_feeder_while_a_thread_waits():
+    os.mkfifo("pipe")
+    ends, records = os.open("pipe", os.O_RDWR), []
+    reader = mx.recordio.MXRecordIO("pipe", "r")
+    (thread := threading.Thread(target=lambda: records.append(reader.read()))).start()
+    thread.join(0.2)
+    if os.fork() == 0:
+        os._exit(os.write(ends, MAGIC + struct.pack("<I", 4) + b"late"))
+    thread.join()
+    assert records == [b"late"]
+
+
+def test_waiting_for_a_pipe_does_not_hold_up_a_fork(tmp_path):
+    run_fresh(fork_a_feeder_while_a_thread_waits, cwd=tmp_path, timeout=60)
 
 
 @pytest.mark.parametrize("mode", "rw")

@@ -3,7 +3,7 @@
 use crate::base::params::{Pairs, ParamRow, Params};
 use crate::base::{Context, sync::Mutex};
 use crate::formats::image_file::ImageFile;
-use crate::formats::input_files::{about, local_path};
+use crate::formats::paths::{about, local_path};
 use crate::ops::prelude::*;
 use std::sync::Arc;
 
@@ -152,7 +152,7 @@ pub fn ops() -> Vec<OpDef> {
             .shapes(|_, _, _| Ok(()))
             .types(bytes_only)
             .sized_by_data(|p, _| {
-                let path = local_path(&p.filename);
+                let path = local_path(&p.filename)?;
                 let content = std::fs::read(path).map_err(|cause| about(path, cause))?;
                 let shape = p.decode.open(&content).map_err(|error| error.within(&p.filename))?.1;
                 *p.content.lock() = Arc::new(content);
