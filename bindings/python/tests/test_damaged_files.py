@@ -11,6 +11,7 @@ from pathlib import Path
 
 import mxnet as mx
 import pytest
+from data_files import encode, picture
 from isolation import findings_of
 from networks import small_symbol
 from test_stored_files import FOLDER
@@ -66,7 +67,17 @@ def read_sparse_table(path):
     list(mx.io.LibSVMIter(data_libsvm=path, data_shape=(5,), batch_size=2))
 
 
+def read_jpeg(path):
+    mx.image.imread(path).wait_to_read()
+
+
+def read_tiff(path):
+    mx.image.imread(path, flag=0).wait_to_read()
+
+
 FILES = {
+    read_jpeg: lambda: encode(picture(40, 9), "jpeg"),
+    read_tiff: lambda: encode(picture(4, 4, 4), "tiff", "LA"),
     read_arrays: (FOLDER / "version2.params").read_bytes,
     read_numpy_arrays: (FOLDER / "version3.params").read_bytes,
     train_symbol: lambda: small_symbol().tojson().encode(),

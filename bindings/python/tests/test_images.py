@@ -3,16 +3,20 @@
 import ctypes
 import struct
 
+import image_variants as variants
 import mxnet as mx
 import numpy as np
 import pytest
 from data_files import encode, picture
+from image_variants import tiff
 from mxnet.base import _LIB, check_call
 from operator_check import check, run
 from oracle import agree, assert_same, both_refuse, original, outcome
 from PIL import Image
 
 RGB, RGBA, GREY = picture(), picture(channels=4), picture(channels=1)
+WIDE = RGBA.astype("uint16") * 256 + RGBA[::-1]
+COLOUR_MAP = np.random.RandomState(0).randint(2**16, size=3 * 256)
 
 FILES = {
     "jpeg": encode(RGB, "jpeg"),
@@ -34,6 +38,32 @@ FILES = {
     "tiff": encode(RGB, "tiff"),
     "tiff lzw": encode(RGB, "tiff", compression="tiff_lzw"),
     "tiff grey": encode(GREY, "tiff"),
+    **{f"tiff {mode}": encode(RGBA, "tiff", mode) for mode in ["1", "LA", "RGBA", "CMYK"]},
+    "tiff palette": encode(RGB, "tiff", "P", compression="tiff_lzw"),
+    "tiff fax": encode(GREY, "tiff", "1", compression="group4"),
+    "tiff 4-bit palette": tiff(
+        GREY >> 4, variants.PALETTE, 4, {variants.COLOUR_MAP: COLOUR_MAP[:48]}
+    ),
+    "tiff old palette": tiff(
+        GREY, variants.PALETTE, 8, {variants.COLOUR_MAP: COLOUR_MAP >> 8}, ">"
+    ),
+    "tiff 2 bits": tiff(GREY >> 6, variants.WHITE_IS_ZERO, 2),
+    "tiff lowest bit first": tiff(GREY >> 7, variants.GREY, 1, {variants.FILL_ORDER: [2]}),
+    "tiff 16-bit grey": tiff(WIDE[..., :1], variants.GREY, 16),
+    "tiff 16-bit alpha": tiff(WIDE, variants.RGB, 16, {variants.EXTRA_SAMPLES: [2]}, ">"),
+    "tiff planes of grey and alpha": tiff(
+        RGBA[..., :2], variants.GREY, 8, {variants.EXTRA_SAMPLES: [2]}, planar=True
+    ),
+    "tiff planes": tiff(RGBA, variants.CMYK, planar=True),
+    **{
+        f"tiff orientation {n}": tiff(RGB, variants.RGB, tags={variants.ORIENTATION: [n]})
+        for n in range(1, 9)
+    },
+    "png 16-bit colour": variants.rgb_png(WIDE[..., :3], 16),
+    "png gamma": variants.rgb_png(RGB, gAMA=struct.pack(">I", 55555)),
+    "png srgb": variants.rgb_png(RGB, sRGB=b"\0"),
+    "bmp 555": variants.bmp_of_16_bits(WIDE[..., :1]),
+    "bmp 565": variants.bmp_of_16_bits(WIDE[..., :1], (0xF800, 0x7E0, 0x1F)),
 }
 
 
@@ -80,8 +110,31 @@ def test_a_file_may_go_once_imread_has_returned(tmp_path):
     assert "картинка.png" in both_refuse(mx.image.imread, str(path))
 
 
-@pytest.mark.parametrize("name", ["jpeg", "jpeg progressive", "png", "bmp", "tiff"])
-def test_a_file_that_is_cut_short_is_an_error(name):
+@pytest.mark.parametrize("flag", [0, 1])
+@pytest.mark.parametrize("share", [0.3, 0.5, 0.75, 0.95])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"subsampling": 0}, {"subsampling": 1}, {"mode": "L"}, {"mode": "CMYK"}],
+    ids=str,
+)
+def test_a_jpeg_that_is_cut_short_repeats_its_last_row(options, share, flag):
+    file = encode(picture(150, 120), "jpeg", **options)
+    pixels = agree(decode, file[: int(len(file) * share)], flag=flag)
+    assert (pixels[-1] == pixels[-5]).all()
+
+
+def test_a_440_jpeg_is_within_two_levels():
+    file = variants.jpeg_440(picture(64, 64))
+    assert_within(outcome(decode, file), original(decode, file), 2)
+
+
+def test_a_ycbcr_tiff_is_within_one_level():
+    file = encode(RGB, "tiff", "YCbCr")
+    assert_within(outcome(decode, file), original(decode, file), 1)
+
+
+@pytest.mark.parametrize("name", ["jpeg progressive", "png", "bmp", "tiff"])
+def test_any_other_file_that_is_cut_short_is_an_error(name):
     file = FILES[name]
     for end in 10, len(file) * 3 // 4:
         with pytest.raises(mx.MXNetError, match="Invalid image file"):
@@ -89,7 +142,8 @@ def test_a_file_that_is_cut_short_is_an_error(name):
 
 
 def test_a_jpeg_needs_no_end_marker():
-    assert_same(outcome(decode, FILES["jpeg"][:-2]), outcome(decode, FILES["jpeg"]))
+    for end in -1, -2:
+        assert_same(outcome(decode, FILES["jpeg"][:end]), outcome(decode, FILES["jpeg"]))
 
 
 def legacy_decode(file, region, channels, mean=None, batch=None):
