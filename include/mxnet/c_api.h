@@ -160,8 +160,8 @@ extern "C" {
 #endif // __cplusplus
 
 /**
- * Saves arrays as a `.params` file. `keys` may be null. A failure leaves an old file whole, unless
- * that is empty, has several links, or cannot be renamed over.
+ * Saves arrays as a `.params` file. `keys` may be null. A failure leaves an old file whole, and
+ * no file under a new name.
  */
 int MXNDArraySave(const char *fname, uint32_t num_args, NDArrayHandle *args, const char **keys);
 
@@ -1482,7 +1482,7 @@ int MXProfileSetMarker(ProfileHandle domain, const char *instant_marker_name, co
 int MXRecordIOWriterCreate(const char *uri, RecordIOHandle *out);
 
 /**
- * Closes a writer.
+ * Closes a writer. If that fails, records may be lost, and the handle stays until the next call.
  */
 int MXRecordIOWriterFree(RecordIOHandle handle);
 

@@ -86,11 +86,9 @@ pub unsafe fn optional_text<'a>(start: *const c_char, name: &str) -> Result<Opti
     (!start.is_null()).then(|| string(start, name)).transpose()
 }
 
-/// A path need not be UTF-8.
+/// A path need not be UTF-8. It may be a URI, which `formats::paths` resolves.
 pub unsafe fn path<'a>(start: *const c_char, name: &str) -> Result<&'a Path> {
-    let bytes = bytes(start, name)?;
-    // The original takes `file://` URIs as well.
-    Ok(Path::new(OsStr::from_bytes(bytes.strip_prefix(b"file://").unwrap_or(bytes))))
+    Ok(Path::new(OsStr::from_bytes(bytes(start, name)?)))
 }
 
 pub unsafe fn strings<'a>(

@@ -3,6 +3,7 @@
 use super::operators::op;
 use super::prelude::*;
 use crate::base::sync::Mutex;
+use crate::formats::paths::local_path;
 use crate::formats::safe_save;
 use crate::graph::{Graph, InputKind, Node, Symbol, attributes};
 use std::sync::Arc;
@@ -247,9 +248,12 @@ pub unsafe extern "C" fn MXSymbolCreateFromFile(
     out: *mut SymbolHandle,
 ) -> c_int {
     guard("MXSymbolCreateFromFile", || {
-        let path = path(fname, "fname")?;
-        let symbol =
-            std::fs::read(path).map_err(Error::from).and_then(|text| Symbol::from_json(&text));
+        let path = local_path(path(fname, "fname")?)?;
+        let symbol = safe_save::read_saved(path, |mut file, _| {
+            let mut text = Vec::new();
+            std::io::Read::read_to_end(&mut file, &mut text)?;
+            Symbol::from_json(&text)
+        });
         give(out, symbol.map_err(|error| error.within(path.display()))?)
     })
 }

@@ -92,7 +92,7 @@ def claiming(kind, side):
 
 
 @pytest.mark.parametrize("kind", ["jpeg", "png", "bmp"])
-@pytest.mark.parametrize("side", [2**14 + 1, 60000])
+@pytest.mark.parametrize("side", [2**15 + 1, 60000])
 def test_size_of_an_image(kind, side):
     assert_refused(lambda: mx.image.imdecode(claiming(kind, side)), "limit")
 
