@@ -35,6 +35,20 @@ def test_convolution(value, channels, background):
     assert_same(got[touched], want[touched].astype("float32"))
 
 
+def test_no_place_in_a_tile_hides_one_outlier_or_two_opposite_ones():
+    places = list(np.ndindex(6, 6))
+    pairs = [(a, b) for a in places for b in places if a <= b]
+    x = np.tile(values(1, 35, 12, 12), (len(pairs), 1, 1, 1))
+    touched = np.zeros((len(pairs), 36, 12, 12), bool)
+    for image, pair in enumerate(pairs):
+        for (row, column), value in zip(np.add(pair, 3), (1e6, -1e6), strict=True):
+            x[image, :, row, column] = value
+            touched[image, :, row - 1 : row + 2, column - 1 : column + 2] = True
+    got = mx.nd.Convolution(*map(mx.nd.array, (x, WEIGHTS, BIAS)), **OPTIONS).asnumpy()
+    want = np.broadcast_to(exact(values(1, 35, 12, 12), WEIGHTS), got.shape)
+    np.testing.assert_allclose(got[~touched], want[~touched], atol=3e-5)
+
+
 def test_the_fused_steps_reach_such_tiles_too():
     x, touched = with_outliers(values(2, 35, 29, 30), -9999, slice(None))
     skip, names = values(2, 36, 29, 30), [mx.sym.var(name) for name in "xwbs"]

@@ -15,37 +15,50 @@ use crate::cpu::view::Ptr;
 /// values give 4, so an error is at most 16 times the usual one.
 const MAX_ENERGY_RATIO: f32 = 1024.0;
 
-/// Sums of squares of a patch's channels, lane by lane, for a quick proof that it has no outlier.
-pub struct Energies<V> {
-    all: [V; 2],
-    /// Those of the four central pixels, of which every window holds one.
+/// Sums of squares over the channels, lane by lane, that clear most patches at almost no cost.
+pub struct Screen<V> {
+    /// Of nine positions of the transformed patch. Every pixel reaches one of them with a factor of
+    /// at least 1, and two outliers cannot cancel in all. Noise gives 576 times a pixel's sum.
+    spectrum: V,
+    /// Of the four central pixels, of which every window holds one.
     centre: [V; 4],
 }
 
-impl<V: Vector> Energies<V> {
+impl<V: Vector> Screen<V> {
+    const MAX_RATIO: f32 = 8.0 * MAX_ENERGY_RATIO;
+
     #[inline(always)]
     pub fn new() -> Self {
-        Self { all: [V::zero(); 2], centre: [V::zero(); 4] }
+        Self { spectrum: V::zero(), centre: [V::zero(); 4] }
     }
 
     #[inline(always)]
-    pub fn add_row(&mut self, y: usize, row: &[V; PATCH]) {
-        for (x, &value) in row.iter().enumerate() {
-            let sum = match (y, x) {
-                (2 | 3, 2 | 3) => &mut self.centre[2 * (y - 2) + x - 2],
-                _ => &mut self.all[x % 2],
-            };
-            *sum = value.mul_add(value, *sum);
+    pub fn add_pixels(&mut self, y: usize, row: &[V; PATCH]) {
+        if let 2 | 3 = y {
+            for (sum, &value) in self.centre[2 * (y - 2)..].iter_mut().zip(&row[2..4]) {
+                *sum = value.mul_add(value, *sum);
+            }
         }
     }
 
     #[inline(always)]
-    pub fn prove_evenness(&self) -> bool {
+    pub fn add_transformed(&mut self, x: usize, &[a, b, .., c]: &[V; PATCH]) {
+        if let 0 | 1 | 5 = x {
+            self.spectrum = self.spectrum + c.mul_add(c, b.mul_add(b, a * a));
+        }
+    }
+
+    /// An infinity or a NaN is in the spectrum, and so makes each margin -inf or NaN.
+    #[inline(always)]
+    fn clears(&self, pixel: V) -> bool {
+        Fold::Sum.join_lanes(pixel * V::splat(Self::MAX_RATIO) - self.spectrum) >= 0.0
+    }
+
+    #[inline(always)]
+    pub fn is_clear(&self) -> bool {
         let [a, b, c, d] = self.centre;
-        let (least, total) =
-            (a.min(b).min(c.min(d)), self.all[0] + self.all[1] + (a + b) + (c + d));
-        // An infinity or a NaN in the patch is in the total, which then makes this -inf or NaN.
-        Fold::Sum.join_lanes(least * V::splat(MAX_ENERGY_RATIO) - total) >= 0.0
+        self.clears(a.min(b).min(c.min(d)))
+            || self.clears(a) && self.clears(b) && self.clears(c) && self.clears(d)
     }
 }
 

@@ -6,7 +6,7 @@
 //! The interpolation points are 0, ±√½, ±√2 and infinity, which lose less than the usual ±1 and ±2.
 
 use super::image_extents;
-use super::outliers::{Energies, convolve_directly, has_outlier};
+use super::outliers::{Screen, convolve_directly, has_outlier};
 use crate::base::room::{self, CollectLarge};
 use crate::base::{Context, DType, Layout, Result};
 use crate::cpu::gemm::{Finish, Finisher, Operand, Packed, Product, Run};
@@ -165,38 +165,42 @@ impl Spectrum {
 }
 
 vectorized! {
-    /// Only for `convolve`, which gives pointers to whole pixels. Tells whether the patch is sure to
-    /// have no outlier.
+    /// Only for `convolve`, which gives pointers to whole pixels. Tells whether the patch has
+    /// passed the screen for outliers.
     fn transform_patch<V>(pixels: &Patch, to: Spectrum) -> bool {
         #[inline(always)]
-        fn some<V: Vector>(pixels: &Patch, to: Spectrum, channel: usize, count: usize, energies: &mut Energies<V>) {
+        fn some<V: Vector>(pixels: &Patch, to: Spectrum, channel: usize, count: usize, screen: &mut Screen<V>) {
             let mut rows = [[V::zero(); PATCH]; PATCH];
             // SAFETY: each pixel has `count` more channels, and the spectrum has room for a vector.
             unsafe {
                 macro_rules! rows {
                     ($($y:literal)*) => {$(
                         let row = vectors!(PATCH, |x| V::load_up_to(pixels[$y][x].add(channel), count));
-                        energies.add_row($y, &row);
+                        screen.add_pixels($y, &row);
                         rows[$y] = spread_patch(row);
                     )*};
                 }
                 rows!(0 1 2 3 4 5);
-                #[allow(clippy::needless_range_loop)] // The index is also the inner one of a matrix.
-                for x in 0..PATCH {
-                    for (y, value) in spread_patch(vectors!(PATCH, |y| rows[y][x])).into_iter().enumerate() {
-                        value.store(to.at(y, x, channel));
-                    }
+                macro_rules! columns {
+                    ($($x:literal)*) => {$(
+                        let column = spread_patch(vectors!(PATCH, |y| rows[y][$x]));
+                        screen.add_transformed($x, &column);
+                        for (y, value) in column.into_iter().enumerate() {
+                            value.store(to.at(y, $x, channel));
+                        }
+                    )*};
                 }
+                columns!(0 1 2 3 4 5);
             }
         }
-        let (whole, mut energies) = (to.channels / V::LANES * V::LANES, Energies::new());
+        let (whole, mut screen) = (to.channels / V::LANES * V::LANES, Screen::new());
         for channel in (0..whole).step_by(V::LANES) {
-            some::<V>(pixels, to, channel, V::LANES, &mut energies);
+            some::<V>(pixels, to, channel, V::LANES, &mut screen);
         }
         if whole < to.channels {
-            some::<V>(pixels, to, whole, to.channels - whole, &mut energies);
+            some::<V>(pixels, to, whole, to.channels - whole, &mut screen);
         }
-        energies.prove_evenness()
+        screen.is_clear()
     }
 }
 
