@@ -4,7 +4,8 @@ import remx  # before mxnet
 import mxnet as mx
 """
 
-from .activation import LibraryError, activate, include_path, library_path
+from .activation import LibraryError, activate
+from .locations import include_path, library_path
 
 __all__ = ["LibraryError", "include_path", "library_path"]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .activation import LibraryError
+from .locations import how_to_get_the_original, original_library
 from .reports import Unusable, first_line
 
 INSTALL = "pip install --no-deps mxnet==1.9.1"
@@ -18,8 +19,22 @@ def folder() -> Path:
     spec = importlib.util.find_spec("mxnet")
     # A folder named mxnet that is not a package has a spec too, but no origin.
     if spec is None or spec.origin is None:
-        raise Unusable(f"MXNet's Python frontend is not installed: run `{INSTALL}`")
+        raise Unusable(
+            f"MXNet's Python frontend is not installed: reinstall remx, or run `{INSTALL}`"
+        )
     return Path(spec.origin).parent
+
+
+def original(named: Path | None) -> Path:
+    """The original's library, which is `named` if the user gave one."""
+    if named and not named.is_file():
+        raise Unusable(f"there is no {named}: give --original the original's libmxnet.so")
+    if found := named or original_library(folder()):
+        return found.absolute()
+    raise Unusable(
+        f"the original is not installed: {how_to_get_the_original()}, "
+        "or name its libmxnet.so with --original"
+    )
 
 
 def load() -> Any:

@@ -25,6 +25,18 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
 
 
+def toolkit_lines():
+    """The guide's install line for each toolkit."""
+    row = r"^\| ([\w ]+) \| [\d.]+ \| `(pip .*?)` \|"
+    return dict(re.findall(row, (ROOT / "docs/switching.md").read_text(), re.M))
+
+
+def write_files(folder, sources):
+    for name, source in sources.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(source)
+
+
 class User:
     def __init__(self):
         self.home = Path(tempfile.mkdtemp(prefix="remx-user-"))
@@ -36,12 +48,18 @@ class User:
         self.run("tar", "xf", archive)
         self.folder = self.home / archive.name.removesuffix(".tar.gz")
         self.run(os.environ.get("USER_PYTHON") or sys.executable, "-m", "venv", self.home / "venv")
+        # Python 3.12 brings none, and before that it would supply distutils.
+        self.run("pip", "uninstall", "--quiet", "--yes", "setuptools")
 
         network = small_block()
         network.hybridize()
         network(mx.nd.ones((1, 3, 8, 8)))
         network.export(str(self.folder / "model"))
         self.readme_output = self.shell(blocks("README.md", "sh")[0]).stdout
+        # The suite has the original already, so most tests need not wait for the README's copy.
+        self.original = self.home / ".cache/remx/original"
+        self.original.mkdir()
+        (self.original / "mxnet").symlink_to(Path(mx.__file__).parent)
 
     def _environment(self):
         ours = ("MXNET_", "REMX_", "PYTHON", "MAKE", "LD_LIBRARY_PATH")
@@ -50,6 +68,7 @@ class User:
         path = [self.home / "venv/bin", Path(sys.executable).parent, env["PATH"]]
         env |= {"PATH": os.pathsep.join(map(str, path)), "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
         env["REMX_PREBUILT_LIBRARY"] = str(LIBRARY.resolve())
+        env["REMX_CACHE_DIR"] = str(self.home / ".cache/remx")
         if numpy := os.environ.get("USER_NUMPY"):
             (self.home / "constraints.txt").write_text(f"numpy=={numpy}\n")
             env["PIP_CONSTRAINT"] = str(self.home / "constraints.txt")

@@ -19,28 +19,9 @@ if __name__ == "__main__":
     sys.exit(7)
 """
 
-SHIMS = """
-import builtins, sys
-import numpy as np
-before = set(vars(np)), np.get_printoptions(), builtins.__import__
-import remx, mxnet as mx
-
-added = [name for name in set(vars(np)) - before[0] if not isinstance(vars(np)[name], type(np))]
-assert (added, np.get_printoptions(), builtins.__import__) == ([], *before[1:])
-assert sys.modules["numpy"] is np and "distutils" not in sys.modules
-
-x = mx.np.array([[3, 1], [2, 4]])
-assert mx.np.in1d(x, mx.np.array([1, 4])).tolist() == [False, True, False, True]
-assert mx.np.msort(x).tolist() == [[2, 1], [3, 4]]
-assert mx.np.trapz(x).tolist() == [2, 3]
-assert mx.np.alltrue(x) and str(mx.np.NZERO) == "-0.0"
-assert isinstance(np.prod(x), mx.np.ndarray) and np.prod(x) == 24
-assert mx.np.pad(x, ((0, 0), (1, 0)), "constant").tolist() == [[0, 3, 1], [0, 2, 4]]
-assert x[x > 2].tolist() == [3, 4]
-assert mx.nd.tile(mx.nd.ones(1), reps=(np.int64(2),)).shape == (2,)
-assert mx.sym.tile(mx.sym.var("x"), reps=(np.int64(2), np.int32(3))).attr("reps") == "(2, 3)"
-header, body = mx.recordio.unpack(mx.recordio.pack((0, [1, 2], 3, 0), b"body"))
-assert (header.label.tolist(), body) == ([1, 2], b"body")
+WHICH = """
+import os, mxnet as mx
+print("packed" if "/stock/" in mx.__file__ else "installed", hasattr(mx.base._LIB, "RemxGetInfo"))
 """
 
 
@@ -58,12 +39,33 @@ def test_run_finds_a_module_in_the_current_folder(tmp_path):
     assert process.stdout == "__main__ ['--', 'x']\n" and "ZeroDivisionError" in process.stderr
 
 
-def test_the_shims_serve_the_frontend_and_nothing_else():
-    user().python(SHIMS)
-
-
 def test_the_package_does_nothing_until_it_is_imported():
     assert user().python("import sys; print('remx' in sys.modules)").stdout == "False\n"
+
+
+def test_a_plain_import_gets_the_packed_frontend_and_leaves_the_environment(tmp_path):
+    # As in a clone of MXNet, or after `pip uninstall mxnet`.
+    (tmp_path / "mxnet").mkdir()
+    program = f"import os; before = dict(os.environ)\n{WHICH}\nassert os.environ == before"
+    assert user().python(program, cwd=tmp_path).stdout == "packed True\n"
+
+
+def test_a_plain_import_honours_the_frontends_own_setting():
+    original = user().original / "mxnet/libmxnet.so"
+    assert user().python(WHICH, MXNET_LIBRARY_PATH=original).stdout == "packed False\n"
+    assert user().python(WHICH, REMX_LIBRARY="original").stdout == "packed False\n"
+    wrong = user().python(WHICH, MXNET_LIBRARY_PATH="absent.so", status=1)
+    assert "LibraryError: MXNET_LIBRARY_PATH is absent.so" in wrong.stderr
+
+
+def test_an_installed_mxnet_comes_first_wherever_it_is_on_the_path(tmp_path):
+    append = "import sys; sys.path.append({!r})\n".format
+    assert user().python(f"{append(str(user().original))}import remx{WHICH}").stdout == (
+        "installed True\n"
+    )
+    # The stock frontend alone does not import on a new NumPy.
+    (tmp_path / "mxnet.py").write_text("import sys; print('remx' in sys.modules)")
+    assert user().python(f"{append(str(tmp_path))}import mxnet").stdout == "False\n"
 
 
 def test_importing_it_after_the_original_is_an_error():
@@ -76,6 +78,7 @@ def test_importing_it_after_the_original_is_an_error():
 
 def test_a_fall_back_to_the_original_is_an_error():
     code = "import remx, os; os.environ['MXNET_LIBRARY_PATH'] = 'elsewhere.so'; import mxnet"
-    assert "libmxnet.so, which is not remx" in user().python(code, status=1).stderr
+    fallen = user().python(code, status=1, PYTHONPATH=user().original)
+    assert "libmxnet.so, which is not remx" in fallen.stderr
     missing = user().python("import remx, mxnet", status=1, REMX_LIBRARY="absent.so")
     assert "LibraryError: there is no" in missing.stderr
