@@ -3,11 +3,13 @@
 # make bench      times remx beside the original, ONNX Runtime and OpenVINO; ROWS="a b" picks rows
 # make generated  rewrites include/, and the lists of what is missing in src/ops and docs
 # make install    installs the library, the headers, a pkg-config file and a CMake package
+# make wheel      makes a wheel for any Linux with glibc 2.17, in build/wheel or in DIST=folder
 # make gpu-bundle packs test-gpu for a machine with no network
 # The parts of `make test` are build, lint, test-rust, test-models, test-c, test-python and test-gpu.
 # It leaves out:
 # make test-frontends             training on the frontends 1.4.1 to 1.8.0, which are large downloads
 # make test-package               the package's tests on another USER_PYTHON=path and NUMPY=version
+# make test-toolkits              installs each toolkit as the guide says, and trains with it
 # make soak MINUTES=30            mixed work on many threads, watched for wrong results and leaks
 # make fuzz MINUTES=10            each fuzz target for that long; TARGETS="a b" picks some
 # make test-models PREEMPTIONS=3  more schedules of the engine and the profiler
@@ -52,7 +54,7 @@ KERNEL_TESTS := $(patsubst %,bindings/python/tests/test_ops_%.py, \
 
 .PHONY: test build venv lint test-rust test-c test-python generated demo bench
 .PHONY: install test-frontends test-package test-cpp mpi stand-in test-gpu gpu-bundle soak
-.PHONY: test-models fuzz valgrind scaling
+.PHONY: test-models fuzz valgrind scaling wheel test-toolkits
 # Each step uses every core already.
 .NOTPARALLEL:
 
@@ -63,6 +65,14 @@ build:
 
 install: build
 	packaging/install.sh "$(LIBRARY)" "$(DESTDIR)$(PREFIX)"
+
+build/wheel_tools/installed: packaging/wheel_requirements.txt
+	$(or $(PYTHON),python3) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+wheel: build/wheel_tools/installed
+	CARGO_TARGET_DIR="$(CARGO_TARGET_DIR)" packaging/make_wheel.sh $(<D) "$(or $(DIST),build/wheel)"
 
 venv:
 	@PYTHON="$(PYTHON)" bindings/python/make_venv.sh $(VENV)
@@ -136,7 +146,11 @@ scaling: build venv
 	@$(PYTHON_ON_REMX) $(BENCHMARKS)/scaling.py
 
 test-frontends: build venv
-	$(PYTEST) -m large_download
+	$(PYTEST) -m large_download bindings/python/tests/test_old_frontends.py
+
+test-toolkits: build venv
+	USER_PYTHON="$(USER_PYTHON)" USER_NUMPY="$(NUMPY)" $(PYTEST) -m large_download \
+		bindings/python/tests/test_package_toolkits.py
 
 test-package: build venv
 	USER_PYTHON="$(USER_PYTHON)" USER_NUMPY="$(NUMPY)" $(PYTEST) bindings/python/tests/test_package_*.py

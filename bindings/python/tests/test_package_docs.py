@@ -3,6 +3,8 @@
 import os
 import re
 from pathlib import Path
+from runpy import run_path
+from zipfile import ZipFile
 
 import mxnet as mx
 import pytest
@@ -13,12 +15,15 @@ EXAMPLES_OUTPUT = "7 10 15 22, from remx\ny = 3.000 x + 1.000\n"
 
 
 def test_the_readme_installs_verifies_trains_and_serves():
-    for line in ("No problem found.", "remx agrees", "network on remx", "classified rightly"):
+    for line in ("[1. 1. 1.]", "No problem found.", "network on remx", "classified rightly"):
         assert line in user().readme_output
     [serve] = blocks("README.md", "python")
     assert user().python(serve).stdout == "(1, 3)\n"
-    for block in blocks("README.md", "sh")[1:]:
-        user().shell(block)
+    assert user().run("pip", "check").stdout == "No broken requirements found.\n"
+    (user().original / "mxnet").unlink()
+    verify, make = blocks("README.md", "sh")[1:]
+    assert user().shell(verify).stdout.count("remx agrees") == 2
+    user().shell(make)
     assert (user().home / ".local/lib/libmxnet.so").is_file()
 
 
@@ -35,6 +40,21 @@ def test_the_python_half_of_the_switching_guide():
     assert library.is_relative_to(user().home / "venv")
     for header in (ROOT / "include").rglob("*.h"):
         assert (headers / header.relative_to(ROOT / "include")).read_text() == header.read_text()
+
+
+def test_the_package_holds_the_stock_frontend_unchanged_and_every_licence():
+    def sources(folder):
+        return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*.py")}
+
+    [package] = user().home.glob("venv/lib/*/site-packages/remx")
+    assert sources(package / "stock/mxnet") == sources(Path(mx.__file__).parent)
+    assert list(package.rglob("*.so*")) == [package / "lib/libmxnet.so"]
+    assert "Apache License" in (package / "stock/LICENSE").read_text()
+    assert "Apache Software Foundation" in (package / "stock/NOTICE").read_text()
+    [crates] = package.parent.glob("remx-*.dist-info/licenses/crates")
+    assert "\nfaer-0" in (crates / "README.txt").read_text()
+    assert list(crates.glob("zune-core-*/LICENSE*"))
+    assert not list(crates.glob("cbindgen*")) and not list(crates.glob("proptest*"))
 
 
 def test_the_c_half_of_the_switching_guide():
@@ -62,7 +82,9 @@ def test_a_program_built_for_the_original_runs_with_no_rebuild(tmp_path):
 @pytest.mark.parametrize("page", ["commands", "contributing", "adding-an-operator"])
 def test_the_commands_of_a_guide_succeed(page):
     commands = blocks(f"docs/{page}.md", "sh")
-    assert commands and user().shell("".join(commands)).stdout
+    # The README's test installs the original.
+    script = re.sub(r"^pip install .*--target .*", "", "".join(commands), flags=re.M)
+    assert commands and user().shell(script).stdout
 
 
 def test_the_operator_guide_quotes_the_source():
@@ -80,3 +102,24 @@ def test_a_build_refuses_a_library_that_is_not_remx():
     build = ["hatchling", "build", "-t", "wheel"]
     process = user().run(*build, status=1, REMX_PREBUILT_LIBRARY=original)
     assert "must name remx's libmxnet.so" in process.stderr
+
+
+def test_a_build_refuses_a_frontend_that_is_not_the_published_one(tmp_path):
+    build, index = ["hatchling", "build", "-t", "wheel"], {"PIP_FIND_LINKS": tmp_path}
+    absent = user().run(*build, status=1, PIP_NO_INDEX=1, **index)
+    assert "which pip could not download" in absent.stderr
+    with ZipFile(tmp_path / "mxnet-1.9.1-py3-none-manylinux2014_x86_64.whl", "w") as wheel:
+        about = "Metadata-Version: 2.1\nName: mxnet\nVersion: 1.9.1\n"
+        wheel.writestr("mxnet-1.9.1.dist-info/METADATA", about)
+        wheel.writestr("mxnet-1.9.1.dist-info/WHEEL", "Wheel-Version: 1.0\n")
+    forged = user().run(*build, status=1, PIP_NO_INDEX=1, **index)
+    assert "is not the published file" in forged.stderr
+
+
+@pytest.mark.parametrize(
+    "newest, tag", [("2.3.4", "manylinux_2_17"), ("2.17", "manylinux_2_17"), ("2.18", "linux")]
+)
+def test_the_wheel_promises_only_the_glibc_that_the_library_needs(newest, tag, tmp_path):
+    (tmp_path / "library").write_text(f"\0GLIBC_2.2.5\0GLIBC_{newest}\0GLIBC_2.9\0")
+    platform_tag = run_path(ROOT / "bindings/python/wheel_parts/library.py")["platform_tag"]
+    assert platform_tag(tmp_path / "library") == f"{tag}_x86_64"

@@ -1,0 +1,50 @@
+"""`libmxnet.so`: Cargo builds it, unless REMX_PREBUILT_LIBRARY names one."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import re
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+
+def build_with_cargo(root: Path) -> tuple[Path, list[Path]]:
+    """The library, and the folders of the crates that were compiled for it."""
+    if shutil.which("cargo") is None:
+        raise SystemExit(
+            "Building remx needs Rust: install it from https://rustup.rs, "
+            "or set REMX_PREBUILT_LIBRARY to a libmxnet.so of remx."
+        )
+    command = "cargo build --locked --release --message-format=json-render-diagnostics".split()
+    cargo = subprocess.run(command, cwd=root, stdout=subprocess.PIPE, text=True)
+    if cargo.returncode != 0:
+        raise SystemExit("Cargo could not build remx: its messages are above.")
+    # Cargo's settings can move the target folder, so ask it where the library went.
+    messages = [json.loads(line) for line in cargo.stdout.splitlines() if line.startswith("{")]
+    files = [Path(file) for message in messages for file in message.get("filenames", [])]
+    crates = [Path(m["manifest_path"]).parent for m in messages if "manifest_path" in m]
+    return next(file for file in files if file.name == "libmxnet.so"), crates
+
+
+def check_prebuilt(library: Path, expected_version: str) -> Path:
+    version = ctypes.c_char_p()
+    try:
+        ctypes.CDLL(str(library)).RemxGetInfo(ctypes.byref(version), None, None)
+    except (OSError, AttributeError) as error:
+        raise SystemExit(f"REMX_PREBUILT_LIBRARY must name remx's libmxnet.so: {error}") from None
+    found = (version.value or b"").decode()
+    if found != expected_version:
+        raise SystemExit(f"REMX_PREBUILT_LIBRARY is remx {found}, and this is {expected_version}.")
+    return library
+
+
+def platform_tag(library: Path) -> str:
+    """A library that was linked for this machine's own glibc makes no promise to others."""
+    needed = re.findall(rb"\0GLIBC_2\.(\d+)[.\d]*(?=\0)", library.read_bytes())
+    platform = sysconfig.get_platform().replace("-", "_")
+    if needed and max(map(int, needed)) <= 17:
+        return platform.replace("linux", "manylinux_2_17")
+    return platform
