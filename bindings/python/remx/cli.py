@@ -8,11 +8,11 @@ import math
 import os
 import sys
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .activation import LibraryError
 from .reports import Report, Unusable
-from .run import run
+from .run import check, run
 
 _EXIT_CODES = """exit codes:
   0  all is well
@@ -21,9 +21,23 @@ _EXIT_CODES = """exit codes:
 `remx run` exits as its program does."""
 
 
+_STEPS, _TIMEOUT = 5, 120
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise Unusable(f"{message}: see `{self.prog} --help`")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *unused: Any, **also_unused: Any) -> None:
+        from importlib import metadata
+
+        try:
+            print("remx", metadata.version("remx"))
+        except metadata.PackageNotFoundError:
+            raise Unusable("remx is not installed, so it has no version: use pip") from None
+        parser.exit()
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -33,6 +47,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog=_EXIT_CODES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(name: str, about: str) -> argparse.ArgumentParser:
@@ -45,10 +60,19 @@ def _parser() -> argparse.ArgumentParser:
 
     doctor = command("doctor", "show what is in use, and what to do about each problem")
     inspect = command("inspect", "describe a .params file or a model, and what of it remx lacks")
-    verify = command("verify", "run a model on remx and on the original, and compare the results")
+    verify = command("verify", "run a model or a program on remx and on the original, and compare")
+    verify.usage = (
+        "remx verify [OPTION ...] MODEL\n"
+        "       remx verify [OPTION ...] --script (SCRIPT | -m MODULE) [ARGUMENT ...]"
+    )
     model = "a checkpoint prefix, or a folder with one symbol file and one .params file"
     inspect.add_argument("model", metavar="PATH", help=f"a .params file, a symbol file, {model}")
-    verify.add_argument("model", metavar="MODEL", help=model)
+    verify.add_argument("model", metavar="MODEL", nargs="?", help=model)
+    verify.add_argument(
+        "--script",
+        nargs=argparse.REMAINDER,
+        help="a program and its arguments, which runs twice. It must be the last option",
+    )
     for one in (inspect, verify):
         one.add_argument(
             "--input",
@@ -58,13 +82,21 @@ def _parser() -> argparse.ArgumentParser:
             help="once for each input: data:1,3,224,224 or data:1,128:int32 or data:sample.npy",
         )
         one.add_argument("--epoch", type=int, help="with a prefix (default: the latest)")
+    verify.add_argument("--train", action="store_true", help="compare a model's gradients too")
+    verify.add_argument("--steps", type=int, help=f"of a program's training (default: {_STEPS})")
+    verify.add_argument(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help=f"for a program to end or to reach its next step (default: {_TIMEOUT})",
+    )
     verify.add_argument(
         "--tolerance",
         type=float,
-        default=1e-4,
-        help="the difference allowed, as a share of each output's largest value (default: 1e-4)",
+        help="the difference allowed, as a share of each array's largest value "
+        "(default: 1e-4, or 1e-3 with --script or --train)",
     )
-    verify.add_argument("--seed", type=int, default=0, help="of the random inputs (default: 0)")
+    verify.add_argument("--seed", type=int, default=0, help="of the random numbers (default: 0)")
     verify.add_argument(
         "--original",
         type=Path,
@@ -84,11 +116,45 @@ def _report(options: argparse.Namespace) -> Report:
     given = inputs.parse(options.input)
     if options.command == "inspect":
         return inspection.inspect(options.model, options.epoch, given)
+    is_script = options.script is not None
+    if options.tolerance is None:
+        options.tolerance = 1e-3 if is_script or options.train else 1e-4
     if not 0 <= options.tolerance < math.inf or options.seed < 0:
         raise Unusable("--tolerance and --seed must be finite, and 0 or more")
+    if is_script == (options.model is not None):
+        raise Unusable("give either a model or --script PROGRAM: see `remx verify --help`")
+    if is_script:
+        return _verify_script(options)
+    if options.steps is not None or options.timeout is not None:
+        raise Unusable("--steps and --timeout are for a program: give --script, or leave them out")
     return verify.verify(
-        options.model, options.epoch, given, options.tolerance, options.seed, options.original
+        options.model,
+        options.epoch,
+        given,
+        options.tolerance,
+        options.seed,
+        options.original,
+        options.train,
     )
+
+
+def _verify_script(options: argparse.Namespace) -> Report:
+    from . import frontend
+    from .proof.command import verify_script
+    from .proof.worker import Job
+
+    if options.input or options.epoch is not None or options.train:
+        raise Unusable("--input, --epoch and --train are for a model: leave them out")
+    steps = _STEPS if options.steps is None else options.steps
+    timeout = _TIMEOUT if options.timeout is None else options.timeout
+    if steps < 1 or not timeout > 0:
+        raise Unusable("--steps and --timeout must be above 0")
+    is_module = options.script[:1] == ["-m"]
+    program = options.script[is_module:]
+    check(is_module, program, "remx verify --script")
+    original = frontend.original(options.original)
+    job = Job(is_module, program, steps, options.seed, options.tolerance, original)
+    return verify_script(job, timeout)
 
 
 def _print_report(options: argparse.Namespace) -> int:
@@ -108,9 +174,15 @@ def _print_report(options: argparse.Namespace) -> int:
 
 
 def main() -> int:
-    arguments = sys.argv[1:]
+    arguments, program = sys.argv[1:], None
+    if arguments[:1] == ["verify"] and "--script" in arguments:
+        # argparse would take a `--` among the program's arguments for its own.
+        start = arguments.index("--script")
+        arguments, program = arguments[:start], arguments[start + 1 :]
     try:
         options = _parser().parse_args(arguments)
+        if program is not None:
+            options.script = program
         if options.command != "run":
             return _print_report(options)
         run(options.is_module, options.program)

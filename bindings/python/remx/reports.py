@@ -22,6 +22,13 @@ def first_line(error: object) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
 
 
+def reason(error: BaseException) -> str:
+    """The original puts its stack trace first, and the reason after it."""
+    lines = [line for line in str(error).splitlines() if line.strip() and line[0] != " "]
+    reasons = [line for line in lines if not line.startswith(("Traceback", "Stack trace"))]
+    return reasons[0] if reasons else type(error).__name__
+
+
 def spell(shape: Sequence[int] | None) -> str:
     return "?" if shape is None else ",".join(map(str, shape)) or "scalar"
 

@@ -17,8 +17,9 @@ from typing import Any
 import numpy as np
 
 from . import frontend, inspection, model_files
-from .activation import ORIGINAL, library_path
+from .differences import Difference, difference, gradient_difference, typical
 from .inputs import Input, values_of
+from .locations import ORIGINAL, library_path
 from .model import Model, is_label
 from .reports import Report, Unusable, first_line, some_of, spell, table
 from .verify_worker import Job, Result
@@ -28,41 +29,6 @@ _PROGRESS_SECONDS = 3
 
 class _RunFailed(Exception):
     pass
-
-
-@dataclass
-class Difference:
-    name: str
-    # Both are infinite where shapes, dtypes, NaNs or infinities differ.
-    absolute: float
-    # As a share of the reference's largest finite value.
-    relative: float
-
-    def facts(self) -> dict[str, Any]:
-        sizes = {"absolute": self.absolute, "relative": self.relative}
-        return {"name": self.name} | {k: v if math.isfinite(v) else None for k, v in sizes.items()}
-
-    def __str__(self) -> str:
-        if math.isinf(self.absolute):
-            return f"{self.name} has another shape or dtype, or NaN or infinity in other places"
-        return f"{self.absolute:.3g} in {self.name}, or {self.relative:.3g} of its largest value"
-
-
-def difference(name: str, got: Any, reference: Any) -> Difference:
-    if (got.shape, got.dtype) != (reference.shape, reference.dtype):
-        return Difference(name, math.inf, math.inf)
-    if reference.dtype.names:
-        # bfloat16 comes as the upper half of a float32's bits.
-        got, reference = ((a.view("u2").astype("u4") << 16).view("f4") for a in (got, reference))
-    finite = np.isfinite(reference)
-    if not np.isfinite(got[finite]).all() or not np.array_equal(
-        got[~finite], reference[~finite], equal_nan=True
-    ):
-        return Difference(name, math.inf, math.inf)
-    wanted = reference[finite].astype(np.longdouble if got.itemsize == 8 else np.float64)
-    absolute = float(np.abs(got[finite] - wanted).max(initial=0))
-    largest = float(np.abs(wanted).max(initial=0))
-    return Difference(name, absolute, absolute / (largest or 1))
 
 
 def _differences(got: Result, reference: Result) -> list[Difference]:
@@ -87,6 +53,14 @@ def _largest(got: Result, reference: Result) -> Difference:
     pairs = zip(got.values, reference.values)
     differences = (difference(name, ours, theirs) for (_, ours), (name, theirs) in pairs)
     return max(differences, key=lambda one: one.relative)
+
+
+def _gradient_differences(got: Result, reference: Result) -> list[Difference]:
+    largest = max((typical(values) for _, values in reference.gradients), default=0)
+    return [
+        gradient_difference(f"the gradient of {name}", ours, theirs, largest)
+        for (_, ours), (name, theirs) in zip(got.gradients, reference.gradients)
+    ]
 
 
 def _run(job: Job, title: str, **settings: str) -> Result:
@@ -153,25 +127,25 @@ def verify(
     tolerance: float,
     seed: int,
     original: Path | None,
+    train: bool,
 ) -> Report:
     symbol_file, params_file = model_files.find(target, epoch)
-    original = original or frontend.folder() / "libmxnet.so"
-    if not original.is_file():
-        raise Unusable(f"there is no {original}: name the original's library with --original")
+    original = frontend.original(original)
     operators = inspection.count_operators(symbol_file)
     if missing := inspection.missing_operators(operators):
         return _cannot_run(f"it lacks the operators {', '.join(missing)}")
     if any(name.startswith("Custom:") for name in operators):
         raise Unusable(
-            "the model has Custom operators, which only your program can register: compare "
-            "`remx run` of it with and without REMX_LIBRARY=original"
+            "the model has Custom operators, which only your program can register: "
+            "use `remx verify --script PROGRAM`"
         )
     try:
         model = Model(symbol_file, params_file)
     except frontend.load().MXNetError as error:
         return _cannot_run(first_line(error))
-    job = Job(symbol_file.absolute(), params_file.absolute(), _make_inputs(model, given, seed))
-    return _Comparison(job, original.absolute(), tolerance).report()
+    inputs = _make_inputs(model, given, seed)
+    job = Job(symbol_file.absolute(), params_file.absolute(), inputs, train, seed)
+    return _Comparison(job, original, tolerance).report()
 
 
 @dataclass
@@ -204,6 +178,8 @@ class _Comparison:
                 "the original gives no finite value to compare: pass real data as "
                 "--input NAME:FILE.npy"
             )
+        if self.job.train and not any(typical(values) for _, values in reference.gradients):
+            raise Unusable("the original gives no weight a gradient: leave out --train")
         try:
             ours = self.on_remx()
         except _RunFailed as error:
@@ -232,8 +208,19 @@ class _Comparison:
         ]
         if first:
             rows.append(("First node that differs", str(first)))
+        outputs_agree = agree
+        if self.job.train:
+            gradients = _gradient_differences(ours, reference)
+            worst = max(gradients, key=lambda one: one.relative)
+            wrong = next((one for one in gradients if one.exceeds(self.tolerance)), None)
+            facts["largest_gradient_difference"] = worst.facts()
+            facts["first_gradient_difference"] = wrong and wrong.facts()
+            rows.insert(1, ("Largest in a gradient", str(worst)))
+            if wrong:
+                agree = False
+                rows.append(("First gradient that differs", str(wrong)))
         lines = table(rows, indent="")
-        if not agree and not first:
+        if not outputs_agree and not first:
             lines.append(
                 "A run of every node, which nothing fuses, did not show the difference: "
                 "try again with REMX_OPTIMIZE=0."
