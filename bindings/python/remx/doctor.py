@@ -8,13 +8,20 @@ import platform
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 
-from . import frontend
-from .activation import ORIGINAL, include_path, library_path
+from . import frontend, importing, toolkits
+from .locations import (
+    ORIGINAL,
+    how_to_get_the_original,
+    include_path,
+    library_path,
+    original_library,
+)
 from .reports import Report, Unusable, table
 
 _FRONTENDS = ("1.4.", "1.5.", "1.6.", "1.7.", "1.8.", "1.9.")
@@ -39,6 +46,9 @@ def doctor() -> Report:
         *_frontend(),
         _children(),
     ]
+    # Without the library or the frontend every toolkit would fail, for no fault of its own.
+    if not any(one.problem for one in findings):
+        findings += _toolkits()
     lines = table([(one.name, "-" if one.value is None else one.value) for one in findings], "")
     lines += [f"Advice: {one.advice}" for one in findings if one.advice]
     problems = [f"Problem: {one.problem}" for one in findings if one.problem]
@@ -107,12 +117,26 @@ def _frontend() -> Iterator[Finding]:
     found = Finding("frontend", f"mxnet {mx.__version__}, {folder}")
     if not mx.__version__.startswith(_FRONTENDS):
         found.problem = f"remx serves the frontends 1.4 to 1.9: run `{frontend.INSTALL}`"
+    if not importing.is_packed(mx):
+        found.advice = (
+            "an mxnet package is installed, so a plain `import mxnet` does not get remx: "
+            "start programs with `remx run`, or uninstall that package"
+        )
     yield found
-    if (folder / "libmxnet.so").is_file():
-        yield Finding("original", str(folder / "libmxnet.so"))
+    if original := original_library(folder):
+        yield Finding("original", str(original))
     else:
-        advice = "the frontend has no library of its own: give `remx verify` one with --original"
+        advice = f"`remx verify` compares with the original: to get it, {how_to_get_the_original()}"
         yield Finding("original", None, advice=advice)
+
+
+def _toolkits() -> list[Finding]:
+    def examine(toolkit: toolkits.Toolkit) -> Finding:
+        return Finding(toolkit.package, versions[toolkit], toolkits.import_problem(toolkit))
+
+    versions = {toolkit: toolkits.installed_version(toolkit) for toolkit in toolkits.TOOLKITS}
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return list(pool.map(examine, filter(versions.get, versions)))
 
 
 def _children() -> Finding:

@@ -1,13 +1,14 @@
 """`remx doctor`, `inspect` and `verify`, as installed."""
 
 import json
+import re
 import shutil
 
 import mxnet as mx
 import numpy as np
 import pytest
-from conftest import LIBRARY
-from installed_package import user
+from conftest import LIBRARY, ROOT
+from installed_package import toolkit_lines, user, write_files
 from networks import array_for, small_symbol
 
 
@@ -57,11 +58,48 @@ def test_doctor_says_what_to_do_about_a_missing_library():
     assert "correct REMX_LIBRARY" in remx("doctor", status=1, REMX_LIBRARY="absent.so").stdout
 
 
+def test_doctor_says_what_to_do_about_each_toolkit(tmp_path):
+    sources = {
+        "gluonnlp/__init__.py": "from distutils.version import LooseVersion",
+        "gluonts/__init__.py": "",
+        "gluonts/mx.py": "import cv2.gapi",
+        "insightface/__init__.py": "raise ImportError('libGL.so.1: cannot open shared object')",
+        "d2l/__init__.py": "import os; os.abort()",
+        # This one is built on PyTorch.
+        "sockeye/__init__.py": "import torch",
+        "sockeye-3.1.0.dist-info/METADATA": "Name: sockeye\nVersion: 3.1.0",
+    }
+    write_files(tmp_path, sources)
+    report = facts("doctor", status=1, PYTHONPATH=tmp_path)
+    assert report["gluonnlp"]["problem"] is None and not {"gluoncv", "sockeye"} & set(report)
+    assert report["gluonts"]["problem"].endswith("run `pip install opencv-python-headless`")
+    assert "pip uninstall --yes opencv-python" in report["insightface"]["problem"]
+    assert "pip install --no-deps d2l==0.17.6" in report["d2l"]["problem"]
+
+
+def test_doctor_and_the_guide_give_the_same_install_lines():
+    listing = "from remx.toolkits import TOOLKITS\nfor one in TOOLKITS: print(one.install)"
+    assert set(user().python(listing).stdout.splitlines()) < set(toolkit_lines().values())
+
+
+def test_the_version_is_the_librarys():
+    version = re.search(r'version = "(.*)"', (ROOT / "Cargo.toml").read_text())[1]
+    assert remx("--version").stdout == f"remx {version}\n"
+
+
+def test_a_missing_original_is_one_line_with_the_command_that_gets_it(models, tmp_path):
+    advice = f"pip install --no-deps --upgrade --target {tmp_path}/original mxnet==1.9.1"
+    for arguments in ([models / "renamed"], ["--script", "bindings/python/demo/train.py"]):
+        [line] = remx("verify", *arguments, status=2, REMX_CACHE_DIR=tmp_path).stderr.splitlines()
+        assert advice in line
+
+
 def test_a_missing_frontend_is_one_line(models, tmp_path):
     [packages] = user().home.glob("venv/lib/*/site-packages")
     for package in packages.glob("*"):
-        if package.name.startswith(("remx", "numpy")):
+        if package.name.startswith(("remx_", "numpy")):
             (tmp_path / package.name).symlink_to(package)
+    shutil.copytree(packages / "remx", tmp_path / "remx", ignore=shutil.ignore_patterns("stock"))
     (tmp_path / "program.py").write_text("import mxnet")
     command, advice = ["python", "-S", "-m", "remx"], "run `pip install --no-deps mxnet==1.9.1`"
     assert advice in user().run(*command, "doctor", cwd=tmp_path, status=1).stdout
@@ -119,6 +157,24 @@ def test_verify_names_the_first_node_that_differs(tmp_path):
     assert report["largest_difference"]["relative"] > 0.01
 
 
+def test_verify_compares_gradients_on_request(tmp_path):
+    x = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=40, name="first")
+    x = mx.sym.Dropout(mx.sym.BatchNorm(x, fix_gamma=False))
+    save(mx.sym.softmax(mx.sym.FullyConnected(x, num_hidden=3)), tmp_path / "net")
+    report = facts("verify", tmp_path / "net", "--input", "data:6,3,8,8", "--train")
+    assert 0 < report["largest_gradient_difference"]["absolute"] < 1e-3
+
+
+def test_verify_names_a_gradient_that_differs_where_the_outputs_agree(tmp_path):
+    # In a bound graph, the original overwrites the gradient from which it computes this one.
+    x = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=40)
+    x = mx.sym.LeakyReLU(x, act_type="prelu", name="culprit")
+    save(mx.sym.FullyConnected(x, num_hidden=3), tmp_path / "net")
+    report = facts("verify", tmp_path / "net", "--input", "data:6,3,8,8", "--train", status=1)
+    assert report["first_gradient_difference"]["name"] == "the gradient of culprit_gamma"
+    assert report["largest_difference"]["relative"] < 1e-5
+
+
 def test_verify_refuses_to_compare_remx_with_itself(models):
     options = ["--input", "data:1,3,8,8", "--original", LIBRARY.resolve()]
     assert "which is remx" in remx("verify", models / "renamed", *options, status=2).stderr
@@ -157,6 +213,13 @@ verify._wait_with_progress(subprocess.Popen(["sleep", "0.5"]), "slowly")
         ("verify renamed --input 1,3,8,8", "write it as data:1,3,224,224"),
         ("verify renamed --input data:absent.npy", "write it with np.save"),
         ("verify renamed --tolerance nan", "must be finite"),
+        ("verify", "give either a model or --script"),
+        ("verify renamed --script cut.params", "give either a model or --script"),
+        ("verify renamed --steps 2", "give --script"),
+        ("verify --script", "name a program"),
+        ("verify --script absent.py", "check the path"),
+        ("verify --steps 0 --script cut.params", "must be above 0"),
+        ("verify --train --script cut.params", "are for a model"),
         ("inspect cut.params", "give a whole .params file"),
         ("run absent.py", "check the path"),
         ("run -m absent.module", "install it"),
