@@ -90,7 +90,7 @@ def _adjusted(value: Any, other: Any) -> Any:
 
 
 def number(value: Any) -> Any:
-    """For `float(value)` and `int(value)`."""
+    """For `float(value)`, `math.exp(value)` and the like."""
     if _IS_NUMPY[type(value)] and value.ndim and value.size == 1:
         return value.reshape(())
     return value

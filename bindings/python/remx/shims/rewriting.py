@@ -22,6 +22,7 @@ _OPERATORS: dict[type[ast.operator], str] = {
 }
 # A module with none of these keeps its arithmetic, and so the full speed of its loops.
 _SIGNS_OF_ARRAYS = (b"numpy", b"mxnet", b"gluon", b"asscalar", b" mx", b" np")
+_MATH_OF_SEQUENCES = ("dist", "fsum", "prod", "sumprod")
 _SEQUENCES = (ast.List, ast.ListComp, ast.Tuple, ast.JoinedStr)
 
 
@@ -129,14 +130,21 @@ class _Calls(_RemovedNames):
         if isinstance(callee, ast.Attribute) and callee.attr in CHANGED_FUNCTIONS:
             if isinstance(callee.value, (ast.Name, ast.Attribute)):
                 node.func = self.call("function", callee, callee.value, callee.attr)
+        elif isinstance(callee, ast.Attribute) and getattr(callee.value, "id", None) == "math":
+            if callee.attr not in _MATH_OF_SEQUENCES:
+                node.args = [self.as_number(argument) for argument in node.args]
         elif isinstance(callee, ast.Name) and not node.keywords:
             if any(isinstance(argument, ast.Starred) for argument in node.args):
                 return node
             if callee.id == "getattr" and len(node.args) == 2:
                 node.func = self.runtime("attribute", callee)
             elif callee.id in ("float", "int") and len(node.args) == 1:
-                node.args = [self.call("number", node, node.args[0])]
+                node.args = [self.as_number(node.args[0])]
         return node
+
+    def as_number(self, node: ast.expr) -> ast.expr:
+        is_exempt = isinstance(node, ast.Starred) or _is_python_value(node)
+        return node if is_exempt else self.call("number", node, node)
 
 
 class _Arithmetic(_Calls):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import io
 import json
+import math
 import random
 from distutils.util import strtobool
 from distutils.version import LooseVersion
@@ -54,6 +55,7 @@ case(lambda: pixels / np.float32(255))
 case(lambda: [0] * np.int64(2) + [1])
 
 case(lambda: (float(one), int(one), "%.2f" % one, "%d %s" % (one, 2), "%s" % one))  # noqa: UP031
+case(lambda: (math.floor(one), math.pow(*(2, 3)), math.pow(2, one * 2), math.fsum(one)))
 case(lambda: float(pixels))
 case(lambda: np.array([1.0, one], dtype="float32"))
 case(lambda: np.array([[1], [2, 3]]))
