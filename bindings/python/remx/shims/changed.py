@@ -8,8 +8,6 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from .arithmetic import number
-
 Function = Callable[..., Any]
 
 
@@ -31,9 +29,14 @@ def _array(make: Function, /, *args: Any, **kwargs: Any) -> Any:
         rows, dtype = args[0], args[1] if len(args) > 1 else kwargs.get("dtype")
         if dtype is None:
             return make(rows, **kwargs | {"dtype": object})
-        if isinstance(rows, (list, tuple)) and any(number(row) is not row for row in rows):
-            return make([number(row) for row in rows], *args[1:], **kwargs)
+        if isinstance(rows, (list, tuple)) and any(map(_holds_one_number, rows)):
+            numbers = [row.item() if _holds_one_number(row) else row for row in rows]
+            return make(numbers, *args[1:], **kwargs)
         raise
+
+
+def _holds_one_number(row: Any) -> bool:
+    return isinstance(row, sys.modules["numpy"].ndarray) and row.size == 1
 
 
 def _with_ragged_rows(function: Function, /, *args: Any, **kwargs: Any) -> Any:
