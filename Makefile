@@ -50,7 +50,7 @@ ISAS := $(if $(call cpu_has,avx512f),avx512) \
 	$(if $(and $(call cpu_has,avx2),$(call cpu_has,fma)),avx2) portable portable16
 KERNEL_TESTS := $(patsubst %,bindings/python/tests/test_ops_%.py, \
 	elementwise convolution reduce normalization softmax pooling) \
-	bindings/python/tests/test_shortcuts.py
+	bindings/python/tests/test_shortcuts.py bindings/python/tests/test_outliers.py
 
 .PHONY: test build venv lint test-rust test-c test-python generated demo bench
 .PHONY: install test-frontends test-package test-cpp mpi stand-in test-gpu gpu-bundle soak
