@@ -1205,7 +1205,7 @@ int MXNDArrayWaitToRead(NDArrayHandle handle);
 int MXNDArrayWaitToWrite(NDArrayHandle handle);
 
 /**
- * Waits for all work queued so far. Reports the oldest deferred error and discards the others.
+ * Waits for all work queued so far. Reports the oldest deferred error that no call has reported.
  */
 int MXNDArrayWaitAll(void);
 

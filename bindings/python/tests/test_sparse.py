@@ -266,8 +266,8 @@ def test_a_sample_holds_real_edges_and_follows_its_weights():
     assert seen == {0, 1, 2, 4, 5}
 
 
-ELEMENTWISE = """abs arcsin arcsinh arctan arctanh cbrt degrees expm1 log1p negative radians relu
-sin sinh sqrt square tan tanh""".split()
+ELEMENTWISE = """abs arcsin arcsinh arctan arctanh degrees expm1 log1p negative radians relu
+sin sinh square tan tanh""".split()
 FUNCTIONS = {name: getattr(mx.nd, name) for name in ELEMENTWISE} | {
     "scaled": lambda x: x * 2 / 3,
     "clip": lambda x: x.clip(-0.4, 0.4),
@@ -298,3 +298,10 @@ def test_an_elementwise_gradient_needs_no_dense_copy(name, storage):
         x = mx.nd.sparse.row_sparse_array((items, [5]), shape=(huge, 2))
     got, want = (gradient_for_its_own_result(FUNCTIONS[name], x) for x in (x, mx.nd.array(items)))
     np.testing.assert_allclose(got.data.asnumpy().ravel(), want.asnumpy().ravel(), 1e-6)
+
+
+def test_a_slope_that_is_infinite_at_zero_gives_nan_as_for_dense_arrays():
+    x = mx.nd.array([[0, 0], [1, 4]])
+    got, want = (gradient_for_its_own_result(mx.nd.sqrt, x) for x in (x.tostype("row_sparse"), x))
+    assert np.isnan(want.asnumpy()[0]).all()
+    np.testing.assert_array_equal(got.asnumpy(), want.asnumpy())

@@ -271,21 +271,23 @@ pub fn convolve(
 
     let patch = |tile: usize| -> Patch {
         let (n, top, left) = locate(tile);
-        let inside = |at: usize, padding: isize, extent: usize| {
-            Some(at as isize - padding).filter(|at| (0..extent as isize).contains(at))
-        };
-        let pixel = |y, x| {
-            Some(
-                n as isize * strides[0]
-                    + inside(top + y, padding[0], height)? * strides[1]
-                    + inside(left + x, padding[1], width)? * strides[2],
-            )
-        };
-        std::array::from_fn(|y| {
-            std::array::from_fn(|x| {
-                pixel(y, x).map_or(zeros.as_ptr(), |at| source.offset(at).get())
+        // The offset of each row or column of the patch, unless it is padding.
+        let offsets = |axis: usize, first: usize, extent: usize| -> [Option<isize>; PATCH] {
+            std::array::from_fn(|i| {
+                let at = (first + i) as isize - padding[axis];
+                (0..extent as isize).contains(&at).then(|| at * strides[1 + axis])
             })
-        })
+        };
+        let (rows, columns) = (offsets(0, top, height), offsets(1, left, width));
+        let (image, mut pixels) =
+            (source.offset(n as isize * strides[0]), [[zeros.as_ptr(); PATCH]; PATCH]);
+        for (pixels, row) in pixels.iter_mut().zip(rows) {
+            let Some(row) = row else { continue };
+            for (pixel, column) in pixels.iter_mut().zip(columns) {
+                *pixel = column.map_or(*pixel, |column| image.offset(row + column).get());
+            }
+        }
+        pixels
     };
     let tile_of = |tile: usize| {
         let (n, top, left) = locate(tile);

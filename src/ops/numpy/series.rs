@@ -40,13 +40,18 @@ params! {
     }
 }
 
-/// The running totals of floats are kept in float64, and only the results are rounded.
+/// Each sum of a short line is rounded before the next element is added, which gives NumPy's very
+/// numbers. A longer line would drift that way, so its running total is kept in float64.
 fn accumulate<T: Element>(values: &mut [T], extent: usize, stride: usize) {
+    const SHORT_LINE: usize = 32;
     /// How many neighbouring lines are summed side by side.
     const LINES: usize = 256;
     parallel_chunks(values, extent * stride, extent * stride, |_, slab| {
-        if !T::DTYPE.is_float() {
-            let add = |a: T, b: T| T::from_i64(a.to_i64().wrapping_add(b.to_i64()));
+        if !T::DTYPE.is_float() || extent <= SHORT_LINE {
+            let add = |a: T, b: T| match T::DTYPE.is_float() {
+                true => T::from_f64(a.to_f64() + b.to_f64()),
+                false => T::from_i64(a.to_i64().wrapping_add(b.to_i64())),
+            };
             return (stride..slab.len()).for_each(|i| slab[i] = add(slab[i - stride], slab[i]));
         }
         let add = |total: &mut f64, value: &mut T| {

@@ -1,8 +1,8 @@
-//! An elementwise backward pass whose head is sparse. The gradients are zero wherever the head is,
-//! so the dense rule runs on the head's items alone.
+//! An elementwise backward pass on sparse arrays. The gradients are zero wherever the head is, so
+//! the dense rule runs on the head's items alone.
 
 use super::SparseCall;
-use crate::base::{Result, Signature};
+use crate::base::{Context, Result, Signature};
 use crate::ops::gradient::{Fragment, Instruction, Kernel, Slot};
 use crate::ops::{Call, OpInstance};
 use crate::tensor::Tensor;
@@ -20,7 +20,8 @@ struct ElementwisePass {
 
 impl Fragment {
     /// The whole pass as one operator, and the slots that it takes, of which the head is the first.
-    /// Its outputs are the `wanted_gradients`. Gives nothing unless the pass is elementwise.
+    /// Its outputs are the `wanted_gradients`. Gives nothing unless the pass is elementwise, and
+    /// makes zero of zeros: that of `sqrt` makes NaN.
     pub fn on_items(&self, wanted: &[bool]) -> Option<(OpInstance, Vec<Slot>)> {
         if self.heads.len() != 1 || self.acts_alone(wanted) {
             return None;
@@ -40,7 +41,8 @@ impl Fragment {
             && pass.operands.iter().all(is_like_head)
             && (head..needed.len())
                 .filter(|&slot| needed[slot] && !self.values[slot].shape.is_empty())
-                .all(|slot| is_like_head(&slot));
+                .all(|slot| is_like_head(&slot))
+            && pass.keeps_zero().unwrap_or(false);
         let (operands, output_count) = (pass.operands.clone(), pass.gradients.len());
         let kernel = Kernel::new(OF_ITEMS, move |call| pass.compute(call));
         is_usable.then(|| (kernel.instance(operands.len(), output_count), operands))
@@ -48,6 +50,18 @@ impl Fragment {
 }
 
 impl ElementwisePass {
+    fn keeps_zero(&self) -> Result<bool> {
+        let zero = |&slot: &Slot| {
+            let zero = Tensor::empty(&[1], self.values[slot].dtype, Context::CPU)?;
+            zero.fill(0.0).map(|()| zero)
+        };
+        let inputs = &self.operands.iter().map(zero).collect::<Result<Vec<_>>>()?;
+        let outputs = &self.gradients.iter().map(zero).collect::<Result<Vec<_>>>()?;
+        let (training, random, epilogue) = Default::default();
+        self.compute(&Call { inputs, outputs, training, random, epilogue })?;
+        outputs.iter().try_fold(true, |all, output| Ok(all && output.read::<f64>()?[0] == 0.0))
+    }
+
     fn compute(&self, call: &Call) -> Result<()> {
         let (mut made, head) = (vec![None; self.values.len()], &call.inputs[0]);
         self.operands.iter().zip(call.inputs).for_each(|(&slot, x)| made[slot] = Some(x.clone()));

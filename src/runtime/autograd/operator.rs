@@ -58,6 +58,8 @@ impl OperatorPullback {
             values.push(needed[slot].then(|| request.head_or_zeros(output)).transpose()?);
         }
         values.resize(fragment.values.len(), None);
+        let is_sparse = |value: &Tracked| value.array.is_sparse();
+        let all_are_sparse = values.iter().flatten().all(is_sparse);
         let mut run = |op: &OpInstance, inputs: &[Slot], outputs: &[Slot]| -> Result<()> {
             let operand =
                 |&slot: &Slot| values[slot].clone().expect("what a gradient needs was saved");
@@ -69,8 +71,8 @@ impl OperatorPullback {
             Ok(())
         };
         // The pass on items is one kernel, which cannot be differentiated in turn.
-        let has_sparse_head = request.heads.iter().flatten().any(|head| head.array.is_sparse());
-        if has_sparse_head
+        if all_are_sparse
+            && request.heads.iter().flatten().any(is_sparse)
             && !request.env.recording
             && let Some((op, operands)) = fragment.on_items(request.wanted)
         {
