@@ -262,8 +262,9 @@ pub fn convolve(
         (filters.batches, filters.columns, filters.depth),
         (POSITIONS, out_channels, channels)
     );
-    let (target, source, strides) =
-        (out.ptr_mut::<f32>(), image.ptr::<f32>(), &image.layout().strides);
+    let (target, source) = (out.ptr_mut::<f32>(), image.ptr::<f32>());
+    let [image_stride, row_stride, pixel_stride] =
+        [0, 1, 2].map(|axis| image.layout().strides[axis]);
     let (finisher, zeros) = (finish.for_output(target), room::filled(0.0, channels));
     let (down, across) = (out_height.div_ceil(TILE), out_width.div_ceil(TILE));
     let locate =
@@ -271,20 +272,16 @@ pub fn convolve(
 
     let patch = |tile: usize| -> Patch {
         let (n, top, left) = locate(tile);
-        // The offset of each row or column of the patch, unless it is padding.
-        let offsets = |axis: usize, first: usize, extent: usize| -> [Option<isize>; PATCH] {
-            std::array::from_fn(|i| {
-                let at = (first + i) as isize - padding[axis];
-                (0..extent as isize).contains(&at).then(|| at * strides[1 + axis])
-            })
-        };
-        let (rows, columns) = (offsets(0, top, height), offsets(1, left, width));
-        let (image, mut pixels) =
-            (source.offset(n as isize * strides[0]), [[zeros.as_ptr(); PATCH]; PATCH]);
-        for (pixels, row) in pixels.iter_mut().zip(rows) {
-            let Some(row) = row else { continue };
-            for (pixel, column) in pixels.iter_mut().zip(columns) {
-                *pixel = column.map_or(*pixel, |column| image.offset(row + column).get());
+        let (top, left) = (top as isize - padding[0], left as isize - padding[1]);
+        let corner =
+            source.offset(n as isize * image_stride + top * row_stride + left * pixel_stride);
+        let is_inside = |at: isize, extent: usize| (at as usize) < extent;
+        let mut pixels = [[zeros.as_ptr(); PATCH]; PATCH];
+        for (y, row) in (0..).zip(&mut pixels) {
+            for (x, pixel) in (0..).zip(row) {
+                if is_inside(top + y, height) && is_inside(left + x, width) {
+                    *pixel = corner.offset(y * row_stride + x * pixel_stride).get();
+                }
             }
         }
         pixels

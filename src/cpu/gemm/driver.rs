@@ -273,7 +273,7 @@ impl Product<'_> {
         let row_of_c =
             |row: usize| unsafe { c.offset(row as isize * self.c_row_stride).slice_mut(columns) };
         let is_long = self.b.extents()[2] > LONG_SUM;
-        let mut totals = room::filled(0.0, if is_long { rows * columns } else { 0 });
+        let mut totals = if is_long { room::filled(0.0, rows * columns) } else { Vec::new() };
         for (index, slab) in cuts.slabs.iter().enumerate() {
             let is_last = index + 1 == cuts.slabs.len();
             // The last slab of a long depth is empty. It only applies the epilogue to the total.
