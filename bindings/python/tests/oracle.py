@@ -7,6 +7,7 @@ anything that pickles; NDArrays in its result become NumPy arrays.
 import atexit
 import os
 import pickle
+import select
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -14,7 +15,17 @@ from dataclasses import dataclass, field
 import mxnet as mx
 import numpy as np
 
+PATIENCE_SECONDS = 120
+CORRUPTION = ["bad_alloc", "bad_array_new_length"]
+
 _process = None
+
+
+@dataclass
+class Broken:
+    """The original's process gave no answer that can be trusted."""
+
+    how: str
 
 
 @dataclass
@@ -47,27 +58,51 @@ def outcome(function, *args, **kwargs):
         return Raised(type(error).__name__, str(error))
 
 
-def original(function, *args, **kwargs):
-    """The function's `outcome` on the original library."""
+def _start():
+    env = {k: v for k, v in os.environ.items() if k != "MXNET_LIBRARY_PATH"}
+    # Its default graph fusion computes some networks wrongly.
+    env |= {"MXNET_SUBGRAPH_BACKEND": "NONE", "MXNET_SUBGRAPH_VERBOSE": "0"}
+    process = subprocess.Popen(
+        [sys.executable, "-c", "import oracle; oracle.serve()"],
+        cwd=os.path.dirname(__file__),
+        env=env,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    )
+    atexit.register(process.kill)
+    return process
+
+
+def _ask(request):
+    """The reply of the original's process, or `Broken`."""
     global _process
     if _process is None or _process.poll() is not None:
-        env = {k: v for k, v in os.environ.items() if k != "MXNET_LIBRARY_PATH"}
-        # Its default graph fusion computes some networks wrongly.
-        env |= {"MXNET_SUBGRAPH_BACKEND": "NONE", "MXNET_SUBGRAPH_VERBOSE": "0"}
-        _process = subprocess.Popen(
-            [sys.executable, "-c", "import oracle; oracle.serve()"],
-            cwd=os.path.dirname(__file__),
-            env=env,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        )
-        atexit.register(_process.kill)
-    pickle.dump((function, args, kwargs), _process.stdin)
+        _process = _start()
+    pickle.dump(request, _process.stdin)
     _process.stdin.flush()
+    if not select.select([_process.stdout], [], [], PATIENCE_SECONDS)[0]:
+        return Broken("hung")
     try:
-        return pickle.load(_process.stdout)
+        reply = pickle.load(_process.stdout)
     except EOFError:
-        raise AssertionError(f"the original died with status {_process.wait()}") from None
+        return Broken(f"died with status {_process.wait()}")
+    is_corrupt = isinstance(reply, Raised) and any(sign in reply.message for sign in CORRUPTION)
+    return Broken(f"failed with {reply.message}") if is_corrupt else reply
+
+
+def original(function, *args, **kwargs):
+    """The function's `outcome` on the original library.
+
+    The original's iterators sometimes fail or hang, by what earlier calls left on its heap and by
+    the timing of its threads. That is no answer, so a new process is asked in its place.
+    """
+    for _ in range(3):
+        reply = _ask((function, args, kwargs))
+        if not isinstance(reply, Broken):
+            return reply
+        _process.kill()
+        _process.wait()
+    raise AssertionError(f"the original {reply.how}")
 
 
 def serve():
