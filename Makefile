@@ -5,14 +5,14 @@
 # make install    installs the library, the headers, a pkg-config file and a CMake package
 # make wheel      makes a wheel for any Linux with glibc 2.17, in build/wheel or in DIST=folder
 # make gpu-bundle packs test-gpu for a machine with no network
-# The parts of `make test` are build, lint, test-rust, test-models, test-c, test-python and test-gpu.
+# The parts of `make test` are build, lint, test-rust, test-loom, test-c, test-python and test-gpu.
 # It leaves out:
 # make test-frontends             training on the frontends 1.4.1 to 1.8.0, which are large downloads
 # make test-package               the package's tests on another USER_PYTHON=path and NUMPY=version
 # make test-toolkits              installs each toolkit as the guide says, and trains with it
 # make soak MINUTES=30            mixed work on many threads, watched for wrong results and leaks
 # make fuzz MINUTES=10            each fuzz target for that long; TARGETS="a b" picks some
-# make test-models PREEMPTIONS=3  more schedules of the engine and the profiler
+# make test-loom PREEMPTIONS=3  more schedules of the engine and the profiler
 # make valgrind                   the C tests under Valgrind, leaks included
 # make scaling                    how cost grows with ten times the nodes, arrays and events
 # make test-cpp UPSTREAM=clone    the header-only C++ package of a clone of MXNet 1.9.1
@@ -48,17 +48,17 @@ COMPILE := $(CC) -std=c11 -D_XOPEN_SOURCE=700 -pthread -Wall -Wextra -Werror $(C
 cpu_has = $(shell grep -qsw $(1) /proc/cpuinfo && echo yes)
 ISAS := $(if $(call cpu_has,avx512f),avx512) \
 	$(if $(and $(call cpu_has,avx2),$(call cpu_has,fma)),avx2) portable portable16
-KERNEL_TESTS := $(patsubst %,bindings/python/tests/test_ops_%.py, \
+KERNEL_TESTS := $(patsubst %,bindings/python/tests/ops/test_%.py, \
 	elementwise convolution reduce normalization softmax pooling) \
-	bindings/python/tests/test_shortcuts.py bindings/python/tests/test_outliers.py
+	bindings/python/tests/cpu/test_shortcuts.py bindings/python/tests/cpu/test_outliers.py
 
 .PHONY: test build venv lint test-rust test-c test-python generated demo bench
 .PHONY: install test-frontends test-package test-cpp mpi stand-in test-gpu gpu-bundle soak
-.PHONY: test-models fuzz valgrind scaling wheel test-toolkits
+.PHONY: test-loom fuzz valgrind scaling wheel test-toolkits
 # Each step uses every core already.
 .NOTPARALLEL:
 
-test: lint test-rust test-models test-c test-python test-gpu
+test: lint test-rust test-loom test-c test-python test-gpu
 
 build:
 	$(if $(REMX_PREBUILT_LIBRARY),,cargo build --locked --profile $(PROFILE))
@@ -88,8 +88,8 @@ test-rust:
 	set -e; for isa in $(ISAS); do echo "REMX_ISA=$$isa"; REMX_ISA=$$isa $(CARGO_TEST); done
 	REMX_NUM_THREADS=5 $(CARGO_TEST)
 
-test-models:
-	cargo run --locked -q --profile $(PROFILE) -p remx-models -- $(or $(PREEMPTIONS),2)
+test-loom:
+	cargo run --locked -q --profile $(PROFILE) -p remx-loom-tests -- $(or $(PREEMPTIONS),2)
 
 # The programs are linked with no search path, so LD_LIBRARY_PATH alone picks the library.
 test-c: build venv
@@ -146,14 +146,14 @@ scaling: build venv
 	@$(PYTHON_ON_REMX) $(BENCHMARKS)/scaling.py
 
 test-frontends: build venv
-	$(PYTEST) -m large_download bindings/python/tests/test_old_frontends.py
+	$(PYTEST) -m large_download bindings/python/tests/c_api/test_old_frontends.py
 
 test-toolkits: build venv
 	USER_PYTHON="$(USER_PYTHON)" USER_NUMPY="$(NUMPY)" $(PYTEST) -m large_download \
-		bindings/python/tests/test_package_toolkits.py
+		bindings/python/tests/package/test_toolkits.py
 
 test-package: build venv
-	USER_PYTHON="$(USER_PYTHON)" USER_NUMPY="$(NUMPY)" $(PYTEST) bindings/python/tests/test_package_*.py
+	USER_PYTHON="$(USER_PYTHON)" USER_NUMPY="$(NUMPY)" $(PYTEST) bindings/python/tests/package
 
 test-cpp: build venv
 	PYTHON=$(VENV_PYTHON) CXX="$(CXX)" c_tests/mxnet_cpp/run.sh "$(UPSTREAM)" "$(LIBRARY)" \

@@ -176,7 +176,7 @@ mod tests {
 
     macro_rules! stored {
         ($name:literal) => {
-            include_bytes!(concat!("../bindings/python/tests/stored_files/", $name))
+            include_bytes!(concat!("../bindings/python/tests/formats/stored_files/", $name))
         };
     }
 

@@ -1,11 +1,12 @@
 //! remx: `libmxnet.so`, written again in Rust. The contract is the C ABI of MXNet 1.9.1.
 //!
 //! The layers, lowest first, are `base`, `formats`, `profiler`, `engine`, `cpu`, `cuda`, `tensor`,
-//! `ops`, `graph`, `runtime`, `iterators`, `kvstore`, `c_api` and `fuzz_targets`.
+//! `ops`, `graph`, `compiler`, `runtime`, `iterators`, `kvstore`, `c_api` and `fuzz_targets`.
 //! Each imports only from those before it.
 
 mod base;
 mod c_api;
+mod compiler;
 mod cpu;
 mod cuda;
 mod engine;

@@ -209,6 +209,18 @@ fn a_layer_imports_only_from_those_before_it() {
 }
 
 #[test]
+fn operators_and_the_compiler_never_ask_which_device_they_are_on() {
+    let files = ["src/ops", "src/graph", "src/compiler"].into_iter().flat_map(code_under);
+    let names_one =
+        |code: &str| ["gpu", "cuda", "devicekind"].iter().any(|word| code.contains(word));
+    // Every second piece lies between quotes, where descriptions may speak of devices.
+    let asks =
+        |(_, code): &(PathBuf, String)| code.to_lowercase().split('"').step_by(2).any(names_one);
+    let files: Vec<_> = files.filter(asks).map(|(file, _)| file).collect();
+    assert!(files.is_empty(), "these should go through `tensor`: {files:?}");
+}
+
+#[test]
 fn unsafe_code_stays_in_its_places() {
     let mut files = code_under("src");
     files.retain(|(file, code)| {

@@ -326,6 +326,15 @@ int MXInvokeCachedOpEx(CachedOpHandle handle,
                        const int **out_stypes);
 
 /**
+ * Not in the original. Runs an inference pass on the inputs several times, and gives the compiled
+ * program as text for people to read, with the shortest time of each instruction.
+ */
+int RemxDescribeCachedOp(CachedOpHandle handle,
+                         int num_inputs,
+                         NDArrayHandle *inputs,
+                         const char **out);
+
+/**
  * Has `callback` shown each node's outputs, and its inputs too with `monitor_all`, during every
  * call. The callback frees the array's handle. Null removes it.
  */
@@ -380,7 +389,8 @@ int MXExecutorBindX(SymbolHandle symbol_handle,
                     ExecutorHandle *out);
 
 /**
- * The same as `MXExecutorBindX`: all executors share one pool of memory anyway.
+ * `MXExecutorBindX` for an executor that takes turns with `shared_exec`, if that is not null, for the
+ * memory of its activations.
  */
 int MXExecutorBindEX(SymbolHandle symbol_handle,
                      int dev_type,

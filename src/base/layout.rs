@@ -22,7 +22,7 @@ impl Clone for Layout {
 }
 
 #[inline(always)]
-fn copy_of<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 5]> {
+pub(super) fn copy_of<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 5]> {
     if items.len() > 5 {
         return SmallVec::from_slice(items);
     }
@@ -63,6 +63,17 @@ impl Layout {
             expected *= extent as isize;
         }
         true
+    }
+
+    /// If the last axis is contiguous and its rows follow each other evenly, how far apart they are.
+    pub fn row_stride(&self) -> Option<usize> {
+        let &width = self.shape.last()?;
+        if self.is_plain() {
+            return Some(width);
+        }
+        let rows = self.reshape(&[self.len() / width, width])?;
+        let is_contiguous = width == 1 || rows.strides[1] == 1;
+        usize::try_from(rows.strides[0]).ok().filter(|&stride| is_contiguous && stride >= width)
     }
 
     /// Whether the two differ in nothing but their offsets.

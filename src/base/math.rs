@@ -77,6 +77,18 @@ pub enum Unary {
     Trunc,
 }
 
+impl Unary {
+    /// The numbers that it holds.
+    pub fn parameters(self) -> impl Iterator<Item = f32> {
+        let both = match self {
+            Self::Clip(p, q) | Self::HardSigmoid(p, q) => [Some(p), Some(q)],
+            Self::Elu(p) | Self::LeakyRelu(p) | Self::SmoothL1(p) => [Some(p), None],
+            _ => [None; 2],
+        };
+        both.into_iter().flatten()
+    }
+}
+
 /// Comparisons and logical functions give 1 or 0. Integer arithmetic wraps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Binary {
@@ -117,32 +129,4 @@ pub enum Binary {
     Prelu,
     /// `a` if `b` is positive, else 0.
     WherePositive,
-}
-
-/// A function of a few inputs, made of the functions above. Its value is its last part.
-pub struct Formula(pub Vec<Part>);
-
-impl Formula {
-    /// This and the next are limits of the CPU's kernel.
-    pub const MAX_INPUTS: usize = 3;
-    pub const MAX_PARTS: usize = 12;
-
-    pub fn push(&mut self, part: Part) -> Operand {
-        self.0.push(part);
-        Operand::Part(self.0.len() - 1)
-    }
-}
-
-#[derive(Clone, Copy)]
-pub enum Part {
-    Map(Unary, Operand),
-    Zip(Binary, Operand, Operand),
-}
-
-#[derive(Clone, Copy)]
-pub enum Operand {
-    Input(usize),
-    /// An earlier part.
-    Part(usize),
-    Number(f64),
 }

@@ -5,17 +5,18 @@ pub mod context;
 pub mod dtype;
 pub mod error;
 pub mod fork_gate;
+pub mod formula;
 pub mod layout;
 pub mod lineage;
 pub mod math;
 pub mod param_types;
 pub mod params;
 pub mod room;
-#[cfg_attr(loom, path = "../../models/src/swapped/settings.rs")]
+#[cfg_attr(loom, path = "../../loom_tests/src/swapped/settings.rs")]
 pub mod settings;
 pub mod shape;
 pub mod storage;
-#[cfg_attr(loom, path = "../../models/src/swapped/sync.rs")]
+#[cfg_attr(loom, path = "../../loom_tests/src/swapped/sync.rs")]
 pub mod sync;
 pub mod thread_state;
 

@@ -1,5 +1,6 @@
 //! Shapes of arrays, and the partly known shapes that inference works on.
 
+use super::layout::copy_of;
 use super::{DType, Result, ensure, error};
 use smallvec::SmallVec;
 use std::fmt;
@@ -15,7 +16,7 @@ pub struct Signature {
 
 impl Signature {
     pub fn new(shape: &[usize], dtype: DType) -> Self {
-        Self { shape: shape.into(), dtype }
+        Self { shape: copy_of(shape), dtype }
     }
 }
 
@@ -65,6 +66,10 @@ pub fn resolve_axis(axis: impl Into<i64>, rank: usize) -> Result<usize> {
     Ok(axis.rem_euclid(signed_rank) as usize)
 }
 
+pub fn resolve_axes(axes: &[i64], rank: usize) -> Result<Shape> {
+    axes.iter().map(|&axis| resolve_axis(axis, rank)).collect()
+}
+
 /// An extent that inference has not found yet.
 pub const UNKNOWN: i64 = -1;
 
@@ -77,12 +82,19 @@ pub fn product(dims: &[i64]) -> i64 {
 
 /// A shape whose rank, or some of whose extents, may be unknown. It always follows NumPy rules:
 /// rank 0 and extent 0 are real. Legacy spellings are converted at the edges.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct PartialShape(Option<Dims>);
+
+/// Inference is mostly this, and `SmallVec` clones element by element.
+impl Clone for PartialShape {
+    fn clone(&self) -> Self {
+        Self(self.dims())
+    }
+}
 
 impl PartialShape {
     pub fn new(dims: &[i64]) -> Self {
-        Self(Some(dims.into()))
+        Self(Some(copy_of(dims)))
     }
 
     pub fn of(shape: &[usize]) -> Self {
@@ -102,7 +114,7 @@ impl PartialShape {
 
     /// The extents, if the rank is known.
     pub fn dims(&self) -> Option<Dims> {
-        self.0.clone()
+        self.0.as_deref().map(copy_of)
     }
 
     pub fn rank(&self) -> Option<usize> {

@@ -1,5 +1,5 @@
 //! Locks, atomics and threads. The engine and the profiler take them from here alone, so that
-//! `models/` can put loom's in their place.
+//! `loom_tests/` can put loom's in their place.
 //!
 //! Locks are `std::sync`, because a contended `parking_lot` lock can hang a forked child.
 //! Poisoning is ignored: a caught panic must leave the library usable.

@@ -1,9 +1,9 @@
 //! Graphs that are called like operators. Any number of threads may share one, with any flags.
 
-use super::ndarray::array_handle;
+use super::ndarray::{array, array_handle};
 use super::operators::call_on_arrays;
 use super::prelude::*;
-use super::results::to_c_string;
+use super::results::{keep_text, to_c_string};
 use super::symbol;
 use crate::base::fork_gate::step_outside;
 use crate::runtime::cached_op::CachedOp;
@@ -54,7 +54,7 @@ pub unsafe extern "C" fn MXCreateCachedOpEX(
 /// Frees the handle. Calls that are queued still finish.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXFreeCachedOp(handle: CachedOpHandle) -> c_int {
-    guard("MXFreeCachedOp", || free::<CachedOp>(handle))
+    freeing_guard("MXFreeCachedOp", || free::<CachedOp>(handle))
 }
 
 /// Calls the graph on all its variables, in the order of `NNSymbolListInputNames`. Outputs are as
@@ -98,6 +98,25 @@ pub unsafe extern "C" fn MXInvokeCachedOpEx(
             "CachedOp",
             |inputs, targets| op.call(inputs, targets),
         )
+    })
+}
+
+/// Not in the original. Runs an inference pass on the inputs several times, and gives the compiled
+/// program as text for people to read, with the shortest time of each instruction.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn RemxDescribeCachedOp(
+    handle: CachedOpHandle,
+    num_inputs: c_int,
+    inputs: *mut NDArrayHandle,
+    out: *mut *const c_char,
+) -> c_int {
+    guard("RemxDescribeCachedOp", || {
+        outputs!(out);
+        let op = object::<CachedOp>(handle, "handle")?;
+        let input = |&handle| Ok(array(handle, "inputs")?.clone().into());
+        let inputs = list!(inputs, num_inputs).iter().map(input).collect::<Result<Vec<_>>>()?;
+        *out = keep_text("plan", op.describe(&inputs)?);
+        Ok(())
     })
 }
 

@@ -36,10 +36,11 @@ unsafe fn bind(
     in_args: *mut NDArrayHandle,
     arg_grad_store: *mut NDArrayHandle,
     grad_req_type: *mut u32,
-    aux_states: &[NDArrayHandle],
+    (aux_states, shared_exec): (&[NDArrayHandle], ExecutorHandle),
     out: *mut ExecutorHandle,
 ) -> Result<()> {
     outputs!(out);
+    let relative = optional_object::<Executor>(shared_exec, "shared_exec")?;
     let graph = symbol::graph(symbol_handle)?;
     // The original ignores arrays past those that the symbol takes.
     let wanted = |kind| graph.inputs_of_kind(kind).count();
@@ -61,7 +62,9 @@ unsafe fn bind(
         .take(wanted(InputKind::Auxiliary))
         .map(|&state| array(state, "aux_states").cloned())
         .collect::<Result<_>>()?;
-    *out = new_handle(Executor::bind(graph, placement, arguments, auxiliaries)?);
+    *out = new_handle(
+        Executor::bind(graph, placement, arguments, auxiliaries)?.sharing_with(relative),
+    );
     Ok(())
 }
 
@@ -149,7 +152,7 @@ pub unsafe extern "C" fn MXExecutorBind(
             in_args,
             arg_grad_store,
             grad_req_type,
-            list!(aux_states, aux_states_len),
+            (list!(aux_states, aux_states_len), null_mut()),
             out,
         )
     })
@@ -183,13 +186,14 @@ pub unsafe extern "C" fn MXExecutorBindX(
             in_args,
             arg_grad_store,
             grad_req_type,
-            list!(aux_states, aux_states_len),
+            (list!(aux_states, aux_states_len), null_mut()),
             out,
         )
     })
 }
 
-/// The same as `MXExecutorBindX`: all executors share one pool of memory anyway.
+/// `MXExecutorBindX` for an executor that takes turns with `shared_exec`, if that is not null, for the
+/// memory of its activations.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXExecutorBindEX(
     symbol_handle: SymbolHandle,
@@ -205,7 +209,7 @@ pub unsafe extern "C" fn MXExecutorBindEX(
     grad_req_type: *mut u32,
     aux_states_len: u32,
     aux_states: *mut NDArrayHandle,
-    _shared_exec: ExecutorHandle,
+    shared_exec: ExecutorHandle,
     out: *mut ExecutorHandle,
 ) -> c_int {
     guard("MXExecutorBindEX", || {
@@ -218,7 +222,7 @@ pub unsafe extern "C" fn MXExecutorBindEX(
             in_args,
             arg_grad_store,
             grad_req_type,
-            list!(aux_states, aux_states_len),
+            (list!(aux_states, aux_states_len), shared_exec),
             out,
         )
     })
@@ -315,7 +319,7 @@ pub unsafe extern "C" fn MXExecutorReshapeEx(
 /// Frees the handle. A pass that is queued still finishes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXExecutorFree(handle: ExecutorHandle) -> c_int {
-    guard("MXExecutorFree", || free::<Executor>(handle))
+    freeing_guard("MXExecutorFree", || free::<Executor>(handle))
 }
 
 /// Describes the graph and the memory that a pass needs.

@@ -11,27 +11,47 @@ use std::ffi::{CString, c_char, c_int};
 
 static LAST_ERROR: PerThread<RefCell<CString>> = PerThread::new();
 
+/// How an export is treated.
+#[derive(Clone, Copy)]
+pub struct Kind {
+    /// The profiler's own calls stay out of its trace.
+    pub profiled: bool,
+    /// A call that gives memory back goes ahead even when memory has run short.
+    pub frees: bool,
+}
+
 /// Runs the body of the export `name`. Returns 0, or sets the thread's error and returns -1.
 #[inline]
-pub fn guard(name: &'static str, body: impl FnOnce() -> Result<()>) -> c_int {
+pub fn guard_as(kind: Kind, name: &'static str, body: impl FnOnce() -> Result<()>) -> c_int {
     let mut body = Some(body);
-    run(name, true, &mut || body.take().map_or(Ok(()), |body| body()))
+    run(name, kind, &mut || body.take().map_or(Ok(()), |body| body()))
 }
 
-/// For the profiler's own calls, which stay out of its trace.
+#[inline]
+pub fn guard(name: &'static str, body: impl FnOnce() -> Result<()>) -> c_int {
+    guard_as(Kind { profiled: true, frees: false }, name, body)
+}
+
 #[inline]
 pub fn unprofiled_guard(name: &'static str, body: impl FnOnce() -> Result<()>) -> c_int {
-    let mut body = Some(body);
-    run(name, false, &mut || body.take().map_or(Ok(()), |body| body()))
+    guard_as(Kind { profiled: false, frees: false }, name, body)
 }
 
-fn run(name: &'static str, profiled: bool, body: &mut dyn FnMut() -> Result<()>) -> c_int {
+#[inline]
+pub fn freeing_guard(name: &'static str, body: impl FnOnce() -> Result<()>) -> c_int {
+    guard_as(Kind { profiled: true, frees: true }, name, body)
+}
+
+fn run(
+    name: &'static str,
+    Kind { profiled, frees }: Kind,
+    body: &mut dyn FnMut() -> Result<()>,
+) -> c_int {
     // glibc allocates a thread's locals at their first use, and aborts if by then it cannot.
     std::hint::black_box(room::may_fail());
     let _inside = fork_gate::enter();
     let outcome = catch_panic(|| {
-        if heap::is_short() && !["Free", "Destroy", "Deleter"].iter().any(|end| name.contains(end))
-        {
+        if heap::is_short() && !frees {
             heap::check_room()?;
         }
         let _span = profiled.then(|| Span::api_call(name));

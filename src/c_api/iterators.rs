@@ -90,7 +90,7 @@ pub unsafe extern "C" fn MXDataIterCreateIter(
 /// Frees a data iterator. The arrays that it has given stay valid.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXDataIterFree(handle: DataIterHandle) -> c_int {
-    guard("MXDataIterFree", || free::<IteratorCell>(handle))
+    freeing_guard("MXDataIterFree", || free::<IteratorCell>(handle))
 }
 
 /// Moves to the next batch, and gives 0 if the epoch has ended. A batch with a damaged example is

@@ -83,7 +83,7 @@ pub unsafe extern "C" fn MXKVStoreCreate(kind: *const c_char, out: *mut KVStoreH
 /// Frees the handle. Work that is queued still finishes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreFree(handle: KVStoreHandle) -> c_int {
-    guard("MXKVStoreFree", || free::<KvStore>(handle))
+    freeing_guard("MXKVStoreFree", || free::<KvStore>(handle))
 }
 
 /// Stores a copy of each array under a new key. A store has integer keys or string keys, not both.

@@ -4,8 +4,8 @@ use super::guard::last_error;
 use super::prelude::*;
 use super::results::TextList;
 use crate::base::thread_state::{self, NumpyShape};
-use crate::ops::random_stream;
 use crate::tensor::gpu::{self, Device};
+use crate::tensor::random;
 use crate::tensor::{self, Isa};
 use crate::{engine, profiler};
 use once_cell::sync::Lazy;
@@ -87,7 +87,7 @@ pub unsafe extern "C" fn MXLibInfoFeatures(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXRandomSeed(seed: c_int) -> c_int {
     guard("MXRandomSeed", || {
-        random_stream::seed_all(seed as u64);
+        random::seed_all(seed as u64);
         Ok(())
     })
 }
@@ -96,7 +96,7 @@ pub unsafe extern "C" fn MXRandomSeed(seed: c_int) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXRandomSeedContext(seed: c_int, dev_type: c_int, dev_id: c_int) -> c_int {
     guard("MXRandomSeedContext", || {
-        random_stream::seed_context(seed as u64, Context::from_codes(dev_type, dev_id)?);
+        random::seed_context(seed as u64, Context::from_codes(dev_type, dev_id)?);
         Ok(())
     })
 }

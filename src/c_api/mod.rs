@@ -46,7 +46,7 @@ mod unwritten;
 mod prelude {
     pub(crate) use super::arguments::{list, outputs, text, texts};
     pub use super::arguments::{operator_pairs, optional_text, pairs, path, set_if_wanted};
-    pub use super::guard::{guard, unprofiled_guard};
+    pub use super::guard::{freeing_guard, guard, unprofiled_guard};
     pub use super::handles::{free, new_handle, object, objects, optional_object};
     pub use super::results::{keep, keep_list, keep_text, keep_texts};
     pub use super::types::*;

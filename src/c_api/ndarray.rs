@@ -151,7 +151,7 @@ pub unsafe extern "C" fn MXShallowCopyNDArray(
 /// Frees the handle. Pending work keeps the memory for as long as it needs it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayFree(handle: NDArrayHandle) -> c_int {
-    guard("MXNDArrayFree", || free::<NDArray>(handle))
+    freeing_guard("MXNDArrayFree", || free::<NDArray>(handle))
 }
 
 /// Waits for pending reads and writes, then copies `size` elements in. That must be all of them.
@@ -444,7 +444,7 @@ pub unsafe extern "C" fn MXNDArrayFromDLPackEx(
 /// Deletes a DLPack tensor that nobody took over. Null is accepted.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayCallDLPackDeleter(dlpack: DLManagedTensorHandle) -> c_int {
-    guard("MXNDArrayCallDLPackDeleter", || {
+    freeing_guard("MXNDArrayCallDLPackDeleter", || {
         if !dlpack.is_null() {
             dlpack::call_deleter(dlpack.cast());
         }

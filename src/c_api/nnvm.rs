@@ -127,7 +127,7 @@ pub unsafe extern "C" fn NNAddControlDeps(handle: SymbolHandle, src_dep: SymbolH
 /// The same as `MXSymbolFree`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn NNSymbolFree(symbol: SymbolHandle) -> c_int {
-    guard("NNSymbolFree", || free::<SymbolCell>(symbol))
+    freeing_guard("NNSymbolFree", || free::<SymbolCell>(symbol))
 }
 
 /// The same as `MXSymbolCopy`.

@@ -66,7 +66,7 @@ pub unsafe extern "C" fn NNGraphCreate(symbol: SymbolHandle, graph: *mut GraphHa
 /// Frees the handle.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn NNGraphFree(handle: GraphHandle) -> c_int {
-    guard("NNGraphFree", || free::<GraphCell>(handle))
+    freeing_guard("NNGraphFree", || free::<GraphCell>(handle))
 }
 
 /// Gives the graph's outputs as a symbol.

@@ -183,11 +183,11 @@ pub unsafe extern "C" fn MXNetFuncCall(
 /// Frees a handle from `MXNetFuncGetGlobal`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNetFuncFree(func: MXNetFunctionHandle) -> c_int {
-    guard("MXNetFuncFree", || free::<PackedFunction>(func))
+    freeing_guard("MXNetFuncFree", || free::<PackedFunction>(func))
 }
 
 /// Frees an object that a packed function has returned.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNetObjectFree(obj: MXNetObjectHandle) -> c_int {
-    guard("MXNetObjectFree", || free::<PackedObject>(obj))
+    freeing_guard("MXNetObjectFree", || free::<PackedObject>(obj))
 }

@@ -298,7 +298,7 @@ pub unsafe extern "C" fn MXPredSetMonitorCallback(
 /// Frees the predictor.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXPredFree(handle: PredictorHandle) -> c_int {
-    guard("MXPredFree", || free::<Predictor>(handle))
+    freeing_guard("MXPredFree", || free::<Predictor>(handle))
 }
 
 /// The arrays of a `.params` file as floats, with their shapes and names.
@@ -359,5 +359,5 @@ pub unsafe extern "C" fn MXNDListGet(
 /// Frees the list.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDListFree(handle: NDListHandle) -> c_int {
-    guard("MXNDListFree", || free::<FloatArrays>(handle))
+    freeing_guard("MXNDListFree", || free::<FloatArrays>(handle))
 }

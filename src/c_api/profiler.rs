@@ -1,5 +1,6 @@
 //! The profiler. Any of these calls is safe at any moment, from any thread.
 
+use super::guard::{Kind, guard_as};
 use super::prelude::*;
 use crate::base::params::{ParamType, Params};
 use crate::profiler::{self, Config, Counter, Domain, Duration, Format, MarkerScope, SortKey};
@@ -231,7 +232,9 @@ pub unsafe extern "C" fn MXProfileCreateCounter(
 /// Frees any profiler object. A domain may be freed before what was made in it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXProfileDestroyHandle(frame_handle: ProfileHandle) -> c_int {
-    unprofiled_guard("MXProfileDestroyHandle", || free::<ProfileObject>(frame_handle))
+    guard_as(Kind { profiled: false, frees: true }, "MXProfileDestroyHandle", || {
+        free::<ProfileObject>(frame_handle)
+    })
 }
 
 /// Starts a task, frame or event.

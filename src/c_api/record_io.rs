@@ -70,7 +70,7 @@ pub unsafe extern "C" fn MXRecordIOWriterCreate(
 /// Closes a writer. If that fails, records may be lost, and the handle stays until the next call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXRecordIOWriterFree(handle: RecordIOHandle) -> c_int {
-    guard("MXRecordIOWriterFree", || {
+    freeing_guard("MXRecordIOWriterFree", || {
         // The Python frontend calls again after a failure, when its object is collected.
         if !handle.is_null() {
             let writer = object::<WriterCell>(handle, "handle")?.0.lock().take();
@@ -125,7 +125,7 @@ pub unsafe extern "C" fn MXRecordIOReaderCreate(
 /// Closes a reader.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXRecordIOReaderFree(handle: RecordIOHandle) -> c_int {
-    guard("MXRecordIOReaderFree", || free::<ReaderCell>(handle))
+    freeing_guard("MXRecordIOReaderFree", || free::<ReaderCell>(handle))
 }
 
 /// Gives the next record, which is valid until this reader reads another, or null at the end.

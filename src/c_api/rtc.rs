@@ -27,7 +27,7 @@ pub unsafe extern "C" fn MXRtcCudaModuleCreate(
 /// Frees the handle. The module's kernels stay usable.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXRtcCudaModuleFree(handle: CudaModuleHandle) -> c_int {
-    guard("MXRtcCudaModuleFree", || free::<Arc<UserModule>>(handle))
+    freeing_guard("MXRtcCudaModuleFree", || free::<Arc<UserModule>>(handle))
 }
 
 /// Finds a kernel. The three lists describe its parameters.
@@ -62,7 +62,7 @@ pub unsafe extern "C" fn MXRtcCudaKernelCreate(
 /// Frees the handle. Launches that are pending still run.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXRtcCudaKernelFree(handle: CudaKernelHandle) -> c_int {
-    guard("MXRtcCudaKernelFree", || free::<UserKernel>(handle))
+    freeing_guard("MXRtcCudaKernelFree", || free::<UserKernel>(handle))
 }
 
 /// Queues a launch. Each of `args` is an array's handle, or points at a number.

@@ -290,7 +290,7 @@ pub unsafe extern "C" fn MXSymbolSaveToJSON(
 /// Frees the handle.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXSymbolFree(symbol: SymbolHandle) -> c_int {
-    guard("MXSymbolFree", || free::<SymbolCell>(symbol))
+    freeing_guard("MXSymbolFree", || free::<SymbolCell>(symbol))
 }
 
 /// Gives a copy that shares no node.

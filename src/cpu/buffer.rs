@@ -1,5 +1,6 @@
 //! The memory behind arrays, with the version that private derived copies are checked against.
 
+use super::loans::Loans;
 use super::memory::Block;
 use super::shared_memory::SharedBlock;
 use crate::base::context::DeviceKind;
@@ -28,6 +29,8 @@ enum Owner {
     Foreign(#[allow(dead_code)] Box<dyn Send + Sync>),
     /// No `View` of it can be made.
     Gpu(Box<dyn GpuMemory>),
+    /// There is no memory.
+    Absent,
 }
 
 /// Which view a derived copy was made from, and a number that tells its forms apart.
@@ -52,6 +55,7 @@ pub struct Buffer {
     derived: Mutex<Vec<Derived>>,
     /// Spares each write the lock.
     has_derived: AtomicBool,
+    pub(super) loans: Loans,
 }
 
 // SAFETY: the pointer is owned through `owner`, and the engine orders access to what it points at.
@@ -85,6 +89,14 @@ impl Buffer {
         Self::with_owner(start, len, context, Owner::Gpu(Box::new(owner))).counted()
     }
 
+    pub fn absent() -> Self {
+        Self::with_owner(std::ptr::dangling_mut(), 0, Context::CPU, Owner::Absent)
+    }
+
+    pub fn is_absent(&self) -> bool {
+        matches!(self.owner, Owner::Absent)
+    }
+
     fn counted(mut self) -> Self {
         if profiler::is_recording(Category::Memory) {
             self.profiled = true;
@@ -101,7 +113,7 @@ impl Buffer {
         match &self.owner {
             Owner::Ours(block) => block.has_whole_guards(),
             Owner::Gpu(memory) => memory.has_whole_guards(),
-            Owner::Shared(_) | Owner::Foreign(_) => true,
+            Owner::Shared(_) | Owner::Foreign(_) | Owner::Absent => true,
         }
     }
 
@@ -143,8 +155,19 @@ impl Buffer {
 
     fn with_owner(start: *mut u8, len: usize, context: Context, owner: Owner) -> Self {
         let exposed = AtomicBool::new(!matches!(owner, Owner::Ours(_)));
-        let (version, derived, has_derived) = Default::default();
-        Self { start, len, context, owner, version, exposed, profiled: false, derived, has_derived }
+        let (version, derived, has_derived, loans) = Default::default();
+        Self {
+            start,
+            len,
+            context,
+            owner,
+            version,
+            exposed,
+            profiled: false,
+            derived,
+            has_derived,
+            loans,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -193,6 +216,11 @@ impl Buffer {
         is_fresh && self.is_blank() && self.version.fetch_add(1, Relaxed) == 0
     }
 
+    /// A number that each write changes, or nothing if writes cannot be seen.
+    pub fn version(&self) -> Option<u64> {
+        (!self.exposed.load(Relaxed)).then(|| self.version.load(Relaxed))
+    }
+
     /// A private copy in another form, such as packed weights, made again after each write.
     /// `make` also returns its size in bytes.
     pub fn derived<T: Any + Send + Sync>(
@@ -200,26 +228,55 @@ impl Buffer {
         key: DerivedKey,
         make: impl FnOnce() -> Result<(T, usize)>,
     ) -> Result<Arc<T>> {
-        if self.exposed.load(Relaxed) {
+        if self.version().is_none() {
             return Ok(Arc::new(make()?.0));
         }
-        let version = self.version.load(Relaxed);
         // Held while making it, so that threads that miss together make one copy between them.
         let mut copies = self.derived.lock();
-        copies.retain(|copy| copy.version == version);
-        let mut same_key = copies.iter().filter(|copy| copy.key == key);
-        if let Some(found) = same_key.find_map(|copy| copy.value.clone().downcast().ok()) {
+        if let Some(found) = self.find_among(&copies, &key) {
             return Ok(found);
         }
         let (value, bytes) = make()?;
         let value = Arc::new(value);
+        self.keep_among(&mut copies, key, value.clone(), bytes);
+        Ok(value)
+    }
+
+    /// What `keep_derived` was given since the last write.
+    pub fn find_derived<T: Any + Send + Sync>(&self, key: &DerivedKey) -> Option<Arc<T>> {
+        self.find_among(&self.derived.lock(), key)
+    }
+
+    /// For a copy that is made with no lock held. It must not refer to this buffer.
+    pub fn keep_derived(&self, key: DerivedKey, value: Arc<dyn Any + Send + Sync>, bytes: usize) {
+        self.keep_among(&mut self.derived.lock(), key, value, bytes);
+    }
+
+    fn find_among<T: Any + Send + Sync>(
+        &self,
+        copies: &[Derived],
+        key: &DerivedKey,
+    ) -> Option<Arc<T>> {
+        let version = self.version()?;
+        let mut current = copies.iter().filter(|copy| copy.version == version && copy.key == *key);
+        current.find_map(|copy| copy.value.clone().downcast().ok())
+    }
+
+    fn keep_among(
+        &self,
+        copies: &mut Vec<Derived>,
+        key: DerivedKey,
+        value: Arc<dyn Any + Send + Sync>,
+        bytes: usize,
+    ) {
+        let Some(version) = self.version() else { return };
+        copies.retain(|copy| copy.version == version && copy.key != key);
         let held = |copies: &[Derived]| copies.iter().map(|copy| copy.bytes).sum::<usize>();
-        while !copies.is_empty() && held(&copies) + bytes > Self::DERIVED_BUDGET * self.len {
+        while !copies.is_empty() && held(copies) + bytes > Self::DERIVED_BUDGET * self.len {
             copies.remove(0);
         }
-        copies.push(Derived { key, version, bytes, value: value.clone() });
+        copies.push(Derived { key, version, bytes, value });
         self.has_derived.store(true, Relaxed);
-        Ok(value)
     }
 }
 

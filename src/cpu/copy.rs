@@ -110,7 +110,8 @@ unsafe fn move_tile<T: Copy>(target: Ptr<T>, source: Ptr<T>, rows: Axis, columns
     };
     if size_of::<T>() == 4 && columns.to == 1 && rows.from == 1 && rows.extent * columns.extent > 32
     {
-        return transpose(target.get().cast(), source.get().cast(), rows, columns);
+        // SAFETY: by the contract above.
+        return unsafe { transpose(target.get().cast(), source.get().cast(), rows, columns) };
     }
     // SAFETY: by the contract above.
     unsafe {
@@ -130,8 +131,9 @@ unsafe fn move_tile<T: Copy>(target: Ptr<T>, source: Ptr<T>, rows: Axis, columns
 }
 
 vectorized! {
-    /// Only for `move_tile`, and a tile whose target runs along its columns and source along its rows.
-    fn transpose<V>(target: *mut f32, source: *const f32, rows: Axis, columns: Axis) {
+    /// # Safety
+    /// As for `move_tile`. The target must run along its columns, and the source along its rows.
+    unsafe fn transpose<V>(target: *mut f32, source: *const f32, rows: Axis, columns: Axis) {
         #[inline(always)]
         unsafe fn square<V: Vector>(to: *mut f32, from: *const f32, rows: Axis, columns: Axis) {
             // SAFETY: the square is part of the tile.

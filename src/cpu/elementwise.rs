@@ -18,7 +18,7 @@ pub struct Scratch<T>([MaybeUninit<T>; BLOCK]);
 
 impl<T> Scratch<T> {
     #[inline(always)]
-    pub fn new() -> Self {
+    pub const fn new() -> Self {
         Self([const { MaybeUninit::uninit() }; BLOCK])
     }
 
@@ -127,7 +127,9 @@ impl Sequence {
         to
     }
 
-    fn scatter<T: Element>(&self, start: usize, len: usize, from: Ptr<T>) {
+    /// # Safety
+    /// `len` elements must be readable at `from`, and the block be this thread's alone.
+    unsafe fn scatter<T: Element>(&self, start: usize, len: usize, from: Ptr<T>) {
         let stride = self.axes[0].1;
         with_element!(self.dtype, D => self.for_each_run(start, len, |done, position, count| {
             let to = Ptr(self.first.get().cast::<D>()).offset(position);
@@ -170,23 +172,33 @@ pub type Kernel<'a, T> = &'a (dyn Fn(&[&[T]], &mut [T]) + Sync);
 /// Runs `kernel` over up to three inputs of the output's shape. An input may be the output itself.
 /// `cost` is roughly the number of simple operations per element.
 pub fn run<T: Element>(out: View, inputs: &[View], cost: usize, kernel: Kernel<T>) {
-    assert!(inputs.len() <= 3 && inputs.iter().all(|input| input.shape().iter().eq(out.shape())));
+    run_up_to::<T, 3>(out, inputs, cost, kernel)
+}
+
+/// `run` for up to `N` inputs.
+pub fn run_up_to<T: Element, const N: usize>(
+    out: View,
+    inputs: &[View],
+    cost: usize,
+    kernel: Kernel<T>,
+) {
+    assert!(inputs.len() <= N && inputs.iter().all(|input| input.shape().iter().eq(out.shape())));
     let aliased = inputs.iter().any(|input| input.overlaps(&out));
     let (len, is_one_run) =
         (out.len(), |view: &View| view.dtype() == T::DTYPE && view.layout().is_plain());
     if (1..=BLOCK).contains(&len) && !aliased && is_one_run(&out) && inputs.iter().all(is_one_run) {
-        let mut values: [&[T]; 3] = [&[]; 3];
+        let mut values: [&[T]; N] = [&[]; N];
         // SAFETY: each view is one run of that length, and no input overlaps the output.
         return unsafe {
             values.iter_mut().zip(inputs).for_each(|(values, x)| *values = x.ptr().slice(len));
             kernel(&values[..inputs.len()], out.ptr_mut().slice_mut(len))
         };
     }
-    run_by_blocks(out, inputs, aliased, cost, kernel)
+    run_by_blocks::<T, N>(out, inputs, aliased, cost, kernel)
 }
 
 #[inline(never)]
-fn run_by_blocks<T: Element>(
+fn run_by_blocks<T: Element, const N: usize>(
     out: View,
     inputs: &[View],
     aliased: bool,
@@ -198,11 +210,10 @@ fn run_by_blocks<T: Element>(
         inputs.iter().map(|input| Sequence::new(*input, &order)).collect();
     let target = Sequence { first: out.ptr_mut(), ..Sequence::new(out, &order) };
     parallel_ranges(target.len.div_ceil(BLOCK), BLOCK * cost, &|blocks| {
-        let (mut gathered, mut results) =
-            ([Scratch::new(), Scratch::new(), Scratch::new()], Scratch::new());
+        let (mut gathered, mut results) = ([const { Scratch::new() }; N], Scratch::new());
         for start in blocks.map(|block| block * BLOCK) {
             let len = BLOCK.min(target.len - start);
-            let mut values: [&[T]; 3] = [&[]; 3];
+            let mut values: [&[T]; N] = [&[]; N];
             for ((values, source), scratch) in values.iter_mut().zip(&sources).zip(&mut gathered) {
                 *values = source.block(start, len, scratch);
             }
@@ -211,7 +222,8 @@ fn run_by_blocks<T: Element>(
             // SAFETY: the block is this thread's alone, no input overlaps it, and it is only written.
             kernel(&values[..sources.len()], unsafe { to.slice_mut(len) });
             if direct.is_none() {
-                target.scatter(start, len, to);
+                // SAFETY: the kernel has written the block, which is this thread's alone.
+                unsafe { target.scatter(start, len, to) };
             }
         }
     });

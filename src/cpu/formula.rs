@@ -1,38 +1,89 @@
 //! Evaluates a formula a short run at a time, so that its parts never leave the first-level cache.
 
+use super::simd::vectorized;
+use super::view::Ptr;
 use super::{View, binary, elementwise, unary};
-use crate::base::math::{Formula, Operand, Part};
+use crate::base::formula::{Formula, Operand, Part};
+use std::mem::MaybeUninit;
 
-const RUN: usize = 256;
+/// The most elements in one run.
+pub const RUN: usize = 256;
 
-/// All views have one shape, and no input overlaps the output.
+/// Room for `N` runs.
+#[repr(align(64))]
+pub struct Runs<const N: usize>(MaybeUninit<[[f32; RUN]; N]>);
+
+impl<const N: usize> Runs<N> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self(MaybeUninit::uninit())
+    }
+
+    pub fn starts(&mut self) -> [Ptr<f32>; N] {
+        let first = Ptr(self.0.as_mut_ptr().cast::<f32>());
+        std::array::from_fn(|index| first.at(index * RUN))
+    }
+}
+
+/// All views have one shape. An input may be the very same view as the output.
 pub fn evaluate(formula: &Formula, out: View, inputs: &[View]) {
-    let parts = &formula.0;
-    elementwise::run::<f32>(out, inputs, 2 * parts.len(), &|inputs, out| {
-        let mut results = [[0.0; RUN]; Formula::MAX_PARTS];
-        let mut numbers = [0.0; RUN];
+    let cost =
+        |part: &Part| if let Part::Map(function, _) = part { unary::cost(*function) } else { 1 };
+    let kernel = |inputs: &[&[f32]], out: &mut [f32]| {
         for (start, out) in (0..).step_by(RUN).zip(out.chunks_mut(RUN)) {
-            let len = out.len();
-            for (index, &part) in parts.iter().enumerate() {
-                if let Part::Zip(_, Operand::Number(n), _) | Part::Zip(_, _, Operand::Number(n)) =
-                    part
-                {
-                    numbers.fill(n as f32);
-                }
-                let (earlier, later) = results.split_at_mut(index);
-                let to = if index + 1 == parts.len() { &mut *out } else { &mut later[0][..len] };
-                let values = |operand| match operand {
-                    Operand::Input(i) => &inputs[i][start..start + len],
-                    Operand::Part(i) => &earlier[i][..len],
-                    Operand::Number(_) => &numbers[..len],
-                };
-                match part {
-                    Part::Map(function, x) => unary::map_run(function, values(x), to),
-                    Part::Zip(function, a, b) => {
-                        binary::zip_f32(function, values(a), values(b), to)
-                    }
+            evaluate_run(formula, inputs, start, out);
+        }
+    };
+    let cost = formula.0.iter().map(cost).sum();
+    elementwise::run_up_to::<f32, { Formula::MAX_INPUTS }>(out, inputs, cost, &kernel);
+}
+
+/// Reads each input from `start` on.
+pub fn evaluate_run(formula: &Formula, inputs: &[&[f32]], start: usize, out: &mut [f32]) {
+    let (parts, len) = (&formula.0, out.len());
+    assert!(len <= RUN && parts.len() <= Formula::MAX_PARTS);
+    let (mut results, mut numbers) = (Runs::<{ Formula::MAX_PARTS }>::new(), Runs::<3>::new());
+    let (results, numbers) = (results.starts(), numbers.starts());
+    for (index, &part) in parts.iter().enumerate() {
+        // SAFETY: an earlier part has been written, and each operand has a run of numbers to itself.
+        let values = |operand, position: usize| unsafe {
+            match operand {
+                Operand::Input(i) => &inputs[i][start..start + len],
+                Operand::Part(i) => results[..index][i].slice(len),
+                Operand::Number(value) => {
+                    fill(numbers[position].slice_mut(len), value as f32);
+                    numbers[position].slice(len)
                 }
             }
+        };
+        let to = if index + 1 == parts.len() {
+            &mut *out
+        } else {
+            // SAFETY: no operand is this part.
+            unsafe { results[index].slice_mut(len) }
+        };
+        match part {
+            Part::Copy(x) => to.copy_from_slice(values(x, 0)),
+            Part::Map(function, x) => unary::map_run(function, values(x, 0), to),
+            Part::Zip(function, a, b) => binary::zip_f32(function, values(a, 0), values(b, 1), to),
+            Part::Choose(condition, a, b) => {
+                choose([values(condition, 0), values(a, 1), values(b, 2)], to)
+            }
         }
-    });
+    }
+}
+
+vectorized! {
+    pub fn fill<V>(out: &mut [f32], value: f32) {
+        out.fill(value)
+    }
+}
+
+vectorized! {
+    fn choose<V>(operands: [&[f32]; 3], out: &mut [f32]) {
+        let [conditions, a, b] = operands;
+        for (((out, &condition), &a), &b) in out.iter_mut().zip(conditions).zip(a).zip(b) {
+            *out = if condition != 0.0 { a } else { b };
+        }
+    }
 }

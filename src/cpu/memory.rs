@@ -1,10 +1,14 @@
 //! Raw memory. Small blocks come from the allocator; large ones are mapped, and kept in one
-//! process-wide pool when freed, because a page fault costs more than most kernels spend on a page.
+//! process-wide pool when freed, because a page fault costs more than most kernels spend on a page. Each
+//! thread holds on to its last few, so that the kernels of a run do not meet at the pool's lock.
 
+use super::per_thread::PerThread;
 use crate::base::checks::{self, Checks, GUARD};
 use crate::base::sync::Mutex;
-use crate::base::{Result, error, settings};
+use crate::base::{Result, error, fork_gate, settings};
 use once_cell::sync::Lazy;
+use smallvec::SmallVec;
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ptr::NonNull;
 
@@ -62,8 +66,54 @@ impl Pool {
     }
 }
 
-/// Gives the idle blocks back to the system.
+/// The blocks that a thread has freed last, oldest first. To the pool they are still in use.
+#[derive(Default)]
+struct Recent(RefCell<SmallVec<[Mapping; Recent::MAX_BLOCKS + 1]>>);
+
+static RECENT: PerThread<Recent> = PerThread::new();
+
+impl Recent {
+    const MAX_BLOCKS: usize = 7;
+    const MAX_BYTES: usize = 4 << 20;
+
+    fn reuse(&self, len: usize) -> Option<Mapping> {
+        let mut blocks = self.0.borrow_mut();
+        let position = blocks.iter().rposition(|mapping| (len..=2 * len).contains(&mapping.len))?;
+        Some(blocks.remove(position))
+    }
+
+    /// Hands the oldest blocks on to the pool.
+    fn shrink_to(&self, bytes: usize) {
+        let mut blocks = self.0.borrow_mut();
+        while blocks.len() > Self::MAX_BLOCKS
+            || blocks.iter().map(|mapping| mapping.len).sum::<usize>() > bytes
+        {
+            give_to_pool(blocks.remove(0));
+        }
+    }
+}
+
+impl Drop for Recent {
+    fn drop(&mut self) {
+        // Its thread is ending, outside any call, and a fork must not copy a held lock.
+        let _inside = fork_gate::enter();
+        self.shrink_to(0);
+    }
+}
+
+fn give_to_pool(mapping: Mapping) {
+    let mut pool = POOL.lock();
+    pool.used_bytes -= mapping.len;
+    pool.idle_bytes += mapping.len;
+    pool.idle.push_back(mapping);
+    let evicted = pool.shrink_to(*MAX_IDLE_BYTES);
+    drop(pool);
+    drop(evicted);
+}
+
+/// Gives the idle blocks back to the system, but for the few that other threads hold on to.
 pub fn release_idle() {
+    RECENT.with(|recent| recent.shrink_to(0));
     let _evicted = POOL.lock().shrink_to(0);
 }
 
@@ -177,10 +227,15 @@ impl Block {
         // Eight sizes per doubling, so that shapes that differ a little share blocks.
         let len =
             len.checked_next_multiple_of(1 << (len.ilog2() - 3)).filter(|len| *len < 1 << 60)?;
-        let reused = POOL.lock().reuse(len);
-        let fresh = reused.is_none();
-        let mapping = reused.or_else(|| Mapping::new(len))?;
-        let _evicted = POOL.lock().note_use(mapping.len);
+        let from_pool = || {
+            let reused = POOL.lock().reuse(len);
+            let fresh = reused.is_none();
+            let mapping = reused.or_else(|| Mapping::new(len))?;
+            let _evicted = POOL.lock().note_use(mapping.len);
+            Some((mapping, fresh))
+        };
+        let recent = RECENT.with(|recent| recent.reuse(len)).flatten();
+        let (mapping, fresh) = recent.map(|mapping| (mapping, false)).or_else(from_pool)?;
         let mapping = std::mem::ManuallyDrop::new(mapping);
         Some(Self { start: mapping.start, mapped_len: mapping.len, fresh, guarded_len: None })
     }
@@ -208,12 +263,14 @@ impl Drop for Block {
             // SAFETY: `small` got the pointer from the allocator.
             return unsafe { libc::free(self.start.as_ptr().cast()) };
         }
-        let mut pool = POOL.lock();
-        pool.used_bytes -= self.mapped_len;
-        pool.idle_bytes += self.mapped_len;
-        pool.idle.push_back(Mapping { start: self.start, len: self.mapped_len });
-        let evicted = pool.shrink_to(*MAX_IDLE_BYTES);
-        drop(pool);
-        drop(evicted);
+        let mut mapping = Some(Mapping { start: self.start, len: self.mapped_len });
+        let room = Recent::MAX_BYTES.min(*MAX_IDLE_BYTES / 64);
+        if self.mapped_len <= room {
+            RECENT.with(|recent| {
+                recent.0.borrow_mut().extend(mapping.take());
+                recent.shrink_to(room);
+            });
+        }
+        mapping.into_iter().for_each(give_to_pool);
     }
 }

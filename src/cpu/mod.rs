@@ -11,6 +11,7 @@ pub mod elementwise;
 pub mod formula;
 pub mod gemm;
 pub mod heap;
+mod loans;
 pub mod memory;
 pub mod normalize;
 pub mod normalize_gradient;
@@ -29,4 +30,4 @@ pub mod vector_math;
 pub mod view;
 
 pub use buffer::Buffer;
-pub use view::View;
+pub use view::{Lent, View};

@@ -1,4 +1,5 @@
-//! The passes over the data that normalisation layers make. All views are plain, and not empty.
+//! The passes over the data that normalisation layers make. No view is empty, and each is plain
+//! unless a function allows otherwise.
 
 use super::View;
 use super::binary::Arithmetic;
@@ -45,6 +46,8 @@ struct Piece<'a, T> {
     out: Ptr<T>,
     x: Ptr<T>,
     rows: usize,
+    /// From one row to the next, in `out` and in `x`.
+    strides: [usize; 2],
     /// The centre, scale and shift of each column.
     coefficients: [&'a [T]; 3],
     floor: T,
@@ -52,6 +55,7 @@ struct Piece<'a, T> {
 
 /// `(x - centre) * scale + shift`, but at least `floor`. The three coefficients have one shape,
 /// which broadcasts to that of `x`. Everything is float32 or float64. `out` may be `x` itself.
+/// Where the coefficients lie along the last axis alone, the rows of both may be spaced.
 pub fn rescale(out: View, x: View, coefficients: [View; 3], floor: f64) {
     match x.dtype() {
         DType::F32 => rescale_with(rescale_f32, out, x, coefficients, floor),
@@ -60,14 +64,21 @@ pub fn rescale(out: View, x: View, coefficients: [View; 3], floor: f64) {
 }
 
 fn rescale_with<T: Element>(
-    kernel: fn(Piece<T>),
+    kernel: unsafe fn(Piece<T>),
     out: View,
     x: View,
     coefficients: [View; 3],
     floor: f64,
 ) {
-    assert!(out.shape() == x.shape() && out.layout().is_plain() && x.layout().is_plain());
     let Slabs { starts, rows, width } = Slabs::new(x.shape(), coefficients[0].shape());
+    let strides = [out, x].map(|view| match view.layout() {
+        plain if plain.is_plain() => width,
+        spaced => {
+            assert!(width > 1 && x.shape().last() == Some(&width));
+            spaced.row_stride().expect("the rows are evenly spaced")
+        }
+    });
+    assert!(out.shape() == x.shape());
     let coefficients = coefficients.map(|view| view.as_slice::<T>());
     let piece_rows = PIECE.div_ceil(width).min(rows);
     let pieces = rows.div_ceil(piece_rows);
@@ -75,14 +86,17 @@ fn rescale_with<T: Element>(
     parallel_ranges(starts.len() * pieces, piece_rows * width, &|jobs| {
         for job in jobs {
             let (slab, row) = (job / pieces, job % pieces * piece_rows);
-            let (at, start) = ((slab * rows + row) * width, starts.position(slab));
-            kernel(Piece {
-                out: out.at(at),
-                x: x.at(at),
+            let (at, start) = (slab * rows + row, starts.position(slab));
+            let piece = Piece {
+                out: out.at(at * strides[0]),
+                x: x.at(at * strides[1]),
+                strides,
                 rows: piece_rows.min(rows - row),
                 coefficients: coefficients.map(|all| &all[start..start + width]),
                 floor: T::from_f64(floor),
-            });
+            };
+            // SAFETY: the rows lie inside the views that were checked, and each is in one job.
+            unsafe { kernel(piece) };
         }
     });
 }
@@ -93,8 +107,10 @@ fn rescale_lanes<V: Vector>(x: V, [centre, scale, shift]: [V; 3], floor: V) -> V
 }
 
 vectorized! {
-    fn rescale_f32<V>(piece: Piece<f32>) {
-        let Piece { out, x, rows, coefficients: [centre, scale, shift], floor } = piece;
+    /// # Safety
+    /// The piece must lie inside both views, and be this thread's alone.
+    unsafe fn rescale_f32<V>(piece: Piece<f32>) {
+        let Piece { out, x, rows, strides, coefficients: [centre, scale, shift], floor } = piece;
         let (width, floor) = (centre.len(), V::splat(floor));
         // SAFETY: the piece has `rows * width` elements in both views, and is this job's alone.
         // There are `width` of each coefficient.
@@ -111,7 +127,7 @@ vectorized! {
                 return;
             }
             for row in 0..rows {
-                let (out, x, mut at) = (out.at(row * width), x.at(row * width), 0);
+                let (out, x, mut at) = (out.at(row * strides[0]), x.at(row * strides[1]), 0);
                 while at < width {
                     let left = width - at;
                     let coefficients = [
@@ -128,13 +144,18 @@ vectorized! {
     }
 }
 
-fn rescale_f64(piece: Piece<f64>) {
-    let Piece { out, x, rows, coefficients: [centre, scale, shift], floor } = piece;
-    for (at, column) in (0..rows * centre.len()).zip((0..centre.len()).cycle()) {
-        // SAFETY: the piece has that many elements in both views, and is this job's alone.
+/// # Safety
+/// The piece must lie inside both views, and be this thread's alone.
+unsafe fn rescale_f64(piece: Piece<f64>) {
+    let Piece { out, x, rows, strides, coefficients: [centre, scale, shift], floor } = piece;
+    for (row, column) in
+        (0..rows).flat_map(|row| (0..centre.len()).map(move |column| (row, column)))
+    {
+        let (out, x) = (out.at(row * strides[0] + column), x.at(row * strides[1] + column));
+        // SAFETY: the element is part of the piece in both views, and is this job's alone.
         unsafe {
-            let value = (*x.at(at).get() - centre[column]) * scale[column] + shift[column];
-            *out.at(at).get() = if value < floor { floor } else { value };
+            let value = (*x.get() - centre[column]) * scale[column] + shift[column];
+            *out.get() = if value < floor { floor } else { value };
         }
     }
 }

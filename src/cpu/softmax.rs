@@ -14,7 +14,7 @@ const COST: usize = 6;
 /// Columns that are done together: a multiple of every vector width.
 const TILE: usize = 128;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Softmax {
     /// Multiplies the input first. It may be negative.
     pub scale: f64,
@@ -156,13 +156,16 @@ fn columns(form: Softmax, out: View, x: View) {
             let column = job % tiles * TILE;
             let (start, width) = (job / tiles * count * inner + column, TILE.min(inner - column));
             let tile = Tile { out: out.at(start), x: &x[start..], count, width, pitch: inner };
-            tile_f32(form, tile);
+            // SAFETY: the tile lies inside the output, and each is in one job.
+            unsafe { tile_f32(form, tile) };
         }
     });
 }
 
 vectorized! {
-    fn tile_f32<V>(form: Softmax, tile: Tile) {
+    /// # Safety
+    /// The tile must lie inside the output, and be this thread's alone.
+    unsafe fn tile_f32<V>(form: Softmax, tile: Tile) {
         let Tile { out, x, count, width, pitch } = tile;
         let sign = V::splat(form.scale.signum() as f32);
         let scale = V::splat(form.scale.abs() as f32);

@@ -26,7 +26,7 @@ pub fn map(function: Unary, out: View, x: View) {
     }
 }
 
-fn cost(function: Unary) -> usize {
+pub fn cost(function: Unary) -> usize {
     use Unary::*;
     match function {
         Abs | Clip(..) | LeakyRelu(_) | Negative | Relu | Square => 1,
@@ -69,7 +69,8 @@ pub fn map_in_place(function: Unary, values: &mut [f32]) {
 /// # Safety
 /// `len` floats must be valid at both pointers, which are equal or do not overlap.
 unsafe fn map_f32(function: Unary, from: *const f32, to: *mut f32, len: usize) {
-    if !map_vectors(function, Run { from, to, len }) {
+    // SAFETY: by the contract above.
+    if !unsafe { map_vectors(function, Run { from, to, len }) } {
         let scalar = on_f64(function);
         // SAFETY: by the contract above.
         (0..len)
@@ -113,7 +114,10 @@ impl Run {
 
 vectorized! {
     /// Returns false for a function that has no vector form.
-    fn map_vectors<V>(function: Unary, run: Run) -> bool {
+    ///
+    /// # Safety
+    /// As for `map_f32`.
+    unsafe fn map_vectors<V>(function: Unary, run: Run) -> bool {
         use Unary::*;
         macro_rules! vectors {
             (|$x:ident| $value:expr) => { run.by_vector(#[inline(always)] |$x: V| $value) };

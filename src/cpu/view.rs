@@ -1,7 +1,10 @@
 //! A typed, strided window on a buffer: what every kernel takes.
 
 use super::Buffer;
+use super::loans::Use;
 use crate::base::{DType, Element, Layout};
+use std::ops::{Deref, Range};
+use std::sync::Arc;
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -40,12 +43,18 @@ impl<'a> View<'a> {
 
     /// The address of the first element. `T` must be as wide as the dtype, or a byte.
     pub fn ptr<T>(&self) -> Ptr<T> {
+        self.buffer.loans.check(|| self.reach(), Use::Read);
         self.first_element(self.buffer.for_reading().cast_mut())
     }
 
     /// Like `ptr`, for a kernel that writes.
     pub fn ptr_mut<T>(&self) -> Ptr<T> {
+        self.buffer.loans.check(|| self.reach(), Use::Write);
         self.first_element(self.buffer.for_writing())
+    }
+
+    fn reach(&self) -> Range<usize> {
+        self.buffer.reach(self.dtype, self.layout)
     }
 
     fn first_element<T>(&self, start: *mut u8) -> Ptr<T> {
@@ -53,13 +62,13 @@ impl<'a> View<'a> {
         Ptr(start.wrapping_add(self.layout.offset * self.dtype.size()).cast())
     }
 
-    /// The elements of a plain view of dtype `T`.
-    pub fn as_slice<T: Element>(&self) -> &'a [T] {
+    /// The elements of a plain view of dtype `T`, for a kernel that reads them before it returns.
+    pub(super) fn as_slice<T: Element>(&self) -> &'a [T] {
         assert!(self.dtype == T::DTYPE, "wrong element type");
         if self.len() == 0 { &[] } else { bytemuck::cast_slice(self.as_bytes()) }
     }
 
-    /// Lends the elements of a plain view of dtype `T`. `body` must not use another view of them.
+    /// Lends the elements of a plain view of dtype `T`.
     pub fn with_slice_mut<T: Element, R>(&self, body: impl FnOnce(&mut [T]) -> R) -> R {
         assert!(self.dtype == T::DTYPE, "wrong element type");
         self.with_bytes_mut(|bytes| {
@@ -67,14 +76,16 @@ impl<'a> View<'a> {
         })
     }
 
-    pub fn as_bytes(&self) -> &'a [u8] {
+    pub(super) fn as_bytes(&self) -> &'a [u8] {
         // SAFETY: a plain view is one run inside the buffer, which nobody writes while it is read.
         unsafe { self.ptr::<u8>().slice(self.plain_byte_len()) }
     }
 
     pub fn with_bytes_mut<R>(&self, body: impl FnOnce(&mut [u8]) -> R) -> R {
-        // SAFETY: a plain view is one run inside the buffer, and only its writer is using it.
-        body(unsafe { self.ptr_mut::<u8>().slice_mut(self.plain_byte_len()) })
+        let (start, len) = (self.ptr_mut::<u8>(), self.plain_byte_len());
+        let _loan = Loan::new(self.buffer, self.reach(), Use::Write);
+        // SAFETY: a plain view is one run inside the buffer, and the loan keeps other views off it.
+        body(unsafe { start.slice_mut(len) })
     }
 
     fn plain_byte_len(&self) -> usize {
@@ -84,8 +95,56 @@ impl<'a> View<'a> {
 
     /// Whether the two may share a byte. Foreign buffers can alias, so this compares addresses.
     pub fn overlaps(&self, other: &View) -> bool {
-        let [a, b] = [self, other].map(|view| view.buffer.reach(view.dtype, view.layout));
+        let [a, b] = [self, other].map(View::reach);
         a.start.max(b.start) < a.end.min(b.end)
+    }
+}
+
+/// Keeps some bytes of a buffer lent while it lives.
+struct Loan<B: Deref<Target = Buffer>> {
+    buffer: B,
+    bytes: Range<usize>,
+    purpose: Use,
+}
+
+impl<B: Deref<Target = Buffer>> Loan<B> {
+    fn new(buffer: B, bytes: Range<usize>, purpose: Use) -> Self {
+        buffer.loans.open(bytes.clone(), purpose);
+        Self { buffer, bytes, purpose }
+    }
+}
+
+impl<B: Deref<Target = Buffer>> Drop for Loan<B> {
+    fn drop(&mut self) {
+        self.buffer.loans.close(self.bytes.clone(), self.purpose);
+    }
+}
+
+/// The elements of a plain view, which nothing can write while this lives.
+pub struct Lent<T> {
+    start: Ptr<T>,
+    len: usize,
+    _loan: Loan<Arc<Buffer>>,
+}
+
+impl<T: Element> Lent<T> {
+    /// `T` is the view's dtype, or `u8` for its bytes.
+    pub fn new(buffer: Arc<Buffer>, dtype: DType, layout: &Layout) -> Self {
+        let view = View::new(&buffer, dtype, layout);
+        assert!([dtype, DType::U8].contains(&T::DTYPE), "wrong element type");
+        let values: &[T] =
+            if view.len() == 0 { &[] } else { bytemuck::cast_slice(view.as_bytes()) };
+        let (start, len, bytes) = (Ptr(values.as_ptr().cast_mut()), values.len(), view.reach());
+        Self { start, len, _loan: Loan::new(buffer, bytes, Use::Read) }
+    }
+}
+
+impl<T> Deref for Lent<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        // SAFETY: they were a slice of the buffer, which the loan keeps alive and unwritten.
+        unsafe { self.start.slice(self.len) }
     }
 }
 

@@ -2,7 +2,7 @@
 //! learning rate needs no new kernel.
 
 use super::{Device, Operand, Routine};
-use crate::base::math::{self, Formula, Part, Unary};
+use crate::base::formula::{self, Formula, Part};
 use crate::base::{DType, Result, Scalar};
 use std::fmt::Write;
 
@@ -12,15 +12,15 @@ impl Device {
     pub fn evaluate(
         &self,
         formula: &Formula,
-        results: &[math::Operand],
+        results: &[formula::Operand],
         compute_type: DType,
         operands: &[Operand],
     ) -> Result<()> {
         let (mut body, mut numbers) = (String::new(), Vec::<Scalar>::new());
         let mut spell = |operand| match operand {
-            math::Operand::Input(index) => format!("x{index}"),
-            math::Operand::Part(index) => format!("p{index}"),
-            math::Operand::Number(value) => {
+            formula::Operand::Input(index) => format!("x{index}"),
+            formula::Operand::Part(index) => format!("p{index}"),
+            formula::Operand::Number(value) => {
                 numbers.push(value.into());
                 format!("NUMBER({})", numbers.len() - 1)
             }
@@ -30,20 +30,20 @@ impl Device {
         }
         for (index, &part) in formula.0.iter().enumerate() {
             let _ = match part {
+                Part::Copy(x) => write!(body, "C p{index} = (C){}; ", spell(x)),
+                Part::Choose(condition, a, b) => {
+                    let [condition, a, b] = [condition, a, b].map(&mut spell);
+                    write!(body, "C p{index} = (C){condition} != 0 ? (C){a} : (C){b}; ")
+                }
                 Part::Zip(function, a, b) => {
                     write!(body, "C p{index} = {function:?}((C){}, (C){}); ", spell(a), spell(b))
                 }
                 Part::Map(function, x) => {
-                    let parameters = match function {
-                        Unary::Clip(p, q) | Unary::HardSigmoid(p, q) => vec![p, q],
-                        Unary::Elu(p) | Unary::LeakyRelu(p) | Unary::SmoothL1(p) => vec![p],
-                        _ => Vec::new(),
-                    };
                     let (name, mut arguments) =
                         (format!("{function:?}"), format!("(C){}", spell(x)));
-                    for parameter in parameters {
+                    for parameter in function.parameters() {
                         arguments +=
-                            &format!(", {}", spell(math::Operand::Number(parameter.into())));
+                            &format!(", {}", spell(formula::Operand::Number(parameter.into())));
                     }
                     write!(
                         body,

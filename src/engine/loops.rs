@@ -4,8 +4,9 @@ use super::pool;
 use super::waiting::spin_until;
 use crate::base::Result;
 use crate::base::sync::Mutex;
-use crate::base::sync::atomic::Ordering::{Relaxed, SeqCst};
+use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::base::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use smallvec::SmallVec;
 use std::any::Any;
 use std::cell::Cell;
 use std::ops::Range;
@@ -14,11 +15,11 @@ use std::ptr::null_mut;
 
 /// A range with less work than this, in simple element operations, is not worth a hand-over.
 const MIN_RANGE_COST: usize = 1 << 15;
-const MAX_SEGMENTS: usize = 32;
 
 thread_local! {
     static IN_LOOP: Cell<bool> = const { Cell::new(false) };
     static LAST_SEGMENT: Cell<usize> = const { Cell::new(usize::MAX) };
+    static LAST_SLOT: Cell<Option<&'static Slot>> = const { Cell::new(None) };
 }
 
 /// The items are cut into one segment per thread. A thread starts with the segment that it had in
@@ -26,23 +27,30 @@ thread_local! {
 struct Loop<'a> {
     body: &'a (dyn Fn(usize) + Sync),
     items: usize,
-    segments: usize,
-    taken: [AtomicUsize; MAX_SEGMENTS],
-    started: [AtomicBool; MAX_SEGMENTS],
+    segments: SmallVec<[Segment; 4]>,
     vacancies: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
+/// Each has cache lines of its own, so that threads at work on different ones share nothing.
+#[derive(Default)]
+#[repr(align(128))]
+struct Segment {
+    taken: AtomicUsize,
+    started: AtomicBool,
+}
+
 impl Loop<'_> {
     fn take_part(&self) {
-        let mut wishes = [LAST_SEGMENT.get()].into_iter().chain(0..self.segments);
-        let first = wishes.find(|&i| i < self.segments && !self.started[i].swap(true, Relaxed));
+        let count = self.segments.len();
+        let mut wishes = [LAST_SEGMENT.get()].into_iter().chain(0..count);
+        let first = wishes.find(|&i| i < count && !self.segments[i].started.swap(true, Relaxed));
         let first = first.inspect(|&first| LAST_SEGMENT.set(first)).unwrap_or(0);
         IN_LOOP.set(true);
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            for segment in (first..self.segments).chain(0..first) {
-                let [start, end] = [segment, segment + 1].map(|i| i * self.items / self.segments);
-                let next = || Some(start + self.taken[segment].fetch_add(1, Relaxed));
+            for segment in (first..count).chain(0..first) {
+                let [start, end] = [segment, segment + 1].map(|i| i * self.items / count);
+                let next = || Some(start + self.segments[segment].taken.fetch_add(1, Relaxed));
                 std::iter::from_fn(next).take_while(|&item| item < end).for_each(self.body);
             }
         }));
@@ -60,19 +68,43 @@ struct Slot {
     owned: AtomicBool,
     open: AtomicPtr<Loop<'static>>,
     visitors: AtomicUsize,
+    /// The slots are a list that grows to the most loops that were ever open at once.
+    next: AtomicPtr<Slot>,
 }
 
-static SLOTS: [Slot; 8] = [const {
-    Slot {
-        owned: AtomicBool::new(false),
-        open: AtomicPtr::new(null_mut()),
-        visitors: AtomicUsize::new(0),
+static FIRST_SLOT: Slot = Slot::new(false);
+
+fn slots() -> impl Iterator<Item = &'static Slot> {
+    // SAFETY: a slot that has joined the list is never freed.
+    std::iter::successors(Some(&FIRST_SLOT), |slot| unsafe { slot.next.load(Acquire).as_ref() })
+}
+
+impl Slot {
+    const fn new(is_owned: bool) -> Self {
+        let (open, next) = (AtomicPtr::new(null_mut()), AtomicPtr::new(null_mut()));
+        Self { owned: AtomicBool::new(is_owned), open, visitors: AtomicUsize::new(0), next }
     }
-}; 8];
+
+    /// A thread tries the one that it had before, so threads that each run loops keep apart.
+    fn claim() -> &'static Self {
+        let mut known = LAST_SLOT.get().into_iter().chain(slots());
+        let slot = known.find(|slot| !slot.owned.swap(true, SeqCst)).unwrap_or_else(Self::add);
+        LAST_SLOT.set(Some(slot));
+        slot
+    }
+
+    #[cold]
+    fn add() -> &'static Self {
+        let new: &'static Self = Box::leak(Box::new(Self::new(true)));
+        let if_last = |next: *mut Self| next.is_null().then(|| std::ptr::from_ref(new).cast_mut());
+        while !slots().any(|slot| slot.next.fetch_update(SeqCst, SeqCst, if_last).is_ok()) {}
+        new
+    }
+}
 
 /// Works on an open loop, if there is one with a vacancy.
 pub fn help() -> bool {
-    SLOTS.iter().filter(|slot| !slot.open.load(Relaxed).is_null()).any(|slot| {
+    slots().filter(|slot| !slot.open.load(Relaxed).is_null()).any(|slot| {
         slot.visitors.fetch_add(1, SeqCst);
         // SAFETY: the owner keeps the loop alive until it has cleared `open` and seen no visitor.
         let open = unsafe { slot.open.load(SeqCst).as_ref() };
@@ -91,16 +123,14 @@ pub fn help() -> bool {
 /// Calls `body` for each of `0..items`, in any order. A loop inside a loop runs serially.
 pub fn parallel_for(items: usize, body: &(dyn Fn(usize) + Sync)) {
     let threads = if items < 2 || IN_LOOP.get() { 1 } else { pool::thread_count().min(items) };
-    let free_slot = || SLOTS.iter().find(|slot| !slot.owned.swap(true, SeqCst));
-    let Some(slot) = (threads > 1).then(free_slot).flatten() else {
+    if threads < 2 {
         return (0..items).for_each(body);
-    };
+    }
+    let slot = Slot::claim();
     let open = Loop {
         body,
         items,
-        segments: threads.min(MAX_SEGMENTS),
-        taken: Default::default(),
-        started: Default::default(),
+        segments: (0..threads).map(|_| Segment::default()).collect(),
         vacancies: AtomicUsize::new(threads - 1),
         panic: Mutex::new(None),
     };
@@ -167,5 +197,30 @@ pub fn parallel_chunks<T: Send>(
 
 /// In a forked child. A worker of the parent may have been peeking into an empty slot.
 pub fn forget_visitors() {
-    SLOTS.iter().for_each(|slot| slot.visitors.store(0, SeqCst));
+    slots().for_each(|slot| slot.visitors.store(0, SeqCst));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_number_of_loops_can_be_open_at_once() {
+        const LOOPS: usize = 20;
+        let (all_are_open, most) = (std::sync::Barrier::new(LOOPS), AtomicUsize::new(0));
+        let open_one = || {
+            let (slot, owner) = (Slot::claim(), std::thread::current().id());
+            all_are_open.wait();
+            most.fetch_max(slots().filter(|slot| slot.owned.load(SeqCst)).count(), SeqCst);
+            all_are_open.wait();
+            slot.owned.store(false, SeqCst);
+            (std::ptr::from_ref(slot).addr(), owner)
+        };
+        let claimed: std::collections::HashMap<_, _> = std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..LOOPS).map(|_| scope.spawn(open_one)).collect();
+            threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+        });
+        assert_eq!(claimed.len(), LOOPS);
+        assert!(most.load(SeqCst) >= LOOPS, "helpers cannot find every slot");
+    }
 }

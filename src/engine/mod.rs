@@ -15,7 +15,7 @@ mod scheduler;
 mod signal;
 #[cfg(test)]
 mod tests;
-#[cfg_attr(loom, path = "../../models/src/swapped/waiting.rs")]
+#[cfg_attr(loom, path = "../../loom_tests/src/swapped/waiting.rs")]
 mod waiting;
 
 pub use early_release::release_early;

@@ -1,7 +1,8 @@
 //! The threads that run tasks and the loops inside them.
 //!
 //! There is one worker fewer than the thread count, because the program's own thread needs a core.
-//! When that thread waits it takes a seat and helps, so busy threads never outnumber cores.
+//! A caller that waits for a result works meanwhile. It runs its own tasks while fewer are running
+//! than there are threads, and it helps with the loops of others if a core is spare.
 
 use super::failure::{self, Asker, Failure};
 use super::reservation::Exemption;
@@ -10,20 +11,43 @@ use super::signal::Signal;
 use super::waiting::spin_until;
 use super::{Work, disorder, early_release, loops};
 use crate::base::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use crate::base::sync::thread::ThreadId;
 use crate::base::sync::{MutexGuard, thread};
 use crate::base::{Result, ensure, settings};
 use once_cell::sync::Lazy;
 use std::borrow::Borrow;
+use std::ops::Deref;
 
 /// A job became ready or a loop opened. Workers sleep on it.
 static WORK: Signal = Signal::new();
 /// A task finished. Waiting callers sleep on it.
 static PROGRESS: Signal = Signal::new();
 
-static WORKERS: AtomicUsize = AtomicUsize::new(0);
-static SEATS_TAKEN: AtomicUsize = AtomicUsize::new(0);
-static SEATED_SLEEPERS: AtomicUsize = AtomicUsize::new(0);
-static THREAD_LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
+/// A number on cache lines of its own, so that changing one does not slow the readers of another.
+#[repr(align(128))]
+struct Counter(AtomicUsize);
+
+impl Counter {
+    const fn new(value: usize) -> Self {
+        Self(AtomicUsize::new(value))
+    }
+}
+
+impl Deref for Counter {
+    type Target = AtomicUsize;
+
+    fn deref(&self) -> &AtomicUsize {
+        &self.0
+    }
+}
+
+static WORKERS: Counter = Counter::new(0);
+/// The scheduler's count of ready jobs, so that a thread between two loops need not take its lock.
+static READY_JOBS: Counter = Counter::new(0);
+static SPARE_CORES_TAKEN: Counter = Counter::new(0);
+/// The callers that have a spare core, and sleep.
+static SLEEPING_HELPERS: Counter = Counter::new(0);
+static THREAD_LIMIT: Counter = Counter::new(usize::MAX);
 /// The limit that a forked child starts with. No caller can set it.
 const FORKED: usize = 0;
 
@@ -32,7 +56,8 @@ struct Size {
     /// `REMX_NUM_THREADS` has set the count, so it holds in a forked child too.
     is_chosen: bool,
     workers: usize,
-    seats: usize,
+    /// The cores that the workers leave for callers.
+    spare_cores: usize,
 }
 
 static SIZE: Lazy<Size> = Lazy::new(|| {
@@ -47,7 +72,7 @@ static SIZE: Lazy<Size> = Lazy::new(|| {
         threads,
         is_chosen: chosen.is_some(),
         workers,
-        seats: cores.saturating_sub(workers).max(1),
+        spare_cores: cores.saturating_sub(workers).max(1),
     }
 });
 
@@ -90,13 +115,18 @@ fn work_for_ever() {
         if loops::help() {
             continue;
         }
-        let next = SCHEDULER.lock().take_job(None);
+        let next =
+            (READY_JOBS.load(SeqCst) > 0).then(|| take_job(&mut SCHEDULER.lock(), None)).flatten();
         match next {
             Some((id, job)) => run_job(id, job),
             None if spin_until(|| WORK.epoch() != seen) => {}
             None => WORK.sleep(seen),
         }
     }
+}
+
+fn take_job(scheduler: &mut Scheduler, pushed_by: Option<ThreadId>) -> Option<(TaskId, Job)> {
+    scheduler.take_job(pushed_by).inspect(|_| READY_JOBS.store(scheduler.ready_count(), SeqCst))
 }
 
 fn run_job(id: TaskId, Job { access, mut work }: Job) {
@@ -127,8 +157,9 @@ pub fn finish(id: Option<TaskId>, access: impl Borrow<Access>, outcome: Option<F
 
 fn wake_for_ready_jobs(scheduler: MutexGuard<Scheduler>) {
     let ready = scheduler.ready_count();
-    drop(scheduler);
     if ready > 0 {
+        READY_JOBS.store(ready, SeqCst);
+        drop(scheduler);
         WORK.notify(ready);
     }
 }
@@ -137,7 +168,7 @@ fn wake_for_ready_jobs(scheduler: MutexGuard<Scheduler>) {
 pub fn announce_loop(helpers_wanted: usize) {
     start_workers();
     WORK.notify(helpers_wanted);
-    if SEATED_SLEEPERS.load(SeqCst) > 0 {
+    if SLEEPING_HELPERS.load(SeqCst) > 0 {
         PROGRESS.notify(usize::MAX);
     }
 }
@@ -170,57 +201,71 @@ pub fn drain() {
     drop(wait_until(|scheduler| scheduler.all_done_before(next)));
 }
 
-/// The right of a waiting thread to use a core.
-struct Seat;
+/// The right of a waiting caller to keep a core busy with the loops of others.
+struct SpareCore;
 
-impl Seat {
+impl SpareCore {
     fn take() -> Option<Self> {
-        let one_more = |taken| (taken < SIZE.seats).then_some(taken + 1);
-        SEATS_TAKEN.fetch_update(SeqCst, SeqCst, one_more).ok().map(|_| Self)
+        let one_more = |taken| (taken < SIZE.spare_cores).then_some(taken + 1);
+        SPARE_CORES_TAKEN.fetch_update(SeqCst, SeqCst, one_more).ok().map(|_| Self)
     }
 }
 
-impl Drop for Seat {
+impl Drop for SpareCore {
     fn drop(&mut self) {
-        SEATS_TAKEN.fetch_sub(1, SeqCst);
+        SPARE_CORES_TAKEN.fetch_sub(1, SeqCst);
         // Another waiter may want it.
         PROGRESS.notify(1);
     }
 }
 
 fn wait_until(done: impl Fn(&Scheduler) -> bool) -> MutexGuard<'static, Scheduler> {
-    let mut seat = None;
+    let mut core = None;
     loop {
-        let (work_seen, progress_seen) = (WORK.epoch(), PROGRESS.epoch());
+        let seen = PROGRESS.epoch();
         let mut scheduler = SCHEDULER.lock();
         if done(&scheduler) {
             return scheduler;
         }
-        seat = seat.or_else(Seat::take);
-        if seat.is_none() {
-            drop(scheduler);
-            PROGRESS.sleep(progress_seen);
-            continue;
-        }
+        let is_crowded = scheduler.running_count() >= SIZE.workers + SIZE.spare_cores;
         // Only its own jobs: a stranger's could keep it long after its wait is over.
-        let own_job = scheduler.take_job(Some(thread::current().id()));
+        let own_job =
+            (!is_crowded).then(|| take_job(&mut scheduler, Some(thread::current().id()))).flatten();
         drop(scheduler);
-        let stirred = || WORK.epoch() != work_seen || PROGRESS.epoch() != progress_seen;
-        if let Some((id, job)) = own_job {
-            run_job(id, job);
-        } else if !loops::help() && !spin_until(stirred) {
-            SEATED_SLEEPERS.fetch_add(1, SeqCst);
-            if !stirred() {
-                PROGRESS.sleep(progress_seen);
+        core = core.or_else(|| (!is_crowded).then(SpareCore::take).flatten());
+        match own_job {
+            Some((id, job)) => {
+                if core.is_none() {
+                    // A caller that has the core must see that this one is using it.
+                    PROGRESS.notify(usize::MAX);
+                }
+                run_job(id, job)
             }
-            SEATED_SLEEPERS.fetch_sub(1, SeqCst);
+            None if core.is_some() && !is_crowded => help_until_progress(seen),
+            None => PROGRESS.sleep(seen),
+        }
+    }
+}
+
+/// Takes no lock, since whatever a caller waits for is announced as progress.
+fn help_until_progress(seen: u32) {
+    while PROGRESS.epoch() == seen {
+        let work_seen = WORK.epoch();
+        let stirred = || WORK.epoch() != work_seen || PROGRESS.epoch() != seen;
+        if !loops::help() && !spin_until(stirred) {
+            SLEEPING_HELPERS.fetch_add(1, SeqCst);
+            if !stirred() {
+                PROGRESS.sleep(seen);
+            }
+            SLEEPING_HELPERS.fetch_sub(1, SeqCst);
+            return;
         }
     }
 }
 
 /// In a forked child, which has no workers until it needs them.
 pub fn forget_threads() {
-    for counter in [&WORKERS, &SEATS_TAKEN, &SEATED_SLEEPERS] {
+    for counter in [&WORKERS, &SPARE_CORES_TAKEN, &SLEEPING_HELPERS] {
         counter.store(0, SeqCst);
     }
     THREAD_LIMIT.store(FORKED, SeqCst);

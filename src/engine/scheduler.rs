@@ -234,6 +234,10 @@ impl Scheduler {
         self.ready.len()
     }
 
+    pub fn running_count(&self) -> usize {
+        self.unblocked_jobs - self.ready.len()
+    }
+
     /// The oldest ready job, or the oldest that `pushed_by` pushed.
     pub fn take_job(&mut self, pushed_by: Option<ThreadId>) -> Option<(TaskId, Job)> {
         self.ready.rotate_left(disorder::roll(self.ready.len()));

@@ -93,7 +93,7 @@ impl Graph {
         self.positions[&Arc::as_ptr(node).addr()]
     }
 
-    fn value_of(&self, entry: &Entry) -> ValueId {
+    pub fn value_of(&self, entry: &Entry) -> ValueId {
         self.nodes[self.position(&entry.node)].outputs.start + entry.index
     }
 

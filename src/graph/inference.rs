@@ -14,6 +14,7 @@ pub trait Fact: Clone + Default + PartialEq {
     fn declared(variable: &Node) -> Result<Self>;
     fn apply_rule(op: &OpInstance, inputs: &mut [Self], outputs: &mut [Self]) -> Result<()>;
     fn learn(&mut self, other: &Self) -> Result<()>;
+    fn is_complete(&self) -> bool;
 }
 
 impl Fact for PartialShape {
@@ -34,6 +35,10 @@ impl Fact for PartialShape {
     fn learn(&mut self, other: &Self) -> Result<()> {
         self.merge_from(other)
     }
+
+    fn is_complete(&self) -> bool {
+        self.is_known()
+    }
 }
 
 impl Fact for Option<DType> {
@@ -50,6 +55,10 @@ impl Fact for Option<DType> {
 
     fn learn(&mut self, other: &Self) -> Result<()> {
         other.map_or(Ok(()), |dtype| infer::set_type(self, dtype))
+    }
+
+    fn is_complete(&self) -> bool {
+        self.is_some()
     }
 }
 
@@ -70,7 +79,7 @@ impl Graph {
         for value in 0..dtypes.len() {
             if dtypes[value].is_none() {
                 dtypes[value] = Some(DType::F32);
-                self.spread(&mut dtypes, self.neighbours[value].iter().copied().collect())?;
+                self.spread(0, &mut dtypes, self.neighbours[value].iter().copied().collect())?;
             }
         }
         Ok(dtypes.into_iter().flatten().collect())
@@ -187,15 +196,25 @@ impl Graph {
     }
 
     fn propagate<T: Fact>(&self, facts: &mut [T]) -> Result<()> {
-        self.spread(facts, (0..self.nodes.len()).collect())
+        // The first sweep comes to every node, so it notes only those that it has passed.
+        let (mut due, mut operands) = (BTreeSet::new(), Vec::new());
+        for position in 0..self.nodes.len() {
+            let mut note = |other: usize| _ = (other <= position).then(|| due.insert(other));
+            self.apply_rule_at(position, facts, &mut operands, &mut note)?;
+        }
+        self.spread(self.nodes.len(), facts, due)
     }
 
     /// Sweeps back and forth over the nodes that are `due`, to which each new fact adds its
-    /// neighbours. Ends because rules only ever add knowledge.
-    fn spread<T: Fact>(&self, facts: &mut [T], mut due: BTreeSet<usize>) -> Result<()> {
-        let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
-        // The sweep has come as far as the gap before the node at `gap`.
-        let (mut is_forward, mut gap) = (true, 0);
+    /// neighbours. Ends because rules only ever add knowledge. The sweep has come as far as the gap
+    /// before the node at `gap`.
+    fn spread<T: Fact>(
+        &self,
+        mut gap: usize,
+        facts: &mut [T],
+        mut due: BTreeSet<usize>,
+    ) -> Result<()> {
+        let (mut is_forward, mut operands) = (true, Vec::new());
         while !due.is_empty() {
             let next =
                 if is_forward { due.range(gap..).next() } else { due.range(..gap).next_back() };
@@ -205,27 +224,42 @@ impl Graph {
             };
             due.remove(&position);
             gap = position + usize::from(is_forward);
-            let indexed = &self.nodes[position];
-            let Some(op) = &indexed.node.op else { continue };
-            inputs.splice(.., indexed.inputs.iter().map(|&value| facts[value].clone()));
-            outputs.splice(.., facts[indexed.outputs.clone()].iter().cloned());
-            let mut apply = || {
-                ensure!(inputs.len() == op.input_count, "it has not been given its inputs");
-                T::apply_rule(op, &mut inputs, &mut outputs)?;
-                let values = indexed.inputs.iter().copied().chain(indexed.outputs.clone());
-                for (value, new) in values.zip(inputs.iter().chain(&outputs)) {
-                    if facts[value] != *new {
-                        let old = facts[value].clone();
-                        facts[value].learn(new)?;
-                        if facts[value] != old {
-                            due.extend(&self.neighbours[value]);
-                        }
-                    }
-                }
-                Ok(())
-            };
-            apply().map_err(|error| indexed.node.blame(error))?;
+            self.apply_rule_at(position, facts, &mut operands, &mut |other| _ = due.insert(other))?;
         }
         Ok(())
+    }
+
+    /// Tells `note` of each node that may now learn more. `operands` is only room to work in.
+    fn apply_rule_at<T: Fact>(
+        &self,
+        position: usize,
+        facts: &mut [T],
+        operands: &mut Vec<T>,
+        note: &mut impl FnMut(usize),
+    ) -> Result<()> {
+        let indexed = &self.nodes[position];
+        let Some(op) = &indexed.node.op else { return Ok(()) };
+        let values = || indexed.inputs.iter().copied().chain(indexed.outputs.clone());
+        operands.clear();
+        operands.extend(values().map(|value| facts[value].clone()));
+        let (inputs, outputs) = operands.split_at_mut(indexed.inputs.len());
+        // A rule that knew all its inputs has no more to learn from its own answer.
+        let is_done = inputs.iter().all(T::is_complete);
+        let mut apply = || {
+            ensure!(inputs.len() == op.input_count, "it has not been given its inputs");
+            T::apply_rule(op, inputs, outputs)?;
+            for (value, new) in values().zip(inputs.iter().chain(&*outputs)) {
+                if facts[value] != *new {
+                    let old = facts[value].clone();
+                    facts[value].learn(new)?;
+                    let others = self.neighbours[value]
+                        .iter()
+                        .filter(|&&other| other != position || !is_done);
+                    others.filter(|_| facts[value] != old).for_each(|&other| note(other));
+                }
+            }
+            Ok(())
+        };
+        apply().map_err(|error| indexed.node.blame(error))
     }
 }

@@ -1,30 +1,9 @@
 //! A graph as text: symbol JSON in the original's layout, and the description for people.
 
-use super::Graph;
+use super::{Entry, Graph, Node, json_layout};
 use crate::base::{MXNET_VERSION, thread_state};
+use serde_json::{Value, json};
 use std::collections::HashMap;
-
-fn quote(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
-}
-
-/// The items between `brackets`: on one line, or each on its own, indented to `depth`.
-fn enclose([open, close]: [char; 2], items: &[String], one_line: bool, depth: usize) -> String {
-    if one_line {
-        return format!("{open}{}{close}", items.join(", "));
-    }
-    let outer = format!("\n{}", "  ".repeat(depth - 1));
-    format!("{open}{outer}  {}{outer}{close}", items.join(&format!(", {outer}  ")))
-}
-
-fn list(items: impl Iterator<Item = impl ToString>, depth: usize) -> String {
-    let items: Vec<_> = items.map(|item| item.to_string()).collect();
-    enclose(['[', ']'], &items, items.len() <= 10, depth)
-}
-
-fn object(fields: &[String], depth: usize) -> String {
-    enclose(['{', '}'], fields, fields.len() <= 1, depth)
-}
 
 impl Graph {
     /// For each node, the version of each input: how often that variable has been written so far.
@@ -40,67 +19,62 @@ impl Graph {
             indexed.inputs.iter().enumerate().map(version).collect()
         };
         let of_inputs = self.nodes.iter().map(versions).collect();
-        let last = |output: &super::Entry| {
+        let last = |output: &Entry| {
             let value = self.nodes[self.position(&output.node)].outputs.start + output.index;
             writes.get(&value).copied().unwrap_or(0)
         };
         (of_inputs, self.symbol.outputs.iter().map(last).collect())
     }
 
-    fn references(&self, entries: &[super::Entry], versions: &[usize], depth: usize) -> String {
-        let reference = |(entry, version): (&super::Entry, &usize)| {
-            format!("[{}, {}, {version}]", self.position(&entry.node), entry.index)
+    fn references(&self, entries: &[Entry], versions: &[usize]) -> Value {
+        let reference = |(entry, version): (&Entry, &usize)| {
+            json!([self.position(&entry.node), entry.index, version])
         };
-        list(entries.iter().zip(versions).map(reference), depth)
+        entries.iter().zip(versions).map(reference).collect()
     }
 
-    fn node_json(&self, node: &super::Node, versions: &[usize]) -> String {
-        let op = node.op.as_ref().map_or("null", |op| op.def.name);
+    fn node_json(&self, node: &Node, versions: &[usize]) -> Value {
         let mut fields =
-            vec![format!("\"op\": \"{op}\""), format!("\"name\": {}", quote(&node.name))];
-        let pair = |(key, value): (&String, &String)| format!("{}: {}", quote(key), quote(value));
-        let attributes: Vec<_> = node.attributes.lock().iter().map(pair).collect();
+            json!({"op": node.op.as_ref().map_or("null", |op| op.def.name), "name": node.name});
+        let attributes = node.attributes.lock().clone();
         if !attributes.is_empty() {
-            fields.push(format!("\"attrs\": {}", object(&attributes, 4)));
+            fields["attrs"] = attributes.into_iter().collect();
         }
-        fields.push(format!("\"inputs\": {}", self.references(&node.inputs, versions, 4)));
+        fields["inputs"] = self.references(&node.inputs, versions);
         if !node.control_deps.is_empty() {
-            let positions = node.control_deps.iter().map(|dep| self.position(dep));
-            fields.push(format!("\"control_deps\": {}", list(positions, 4)));
+            fields["control_deps"] =
+                node.control_deps.iter().map(|dep| self.position(dep)).collect();
         }
         if !node.subgraphs.is_empty() {
-            let nested =
-                |symbol| object(&Self::new(symbol).fields(), 1).replace('\n', "\n        ");
-            let graphs: Vec<_> = node.subgraphs.iter().map(nested).collect();
-            fields.push(format!("\"subgraphs\": {}", enclose(['[', ']'], &graphs, false, 4)));
+            fields["subgraphs"] =
+                node.subgraphs.iter().map(|symbol| Self::new(symbol).fields()).collect();
         }
-        object(&fields, 3)
+        fields
     }
 
     /// What a file and a subgraph have in common.
-    fn fields(&self) -> Vec<String> {
+    fn fields(&self) -> Value {
         let (input_versions, output_versions) = self.versions();
-        let nodes: Vec<_> = (self.nodes.iter().zip(input_versions))
-            .map(|(indexed, versions)| self.node_json(&indexed.node, &versions))
-            .collect();
-        let variables = self.inputs.iter().map(|input| self.position(&input.node));
+        let nodes = self.nodes.iter().zip(input_versions);
         let starts = self.nodes.iter().map(|indexed| indexed.outputs.start);
-        vec![
-            format!("\"nodes\": {}", enclose(['[', ']'], &nodes, nodes.is_empty(), 2)),
-            format!("\"arg_nodes\": {}", list(variables, 2)),
-            format!("\"node_row_ptr\": {}", list(starts.chain([self.value_count]), 2)),
-            format!("\"heads\": {}", self.references(&self.symbol.outputs, &output_versions, 2)),
-        ]
+        Value::from_iter([
+            (
+                "nodes",
+                nodes.map(|(indexed, versions)| self.node_json(&indexed.node, &versions)).collect(),
+            ),
+            ("arg_nodes", self.inputs.iter().map(|input| self.position(&input.node)).collect()),
+            ("node_row_ptr", starts.chain([self.value_count]).collect()),
+            ("heads", self.references(&self.symbol.outputs, &output_versions)),
+        ])
     }
 
     pub fn to_json(&self) -> String {
-        let mut attributes = vec![format!("\"mxnet_version\": [\"int\", {MXNET_VERSION}]")];
+        let mut file = self.fields();
         if thread_state::is_numpy_shape() {
-            attributes.insert(0, "\"is_np_shape\": [\"int\", 1]".into());
+            file["attrs"]["is_np_shape"] = json!(["int", 1]);
         }
-        let mut fields = self.fields();
-        fields.push(format!("\"attrs\": {}", object(&attributes, 2)));
-        object(&fields, 1)
+        file["attrs"]["mxnet_version"] = json!(["int", MXNET_VERSION]);
+        json_layout::to_string(&file)
     }
 
     pub fn describe(&self) -> String {

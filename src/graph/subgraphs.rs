@@ -4,7 +4,7 @@ use super::attributes::Attributes;
 use super::symbol::EntryKey;
 use super::{Entry, Graph, Node, Symbol};
 use crate::base::Result;
-use crate::ops::{Role, registry};
+use crate::ops::registry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -46,10 +46,18 @@ impl Excerpt {
 }
 
 fn is_wrapper(node: &Node) -> bool {
-    node.subgraphs.len() == 1 && node.op.as_ref().is_some_and(|op| op.role() == Role::Subgraph)
+    node.subgraphs.len() == 1 && node.op.as_ref().is_some_and(|op| op.def.wraps_a_subgraph)
 }
 
 impl Symbol {
+    /// A copy of `nodes`, which are in order and make `outputs`, and the outer value that each of its
+    /// variables stands for.
+    pub fn excerpt(nodes: &[Arc<Node>], outputs: &[Entry]) -> (Self, Vec<Entry>) {
+        let excerpt = Excerpt::new(nodes, outputs, "");
+        let sources = excerpt.sources();
+        (excerpt.symbol, sources)
+    }
+
     /// The part that was built in the scope of a control flow operator, and the outer values that
     /// it uses. Each of those has become a variable of the same name.
     pub fn cut_out_scope(&self) -> (Self, Vec<Entry>) {
@@ -58,9 +66,7 @@ impl Symbol {
             return (self.clone(), Vec::new());
         };
         let nodes = self.nodes_within(|node| scope_of(node).as_ref() == Some(&scope));
-        let excerpt = Excerpt::new(&nodes, &self.outputs, "");
-        let sources = excerpt.sources();
-        (excerpt.symbol, sources)
+        Self::excerpt(&nodes, &self.outputs)
     }
 
     /// Puts each connected group of the named operators into a `_CachedOp` node.

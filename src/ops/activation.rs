@@ -2,8 +2,6 @@
 
 use super::prelude::*;
 use crate::base::params::Params;
-use crate::engine::parallel_chunks;
-use rand_core::Rng;
 
 choices! {
     enum Activation {
@@ -66,7 +64,7 @@ pub fn of_one_array<P: Params>(
     function: impl Fn(&P) -> Unary + Copy + Send + Sync + 'static,
 ) -> OpDef {
     op.elementwise()
-        .role(move |p| Role::Activation(function(p)))
+        .lower(move |p, _| Some(Primitive::Map(Formula::unary(function(p)))))
         .gradient(move |p, b| b.set_for_unary(function(p)))
         .compute(move |p, call| call.outputs[0].map(function(p), &call.inputs[0]))
 }
@@ -129,6 +127,14 @@ fn leaky(p: &LeakyParams, call: &Call) -> Result<()> {
     out.zip(Binary::Prelu, x, &slopes)
 }
 
+fn lower_leaky(p: &LeakyParams, site: &Site) -> Option<Primitive> {
+    let Some(gamma) = site.inputs.get(1) else {
+        return p.function().map(Formula::unary).map(Primitive::Map);
+    };
+    let slopes = slope_shape(&gamma.shape, site.shape());
+    Some(Primitive::MapWithLastAs(Formula::binary(Binary::Prelu), slopes))
+}
+
 fn leaky_gradient(p: &LeakyParams, b: &Backward) -> Result<()> {
     if let Some(function) = p.function() {
         return b.set_for_unary(function);
@@ -148,20 +154,7 @@ fn leaky_gradient(p: &LeakyParams, b: &Backward) -> Result<()> {
 
 fn random_slopes(p: &LeakyParams, call: &Call) -> Result<Tensor> {
     let slopes = call.inputs[0].scratch(call.inputs[0].shape(), call.inputs[0].dtype())?;
-    let (stream, low, high) = (call.random, p.lower_bound.into(), p.upper_bound.into());
-    const BLOCK: usize = 4096;
-    if slopes.is_on_gpu() {
-        return slopes.draw_uniform_on_gpu(stream.in_blocks_of(BLOCK), low, high).map(|()| slopes);
-    }
-    slopes.write::<f32>(|slopes| {
-        parallel_chunks(slopes, BLOCK, BLOCK * 4, |block, slopes| {
-            let mut generator = stream.block(block);
-            slopes.fill_with(|| {
-                (low + f64::from(generator.next_u32()) / 2f64.powi(32) * (high - low)) as f32
-            });
-        });
-        Ok(())
-    })?;
+    slopes.draw_uniform(call.random, p.lower_bound.into(), p.upper_bound.into())?;
     Ok(slopes)
 }
 
@@ -201,7 +194,7 @@ pub fn ops() -> Vec<OpDef> {
         .random_if(|p, training| training && p.act_type == Leak::Rrelu)
         .shapes(leaky_shapes)
         .types(infer::same_float_type)
-        .role(|p| p.function().map_or(Role::None, Role::Activation))
+        .lower(lower_leaky)
         .gradient(leaky_gradient)
         .compute(leaky),
     ]

@@ -1,7 +1,7 @@
 //! Convolution and deconvolution.
 
 use super::prelude::*;
-use crate::tensor::{Epilogue, Weights, Window};
+use crate::tensor::{ConvSpec, PostOp, Weights, Window};
 
 choices! {
     enum Tuning { Fastest = "fastest", LimitedWorkspace = "limited_workspace", Off = "off" }
@@ -94,10 +94,6 @@ pub fn per_axis(name: &str, values: &[i64], axes: usize, least: i64) -> Result<S
 
 fn is_channels_last(layout: Option<DataLayout>) -> bool {
     matches!(layout, Some(DataLayout::Nhwc | DataLayout::Ndhwc))
-}
-
-fn role(layout: Option<DataLayout>) -> Role {
-    Role::Producer { channel_axis: if is_channels_last(layout) { -1 } else { 1 } }
 }
 
 impl Geometry {
@@ -197,25 +193,15 @@ impl Geometry {
         Ok(())
     }
 
-    /// Calls `primitive(out, data, weight, window, epilogue)` with the channels second.
-    fn run(
-        &self,
-        call: &Call,
-        primitive: fn(&Tensor, &Tensor, &Tensor, &Window, Epilogue) -> Result<()>,
-    ) -> Result<()> {
-        let arrange = |tensor: &Tensor| {
-            tensor.move_axis(if self.channels_last { tensor.rank() - 1 } else { 1 }, 1)
-        };
-        let residual = call.epilogue.residual.map(arrange);
-        let epilogue =
-            Epilogue { bias: call.inputs.get(2), residual: residual.as_ref(), ..call.epilogue };
-        primitive(
-            &arrange(&call.outputs[0]),
-            &arrange(&call.inputs[0]),
-            &arrange(&call.inputs[1]),
-            &Window { weights: Weights::when(call.training), ..self.window.clone() },
-            epilogue,
-        )
+    fn spec(self, is_transposed: bool, training: bool) -> ConvSpec {
+        let window = Window { weights: Weights::when(training), ..self.window };
+        ConvSpec { window, is_transposed, channels_last: self.channels_last }
+    }
+
+    fn run(self, call: &Call, is_transposed: bool) -> Result<()> {
+        let (spec, bias) = (self.spec(is_transposed, call.training), call.inputs.get(2).cloned());
+        let operands = [&call.inputs[0], &call.inputs[1]];
+        call.outputs[0].conv(&spec, operands, bias.map(PostOp::Bias).as_slice())
     }
 }
 
@@ -230,7 +216,7 @@ pub fn operand_gradients<'a>(
     let transpose = if is_transposed { Tensor::convolve } else { Tensor::deconvolve };
     let (b, own) = (head.backward(), window.clone());
     let of_data = Kernel::new("_backward_Convolution_data", move |call| {
-        transpose(&call.outputs[0], &call.inputs[0], &call.inputs[1], &own, Epilogue::default())
+        transpose(&call.outputs[0], &call.inputs[0], &call.inputs[1], &own, &[])
     });
     let of_data = of_data.output_order(OutputOrder::ChannelsLast);
     let own = window.clone();
@@ -379,11 +365,10 @@ fn convolution(op: Op<ConvolutionParams>) -> OpDef {
         .shapes(convolution_shapes)
         .types(infer::same_float_type)
         .output_order(OutputOrder::ChannelsLast)
-        .role(|p| role(p.layout))
-        .window(|p| p.geometry().ok().filter(|all| !all.channels_last).map(|all| all.window))
+        .lower(|p, site| Some(Primitive::Conv(p.geometry().ok()?.spec(false, site.training))))
         .cost(cost)
         .gradient(|p, b| p.geometry()?.gradient(b, false))
-        .compute(|p, call| p.geometry()?.run(call, Tensor::convolve))
+        .compute(|p, call| p.geometry()?.run(call, false))
 }
 
 pub fn ops() -> Vec<OpDef> {
@@ -404,11 +389,11 @@ pub fn ops() -> Vec<OpDef> {
             .shapes(deconvolution_shapes)
             .types(infer::same_float_type)
             .output_order(OutputOrder::ChannelsLast)
-            .role(|p| role(p.layout))
+            .lower(|p, site| {
+                Some(Primitive::Conv(p.geometry_for(site.shape()).ok()?.spec(true, site.training)))
+            })
             .cost(cost)
             .gradient(|p, b| p.geometry_for(&b.input(0).shape())?.gradient(b, true))
-            .compute(|p, call| {
-                p.geometry_for(call.inputs[0].shape())?.run(call, Tensor::deconvolve)
-            }),
+            .compute(|p, call| p.geometry_for(call.inputs[0].shape())?.run(call, true)),
     ]
 }

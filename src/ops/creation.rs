@@ -3,7 +3,6 @@
 use super::prelude::*;
 use crate::base::param_types::dtype_set;
 use crate::base::thread_state::is_numpy_shape;
-use crate::engine::parallel_chunks;
 
 params! {
     pub struct ConstantParams {
@@ -143,30 +142,6 @@ fn constant(name: &'static str, about: &'static str, value: f64) -> OpDef {
         .compute(move |_, call| call.outputs[0].fill(value))
 }
 
-/// Sets each element to a function of its number.
-pub fn tabulate<T: Element>(out: &Tensor, value: impl Fn(usize) -> T + Sync) -> Result<()> {
-    const CHUNK_LEN: usize = 4096;
-    out.write(|out| {
-        parallel_chunks(out, CHUNK_LEN, CHUNK_LEN, |chunk, out| {
-            out.iter_mut().enumerate().for_each(|(i, slot)| *slot = value(chunk * CHUNK_LEN + i));
-        });
-        Ok(())
-    })
-}
-
-/// The start and the step take the output's type first, so integers have whole steps.
-pub fn fill_range(out: &Tensor, start: f64, step: f64, repeat: i32) -> Result<()> {
-    if out.is_on_gpu() && out.is_plain() {
-        return out.fill_range_on_gpu(start, step, repeat.into());
-    }
-    let steps = |i: usize| if repeat == 1 { i as i64 } else { i as i64 / i64::from(repeat) };
-    match out.dtype().compute_type() {
-        DType::F32 => tabulate(out, |i| start as f32 + steps(i) as f32 * step as f32),
-        DType::F64 => tabulate(out, |i| start + steps(i) as f64 * step),
-        _ => tabulate(out, |i| (start as i64).wrapping_add(steps(i).wrapping_mul(step as i64))),
-    }
-}
-
 impl RangeParams {
     /// The start, and the stop unless the graph decides it.
     pub fn bounds(&self) -> (f64, Option<f64>) {
@@ -242,12 +217,12 @@ pub fn ops() -> Vec<OpDef> {
             .inputs(&[])
             .shapes(|p, _, outputs| outputs[0].merge(&[p.len()?]))
             .types(|p, _, outputs| infer::set_type(&mut outputs[0], p.dtype.0))
-            .compute(|p, call| fill_range(&call.outputs[0], p.bounds().0, p.step, p.repeat)),
+            .compute(|p, call| call.outputs[0].fill_range(p.bounds().0, p.step, p.repeat)),
         Op::new("_contrib_arange_like", "Values a given step apart, as many as the input has.")
             .aliases(&["_npx_arange_like"])
             .shapes(range_like_shapes)
             .zero_gradient()
-            .compute(|p, call| fill_range(&call.outputs[0], p.start, p.step, p.repeat)),
+            .compute(|p, call| call.outputs[0].fill_range(p.start, p.step, p.repeat)),
         Op::<LinspaceParams>::new("_linspace", "A given number of evenly spaced values.")
             .aliases(&["_npi_linspace"])
             .inputs(&[])
@@ -257,7 +232,7 @@ pub fn ops() -> Vec<OpDef> {
             .types(|p, _, outputs| infer::set_type(&mut outputs[0], p.dtype.0))
             .compute(|p, call| {
                 let spacing = p.spacing()?;
-                tabulate(&call.outputs[0], |i| p.start + spacing * i as f64)
+                call.outputs[0].tabulate(|i| p.start + spacing * i as f64)
             }),
         Op::<eye::EyeParams>::new("_eye", "A matrix of zeros with ones on one diagonal.")
             .inputs(&[])
@@ -270,10 +245,12 @@ pub fn ops() -> Vec<OpDef> {
         Op::<()>::new("zeros_like", "Zeros with the shape and dtype of the input.")
             .aliases(&["_sparse_zeros_like"])
             .elementwise()
+            .lower(|_, _| Some(Primitive::Map(Formula::constant(0.0))))
             .zero_gradient()
             .compute(|_, call| call.outputs[0].fill(0.0)),
         Op::<()>::new("ones_like", "Ones with the shape and dtype of the input.")
             .elementwise()
+            .lower(|_, _| Some(Primitive::Map(Formula::constant(1.0))))
             .zero_gradient()
             .compute(|_, call| call.outputs[0].fill(1.0)),
     ]

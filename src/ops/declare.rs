@@ -1,12 +1,12 @@
 //! How an operator is declared: `Op::<Params>::new(name, about)`, some rules, then `compute`.
 
 use super::gradient::{Backward, Kernel};
-use super::infer;
-use super::random_stream::RandomStream;
 use super::sparse::Routine;
+use super::{Primitive, Site, infer};
 use crate::base::params::{Pairs, Params};
 use crate::base::{DType, PartialShape, Result, Shape, Storage};
-use crate::tensor::{Binary, Epilogue, Tensor, Unary, Window};
+use crate::tensor::Tensor;
+use crate::tensor::random::RandomStream;
 use std::any::Any;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use std::sync::Arc;
 pub type AnyParams = dyn Any + Send + Sync;
 
 /// One run of an operator. Shapes and dtypes have passed its inference rules.
+#[derive(Clone, Copy)]
 pub struct Call<'a> {
     /// They may have any strides. They overlap no output, except as `Op::in_place` allows.
     pub inputs: &'a [Tensor],
@@ -24,8 +25,6 @@ pub struct Call<'a> {
     pub training: bool,
     /// This run's own numbers, for an operator declared `random`.
     pub random: RandomStream,
-    /// What a plan has fused behind an operator, as its `Role` allows. It never holds the bias.
-    pub epilogue: Epilogue<'a>,
 }
 
 /// The memory order that a plan gives an operator's outputs. Any choice but `Plain` obliges the
@@ -35,37 +34,8 @@ pub enum OutputOrder {
     Plain,
     /// Channels-last if an input of the output's rank is.
     LikeInputs,
+    /// Axis 1 varies fastest, unless the operator's convolution has its channels on the last axis.
     ChannelsLast,
-}
-
-/// The part that an operator can play in a fused step.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
-    None,
-    /// Applies `Call::epilogue` to its output, whose channels lie on this axis.
-    Producer {
-        channel_axis: i32,
-    },
-    /// Outside training, normalises input 0 by inputs 1 to 4: gamma, beta, mean and variance.
-    /// It applies the activation of `Call::epilogue`.
-    ChannelNorm {
-        axis: i32,
-        epsilon: f64,
-        fix_gamma: bool,
-    },
-    /// One function of its two inputs, which may broadcast.
-    Binary(Binary),
-    /// One function of its input and a number.
-    WithScalar {
-        function: Binary,
-        scalar: f64,
-        scalar_first: bool,
-    },
-    Activation(Unary),
-    /// Each position of axis 0 of its output depends only on that position of its inputs.
-    PerSample,
-    /// Does just what its one subgraph does.
-    Subgraph,
 }
 
 /// An argument as the introspection calls report it.
@@ -93,6 +63,7 @@ type GradientRule = Box<dyn Fn(&AnyParams, &Backward) -> Result<()> + Send + Syn
 type SizeRule = Box<dyn Fn(&AnyParams, &[Tensor]) -> Result<Vec<Shape>> + Send + Sync>;
 type StorageRule = Box<dyn Fn(&AnyParams, &[Storage]) -> Result<Vec<Storage>> + Send + Sync>;
 type ModeRule = Box<dyn Fn(&AnyParams, bool) -> bool + Send + Sync>;
+type LowerRule = Box<dyn Fn(&AnyParams, &Site) -> Option<Primitive> + Send + Sync>;
 type CostRule = fn(&[Tensor], &[Tensor]) -> usize;
 type InputRule<T> = Box<dyn Fn(&AnyParams, usize) -> T + Send + Sync>;
 
@@ -121,6 +92,8 @@ pub struct OpDef {
     pub count_parameter: &'static str,
     /// How many of the symbols that it is composed with are subgraphs. They come first.
     pub subgraph_count: usize,
+    /// It does just what its one subgraph does.
+    pub wraps_a_subgraph: bool,
     /// A parameter is an address in this process, so no file may name this operator.
     pub holds_an_address: bool,
     /// Its arrays may be on different devices.
@@ -144,8 +117,7 @@ pub struct OpDef {
     pub(super) infer_shapes: InferRule<PartialShape>,
     pub(super) infer_types: InferRule<Option<DType>>,
     pub(super) input_init: Option<InputRule<Option<&'static str>>>,
-    pub(super) role: Option<Rule<Role>>,
-    pub(super) window: Option<Rule<Option<Window>>>,
+    pub(super) lower: Option<LowerRule>,
     pub(super) cost: Option<CostRule>,
     pub(super) view: Option<ViewRule>,
     pub(super) gradient: Option<GradientRule>,
@@ -177,6 +149,7 @@ impl OpDef {
             arguments: Vec::new(),
             count_parameter: "",
             subgraph_count: 0,
+            wraps_a_subgraph: false,
             holds_an_address: false,
             crosses_devices: false,
             writes_in_turn: false,
@@ -195,8 +168,7 @@ impl OpDef {
             infer_shapes: Box::new(|_, inputs, outputs| infer::same_shape(&(), inputs, outputs)),
             infer_types: Box::new(|_, inputs, outputs| infer::same_type(&(), inputs, outputs)),
             input_init: None,
-            role: None,
-            window: None,
+            lower: None,
             cost: None,
             view: None,
             gradient: None,
@@ -427,13 +399,16 @@ impl<P: Params> Op<P> {
         self.with(|def| def.input_init = Some(Box::new(move |p, input| init(typed(p), input))))
     }
 
-    pub fn role(self, role: impl Fn(&P) -> Role + Send + Sync + 'static) -> Self {
-        self.with(|def| def.role = Some(rule(role)))
+    /// Says what `compute` amounts to, where the rule gives an answer, so that it can be fused.
+    pub fn lower(
+        self,
+        rule: impl Fn(&P, &Site) -> Option<Primitive> + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|def| def.lower = Some(Box::new(move |p, site| rule(typed(p), site))))
     }
 
-    /// Says that it is just `Tensor::convolve` of its data, weight and bias, if the rule gives a window.
-    pub fn window(self, window: impl Fn(&P) -> Option<Window> + Send + Sync + 'static) -> Self {
-        self.with(|def| def.window = Some(rule(window)))
+    pub fn wraps_a_subgraph(self) -> Self {
+        self.with(|def| def.wraps_a_subgraph = true)
     }
 
     /// Sets the gradients of the inputs. With no rule, asking for one is an error.

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use crate::base::math::LONG_SUM;
+use crate::tensor::{Operand, Part};
 
 pub type Names = &'static [&'static str];
 
@@ -135,7 +136,7 @@ pub fn named<P: crate::base::params::Params>(names: Names, about: &'static str) 
 }
 
 pub fn of_two_arrays(op: Op, function: Binary) -> OpDef {
-    op.role(move |_| Role::Binary(function))
+    op.lower(move |_, _| Some(Primitive::Map(Formula::binary(function))))
         .gradient(move |_, b| b.set_for_binary(function))
         .compute(move |_, call| call.outputs[0].zip(function, &call.inputs[0], &call.inputs[1]))
 }
@@ -169,7 +170,12 @@ pub fn with_scalar(
     scalar_first: bool,
     scalar_type: fn(&ScalarParams, DType) -> DType,
 ) -> OpDef {
-    op.role(move |p| Role::WithScalar { function, scalar: p.scalar, scalar_first })
+    let lower = move |p: &ScalarParams, _: &Site| {
+        let (array, scalar) = (Operand::Input(0), Operand::Number(p.scalar));
+        let (a, b) = if scalar_first { (scalar, array) } else { (array, scalar) };
+        Some(Primitive::Map(Formula(vec![Part::Zip(function, a, b)])))
+    };
+    op.lower(lower)
         .gradient(move |p, b| {
             b.set_for_operands(
                 function,
@@ -204,6 +210,10 @@ fn sum_of_arrays(_: &SumParams, call: &Call) -> Result<()> {
     }
 }
 
+fn root_of_last_extent(shape: &[usize]) -> f64 {
+    shape.last().map_or(1.0, |&extent| extent as f64).sqrt()
+}
+
 pub fn ops() -> Vec<OpDef> {
     let binary = |names, about| named(names, about).inputs(&["lhs", "rhs"]);
     let mut ops = vec![
@@ -216,7 +226,7 @@ pub fn ops() -> Vec<OpDef> {
             .advertise("num_args", None)
             .in_place(&[0, 1])
             .output_order(OutputOrder::LikeInputs)
-            .role(|p| if p.num_args == 2 { Role::Binary(Binary::Add) } else { Role::None })
+            .lower(|p, _| (p.num_args == 2).then(|| Primitive::Map(Formula::binary(Binary::Add))))
             .gradient(|_, b| {
                 (0..b.input_count()).for_each(|input| b.set(input, b.head(0)));
                 Ok(())
@@ -225,14 +235,17 @@ pub fn ops() -> Vec<OpDef> {
         Op::<()>::new("_contrib_div_sqrt_dim", "Divides by the square root of the last extent.")
             .elementwise()
             .types(infer::same_float_type)
+            .lower(|_, site| {
+                let root = Operand::Number(root_of_last_extent(site.shape()));
+                Some(Primitive::Map(Formula(vec![Part::Zip(Binary::Div, Operand::Input(0), root)])))
+            })
             .gradient(|_, b| {
                 b.set(0, b.op("_contrib_div_sqrt_dim", &[b.head(0)], &[])?);
                 Ok(())
             })
             .compute(|_, call| {
                 let x = &call.inputs[0];
-                let extent = x.shape().last().map_or(1.0, |&extent| extent as f64);
-                call.outputs[0].zip(Binary::Div, x, &x.constant(extent.sqrt())?)
+                call.outputs[0].zip(Binary::Div, x, &x.constant(root_of_last_extent(x.shape()))?)
             }),
     ];
     for &(names, function, about) in UNARY {

@@ -2,12 +2,13 @@
 
 use super::declare::{AnyParams, Inputs, Outputs};
 use super::gradient::Backward;
-use super::{Call, OpDef, OutputOrder, Role};
+use super::{Call, OpDef, OutputOrder, Primitive, Site};
 use crate::base::checks::Checks;
 use crate::base::params::Pairs;
 use crate::base::shape::check_rank;
 use crate::base::{DType, Error, PartialShape, Result, Shape, bail, ensure};
-use crate::tensor::{Tensor, Window, gpu};
+use crate::tensor::Tensor;
+use crate::tensor::backend::{self, Operation};
 use std::sync::Arc;
 
 /// No real graph comes near this. It keeps a corrupt count from sizing an allocation.
@@ -57,7 +58,7 @@ impl OpDef {
             self.name
         );
         let (name, output_order) = (self.name, self.output_order);
-        let mut op = OpInstance {
+        Ok(OpInstance {
             def: self,
             name,
             output_order,
@@ -65,12 +66,7 @@ impl OpDef {
             input_count,
             output_count,
             visible_output_count,
-        };
-        // With its channels already last, a plain output is the channels-last one.
-        if op.role() == (Role::Producer { channel_axis: -1 }) {
-            op.output_order = OutputOrder::Plain;
-        }
-        Ok(op)
+        })
     }
 
     /// Like `instantiate`, filling in the count parameter.
@@ -142,12 +138,13 @@ impl OpInstance {
         Some((kernel.instance(operands.len(), 0), operands))
     }
 
-    pub fn role(&self) -> Role {
-        self.def.role.as_ref().map_or(Role::None, |role| role(&*self.params))
+    pub fn lower(&self, site: &Site) -> Option<Primitive> {
+        self.def.lower.as_ref()?(&*self.params, site)
     }
 
-    pub fn window(&self) -> Option<Window> {
-        self.def.window.as_ref()?(&*self.params)
+    /// Equal for clones, and for no other instance that is alive.
+    pub fn identity(&self) -> usize {
+        Arc::as_ptr(&self.params).addr()
     }
 
     pub fn infer_shapes(
@@ -185,7 +182,7 @@ impl OpInstance {
     /// The output shapes of an operator that is `sized_by_data`.
     pub fn sizes(&self, inputs: &[Tensor]) -> Result<Vec<Shape>> {
         let sizes = self.def.sizes.as_ref().expect("the operator is sized by data");
-        gpu::within_operator(self.name, || sizes(&*self.params, inputs))
+        backend::blaming(self.name, || sizes(&*self.params, inputs))
     }
 
     pub(super) fn apply_gradient_rule(&self, backward: &Backward) -> Result<()> {
@@ -216,14 +213,11 @@ impl OpInstance {
     }
 
     pub(super) fn compute_on_its_device(&self, call: &Call) -> Result<()> {
-        if call.inputs.iter().chain(call.outputs).any(Tensor::is_on_gpu) {
-            return self.compute_with_gpu(call);
-        }
-        self.run_kernel(call)
-    }
-
-    pub(super) fn run_kernel(&self, call: &Call) -> Result<()> {
         let compute = self.def.compute.as_ref().expect("only written operators have instances");
-        compute(&*self.params, call)
+        let (Call { inputs, outputs, .. }, crosses_devices) = (*call, self.def.crosses_devices);
+        Operation { name: self.name, inputs, outputs, crosses_devices }
+            .run(self.written_inputs(), |inputs, outputs| {
+                compute(&*self.params, &Call { inputs, outputs, ..*call })
+            })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::base::Storage;
-use crate::tensor::{Epilogue, Weights};
+use crate::tensor::{MatMulSpec, Matrices, PostOp, Weights};
 
 params! {
     struct DenseParams {
@@ -55,19 +55,9 @@ fn dense_shapes(
 }
 
 fn dense(_: &DenseParams, call: &Call) -> Result<()> {
-    let (out, weights) = (&call.outputs[0], &call.inputs[1]);
-    let (hidden, depth) = (weights.shape()[0], weights.shape()[1]);
-    let rows = out.len() / hidden;
-    let residual =
-        call.epilogue.residual.map(|residual| residual.reshape(&[rows, hidden])).transpose()?;
-    let epilogue =
-        Epilogue { bias: call.inputs.get(2), residual: residual.as_ref(), ..call.epilogue };
-    out.reshape(&[rows, hidden])?.linear(
-        &call.inputs[0].reshape(&[rows, depth])?,
-        weights,
-        Weights::when(call.training),
-        epilogue,
-    )
+    let (life, bias) =
+        (Weights::when(call.training), call.inputs.get(2).cloned().map(PostOp::Bias));
+    call.outputs[0].linear(&call.inputs[0], &call.inputs[1], life, bias.as_slice())
 }
 
 fn dense_gradient(_: &DenseParams, b: &Backward) -> Result<()> {
@@ -191,14 +181,14 @@ fn batch_dot_shapes(
         .map_err(|error| error.within("the batch extents differ"))
 }
 
+fn batch_dot_spec(p: &DotParams) -> MatMulSpec {
+    let [left, right] =
+        [p.transpose_a, p.transpose_b].map(|transposed| Matrices::Stacked { transposed });
+    MatMulSpec { left, right, ..MatMulSpec::PLAIN }
+}
+
 fn batch_dot(p: &DotParams, call: &Call) -> Result<()> {
-    let matrices = |x: &Tensor, transposed: bool| -> Result<Tensor> {
-        let x = x.reshape(&as_batch(x.shape()))?;
-        Ok(if transposed { x.permute(&[0, 2, 1]) } else { x })
-    };
-    let (a, b) =
-        (matrices(&call.inputs[0], p.transpose_a)?, matrices(&call.inputs[1], p.transpose_b)?);
-    matrices(&call.outputs[0], false)?.matmul(&a, &b)
+    call.outputs[0].multiply(&batch_dot_spec(p), [&call.inputs[0], &call.inputs[1]], &[])
 }
 
 fn khatri_rao_shapes(
@@ -234,7 +224,7 @@ pub fn ops() -> Vec<OpDef> {
             .input_count(|p| 3 - usize::from(p.no_bias))
             .shapes(dense_shapes)
             .types(infer::same_float_type)
-            .role(|_| Role::Producer { channel_axis: -1 })
+            .lower(|_, _| Some(Primitive::Linear))
             .gradient(dense_gradient)
             .compute(dense),
         Op::<DotParams>::new(
@@ -245,6 +235,10 @@ pub fn ops() -> Vec<OpDef> {
         .inputs(&["lhs", "rhs"])
         .shapes(dot_shapes)
         .types(infer::same_float_type)
+        .lower(|p, site| {
+            let are_matrices = site.inputs.iter().all(|input| input.shape.len() == 2);
+            are_matrices.then(|| Primitive::MatMul(batch_dot_spec(p), [0, 1]))
+        })
         .gradient(dot_gradient)
         .compute(dot),
         Op::<DotParams>::new(
@@ -255,6 +249,7 @@ pub fn ops() -> Vec<OpDef> {
         .inputs(&["lhs", "rhs"])
         .shapes(batch_dot_shapes)
         .types(infer::same_float_type)
+        .lower(|p, _| Some(Primitive::MatMul(batch_dot_spec(p), [0, 1])))
         .gradient(batch_dot_gradient)
         .compute(batch_dot),
         Op::<KhatriRaoParams>::new(

@@ -4,15 +4,13 @@
 pub mod gradient;
 pub mod image;
 pub mod infer;
-pub mod random_stream;
 pub mod registry;
-mod row_sums;
 pub mod sparse;
 
 mod checked;
 mod declare;
 mod instance;
-mod placement;
+mod primitive;
 
 mod activation;
 mod cast;
@@ -38,8 +36,9 @@ mod softmax;
 mod spatial;
 mod transforms;
 
-pub use declare::{Argument, Call, Op, OpDef, OutputOrder, Role};
+pub use declare::{Argument, Call, Op, OpDef, OutputOrder};
 pub use instance::{MAX_ARITY, OpInstance};
+pub use primitive::{BatchNorm, Primitive, Site};
 
 /// Every family's declarations.
 const FAMILIES: &[fn() -> Vec<OpDef>] = &[
@@ -74,11 +73,12 @@ const FAMILIES: &[fn() -> Vec<OpDef>] = &[
 #[allow(unused_imports)]
 mod prelude {
     pub use super::gradient::{Backward, Kernel, Term};
-    pub use super::{Call, Op, OpDef, OutputOrder, Role, infer};
+    pub use super::{Call, Op, OpDef, OutputOrder, Primitive, Site, infer};
     pub use crate::base::param_types::{ALL_DTYPES, DTypeIn, FLOAT_DTYPES, NUMERIC_DTYPES, Tuple};
     pub(crate) use crate::base::params::{choices, params};
-    pub use crate::base::shape::{Dims, UNKNOWN, product, resolve_axis, show};
+    pub use crate::base::shape::{Dims, UNKNOWN, product, resolve_axes, resolve_axis, show};
     pub use crate::base::{DType, Element, PartialShape, Result, Shape, Signature};
     pub(crate) use crate::base::{bail, dtype::with_compute_type, ensure, error};
-    pub use crate::tensor::{Binary, Tensor, Unary};
+    pub use crate::tensor::backend::loop_or_compose;
+    pub use crate::tensor::{Binary, Formula, Tensor, Unary};
 }

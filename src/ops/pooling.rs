@@ -361,7 +361,7 @@ pub fn ops() -> Vec<OpDef> {
             .aliases(&["_npx_pooling"])
             .inputs(&["data"])
             .output_order(OutputOrder::LikeInputs)
-            .role(|_| Role::PerSample)
+            .lower(|_, _| Some(Primitive::Pool))
             .shapes(pooling_shapes)
             .types(infer::same_float_type)
             .cost(pooling_cost)
@@ -370,7 +370,7 @@ pub fn ops() -> Vec<OpDef> {
         Op::<OldPoolingParams>::new("Pooling_v1", "An older Pooling, whose padding is zeros.")
             .inputs(&["data"])
             .output_order(OutputOrder::LikeInputs)
-            .role(|_| Role::PerSample)
+            .lower(|_, _| Some(Primitive::Pool))
             .shapes(|p, inputs, outputs| {
                 ensure!(inputs[0].rank() != Some(3), "data must have 4 or 5 dimensions");
                 pooling_shapes(&p.modern(), inputs, outputs)
@@ -384,7 +384,7 @@ pub fn ops() -> Vec<OpDef> {
             "Averages windows that are chosen to give a result of the wanted size.",
         )
         .output_order(OutputOrder::LikeInputs)
-        .role(|_| Role::PerSample)
+        .lower(|_, _| Some(Primitive::Pool))
         .shapes(adaptive_shapes)
         .types(infer::same_float_type)
         .gradient(|_, b| {

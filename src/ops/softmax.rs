@@ -119,6 +119,10 @@ fn softmax(op: Op<SoftmaxParams>, form: Softmax) -> OpDef {
         ..form
     };
     let op = op.gradient(move |p, b| set_softmax_gradient(b, form(p), p.axis));
+    let op = op.lower(move |p, site| {
+        let rank = site.shape().len();
+        (rank > 1).then_some(Primitive::Softmax(form(p), resolve_axis(p.axis, rank).ok()?))
+    });
     op.shapes(softmax_shapes).types(softmax_types).compute(move |p, call| {
         let [out, x] = [&call.outputs[0], &call.inputs[0]].map(as_rows);
         let axis = resolve_axis(p.axis, x.rank())?;

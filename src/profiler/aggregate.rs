@@ -1,6 +1,7 @@
 //! Totals per category and name, printed as a table or as JSON in the original's layout.
 
-use super::event::{Detail, Event, Name, quote};
+use super::event::{Detail, Event, Name};
+use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy)]
@@ -82,34 +83,40 @@ impl Aggregate {
     }
 
     pub fn print(&self, format: Format, sort_by: SortKey, ascending: bool) -> String {
-        let blocks = |section: &Section, columns| -> Vec<String> {
-            let block = |(category, names): (&Name, &BTreeMap<Name, Stats>)| {
-                let mut rows: Vec<_> = names.iter().collect();
-                rows.sort_by(|a, b| a.1.get(sort_by).total_cmp(&b.1.get(sort_by)));
-                if !ascending {
-                    rows.reverse();
-                }
-                match format {
-                    Format::Table => table_block(category, columns, &rows),
-                    Format::Json => json_block(category, columns, &rows),
-                }
-            };
-            section.iter().map(block).collect()
-        };
-        let (time, memory) =
-            (blocks(&self.time, TIME_COLUMNS), blocks(&self.memory, MEMORY_COLUMNS));
+        let [time, memory] = [(&self.time, TIME_COLUMNS), (&self.memory, MEMORY_COLUMNS)].map(
+            |(section, columns)| {
+                section.iter().map(move |(category, names)| {
+                    let mut rows: Vec<_> = names.iter().collect();
+                    rows.sort_by(|a, b| a.1.get(sort_by).total_cmp(&b.1.get(sort_by)));
+                    if !ascending {
+                        rows.reverse();
+                    }
+                    (category, columns, rows)
+                })
+            },
+        );
         match format {
-            Format::Table => format!(
-                "\nProfile Statistics:\n\tNote the difference in units for different entries.\n{}{}",
-                memory.concat(),
-                time.concat()
-            ),
-            Format::Json => format!(
-                "{{\n  \"Time\": {{\n{}\n  }},\n  \"Memory\": {{\n{}\n  }},\n  \
-                 \"Unit\": {{\"Time\": \"ms\", \"Memory\": \"kB\"}}\n}}\n",
-                time.join(",\n"),
-                memory.join(",\n")
-            ),
+            Format::Table => {
+                let blocks = memory
+                    .chain(time)
+                    .map(|(category, columns, rows)| table_block(category, columns, &rows));
+                format!(
+                    "\nProfile Statistics:\n\tNote the difference in units for different entries.\n{}",
+                    String::from_iter(blocks)
+                )
+            }
+            Format::Json => {
+                let [time, memory] =
+                    [time, memory].map(|blocks| {
+                        Value::from_iter(blocks.map(|(category, columns, rows)| {
+                            (&**category, json_block(columns, &rows))
+                        }))
+                    });
+                format!(
+                    "{:#}\n",
+                    json!({"Time": time, "Memory": memory, "Unit": {"Time": "ms", "Memory": "kB"}})
+                )
+            }
         }
     }
 }
@@ -129,12 +136,12 @@ fn table_block(category: &str, columns: &[Column], rows: &[(&Name, &Stats)]) -> 
     text + "\n"
 }
 
-fn json_block(category: &str, columns: &[Column], rows: &[(&Name, &Stats)]) -> String {
-    let entry = |(name, stats): &(&Name, &Stats)| {
-        let cell = |(key, _, value): &Column| format!(", \"{key}\": {:.4}", stats.get(*value));
-        let cells: String = columns.iter().map(cell).collect();
-        format!("      {}: {{\"Count\": {}{cells}}}", quote(name), stats.count)
+fn json_block(columns: &[Column], rows: &[(&Name, &Stats)]) -> Value {
+    let fields = |stats: &Stats| {
+        let cell = |&(key, _, value): &Column| (key, json!((stats.get(value) * 1e4).round() / 1e4));
+        Value::from_iter(
+            [("Count", json!(stats.count))].into_iter().chain(columns.iter().map(cell)),
+        )
     };
-    let entries: Vec<_> = rows.iter().map(entry).collect();
-    format!("    {}: {{\n{}\n    }}", quote(category), entries.join(",\n"))
+    rows.iter().map(|(name, stats)| (name.to_string(), fields(stats))).collect()
 }

@@ -51,8 +51,3 @@ pub fn now() -> u64 {
         Lazy::new(|| (Instant::now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()));
     (ORIGIN.1 + ORIGIN.0.elapsed()).as_micros() as u64
 }
-
-/// `text` as a JSON string.
-pub fn quote(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
-}

@@ -1,19 +1,22 @@
 //! The Chrome trace. It is valid JSON after every dump: the next one writes over the closing lines.
 
-use super::event::{Detail, Event, SpanKind, quote};
+use super::event::{Detail, Event, SpanKind};
 use crate::base::Result;
 #[cfg(not(loom))]
 use crate::formats::{paths::local_path, safe_save};
+use serde_json::{Value, json};
 use std::borrow::Cow;
 use std::io::Write;
 use std::path::Path;
 
 #[cfg(loom)]
-#[path = "../../models/src/swapped/safe_save.rs"]
+#[path = "../../loom_tests/src/swapped/safe_save.rs"]
 mod safe_save;
 #[cfg(loom)]
 use safe_save::local_path;
 
+/// The events lie between these two, since they are written a few at a time.
+const OPENING: &str = "{\n\"traceEvents\": [\n";
 const CLOSING: &str = "\n],\n\"displayTimeUnit\": \"ms\"\n}\n";
 
 pub struct TraceFile {
@@ -54,9 +57,8 @@ impl TraceFile {
         match self.events_end.filter(|&end| events_end_in(path) >= Some(end)) {
             Some(end) => safe_save::save_from(path, end, &rest)?,
             None => safe_save::save(path, &|out| {
-                write!(out, "{{\n\"traceEvents\": [\n")?;
-                let naming = r#""name": "process_name", "ph": "M", "args": {"name": "remx"}"#;
-                write!(out, r#"{{{naming}, "pid": {pid}}}"#)?;
+                let naming = json!({"name": "process_name", "ph": "M", "args": {"name": "remx"}, "pid": pid});
+                write!(out, "{OPENING}{naming}")?;
                 rest(out)
             })?,
         }
@@ -71,24 +73,25 @@ fn events_end_in(path: &Path) -> Option<u64> {
 }
 
 fn write_event(out: &mut dyn Write, event: &Event, pid: u32) -> std::io::Result<()> {
-    let (name, category, thread) = (quote(&event.name), quote(&event.category), event.thread);
-    let mut line = |phase: char, time: u64, extra: &str| {
-        write!(out, ",\n{{\"name\": {name}, \"cat\": {category}, \"ph\": \"{phase}\", ")?;
-        write!(out, "\"ts\": {time}, {extra}\"pid\": {pid}, \"tid\": {thread}}}")
+    let Event { name, category, thread, .. } = event;
+    let mut line = |phase: char, time: u64, extra: Option<(&str, Value)>| {
+        let mut fields = json!({"name": name, "cat": category, "ph": phase, "ts": time, "pid": pid, "tid": thread});
+        extra.into_iter().for_each(|(key, value)| fields[key] = value);
+        write!(out, ",\n{fields}")
     };
-    let value = |value: &dyn std::fmt::Display| format!("\"args\": {{{name}: {value}}}, ");
+    let value = |value: Value| Some(("args", json!({&**name: value})));
     match event.detail {
         Detail::Span { kind, start } => {
             let (begin, end, extra) = match kind {
-                SpanKind::Nested => ('B', 'E', String::new()),
-                SpanKind::Async => ('b', 'e', format!("\"id\": {thread}, ")),
-                SpanKind::Frame => ('(', ')', String::new()),
+                SpanKind::Nested => ('B', 'E', None),
+                SpanKind::Async => ('b', 'e', Some(("id", json!(thread)))),
+                SpanKind::Frame => ('(', ')', None),
             };
-            line(begin, start, &extra)?;
-            line(end, event.time, &extra)
+            line(begin, start, extra.clone())?;
+            line(end, event.time, extra)
         }
-        Detail::Counter(count) => line('C', event.time, &value(&count)),
-        Detail::Memory(bytes) => line('C', event.time, &value(&bytes)),
-        Detail::Marker(scope) => line('n', event.time, &format!("\"s\": \"{scope}\", ")),
+        Detail::Counter(count) => line('C', event.time, value(count.into())),
+        Detail::Memory(bytes) => line('C', event.time, value(bytes.into())),
+        Detail::Marker(scope) => line('n', event.time, Some(("s", json!(scope)))),
     }
 }

@@ -109,7 +109,7 @@ fn write_array(out: &mut dyn Write, array: &Option<&Array>) -> Result<()> {
         [&values]
             .into_iter()
             .chain(&indices)
-            .try_for_each(|part| Ok(out.write_all(part.to_host()?.bytes())?))
+            .try_for_each(|part| Ok(out.write_all(&part.to_host()?.bytes())?))
     })
 }
 

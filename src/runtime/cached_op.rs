@@ -10,6 +10,7 @@ use crate::base::sync::Mutex;
 use crate::base::{Context, Result, ensure};
 use crate::graph::{Graph, Symbol};
 use crate::profiler::Category;
+use std::cell::RefCell;
 
 params! {
     /// All are checked, but only the inline limit matters: every call gets the same compiled plan.
@@ -81,6 +82,23 @@ impl CachedOp {
             )?,
             targets,
         )
+    }
+
+    /// Runs an inference pass several times, and describes its instructions with their times.
+    pub fn describe(&self, inputs: &[Tracked]) -> Result<String> {
+        let context = self.common_context(inputs)?;
+        let env =
+            Env { context, training: false, recording: false, ..Env::current(Category::Symbolic) };
+        let listing = RefCell::default();
+        // The first pass is for the nodes between segments, which are timed only once.
+        self.callable.call(inputs, &[], env, Extras::default())?;
+        self.callable.call(
+            inputs,
+            &[],
+            env,
+            Extras { listing: Some(&listing), ..Extras::default() },
+        )?;
+        Ok(listing.into_inner())
     }
 
     fn common_context(&self, inputs: &[Tracked]) -> Result<Context> {

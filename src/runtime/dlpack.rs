@@ -51,7 +51,7 @@ struct Exported {
 unsafe extern "C" fn delete_exported(managed: *mut ManagedTensor) {
     let _inside = fork_gate::enter();
     // SAFETY: `export` made the box, and `manager` points at it even in a copy of the struct.
-    drop(unsafe { Box::from_raw((*managed).manager.cast::<Exported>()) });
+    deleters::run_guarded(|| drop(unsafe { Box::from_raw((*managed).manager.cast::<Exported>()) }));
 }
 
 /// Does not wait for pending work, like the original.

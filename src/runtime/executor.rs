@@ -8,11 +8,11 @@ use super::imperative::{Env, NodeState, into_targets};
 use super::interpreter::{Extras, Interpreter, Monitor};
 use crate::base::shape::show;
 use crate::base::sync::Mutex;
-use crate::base::{Context, DType, PartialShape, Result, Signature, ensure, error};
+use crate::base::{Context, DType, PartialShape, Result, Signature, bail, ensure, error};
 use crate::graph::{Graph, InputKind, Node};
 use crate::profiler::Category;
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 /// Which device each part of a graph belongs to.
 #[derive(Clone)]
@@ -44,6 +44,21 @@ impl From<Array> for BoundInput {
     }
 }
 
+/// What an executor has of its last forward pass.
+#[derive(Clone, Default)]
+enum LastPass {
+    #[default]
+    NotRecorded,
+    /// Its outputs, with their history.
+    Recorded(Vec<Tracked>),
+    /// Its backward pass has run, and then a relative has needed the memory.
+    GivenUp,
+}
+
+/// Executors that were bound to share memory. This holds the pass of the one that last went
+/// backward. It is kept for a second backward pass only until any of them goes on.
+type Family = Mutex<Weak<Mutex<LastPass>>>;
+
 pub struct Executor {
     /// Shared with reshaped executors, which so reuse the plans of shapes seen before.
     callable: Arc<Callable>,
@@ -58,8 +73,8 @@ pub struct Executor {
     tracked: Vec<Tracked>,
     states: Vec<NodeState>,
     monitor: Mutex<Option<Monitor>>,
-    /// The outputs of the last pass with their history, if it was recorded.
-    recorded: Mutex<Option<Vec<Tracked>>>,
+    last_pass: Arc<Mutex<LastPass>>,
+    family: Arc<Family>,
     unfinished_pass: Mutex<Option<Interpreter>>,
 }
 
@@ -122,7 +137,7 @@ impl Executor {
         let outputs = graph.outputs.iter().zip(&graph.symbol.outputs).filter(|_| is_fixed);
         let outputs = outputs.enumerate().map(output).collect::<Result<_>>()?;
         let states = graph.nodes.iter().map(|_| NodeState::default()).collect();
-        let (context, (monitor, recorded, unfinished_pass, latest_outputs)) =
+        let (context, (monitor, last_pass, family, unfinished_pass, latest_outputs)) =
             (placement.default, Default::default());
         Ok(Self {
             callable,
@@ -133,7 +148,8 @@ impl Executor {
             tracked,
             states,
             monitor,
-            recorded,
+            last_pass,
+            family,
             unfinished_pass,
         })
     }
@@ -160,6 +176,19 @@ impl Executor {
         });
         let inputs = inputs.collect();
         Self::new(Arc::new(Callable::new(graph)), placement, inputs)
+    }
+
+    /// Has it take turns with `relative` for the memory of its activations.
+    pub fn sharing_with(self, relative: Option<&Self>) -> Self {
+        Self { family: relative.map_or(self.family, |relative| relative.family.clone()), ..self }
+    }
+
+    /// Frees the pass that went backward last in the family, unless it is this executor's.
+    fn take_turn(&self, next: Weak<Mutex<LastPass>>) {
+        let finished = std::mem::replace(&mut *self.family.lock(), next).upgrade();
+        if let Some(other) = finished.filter(|other| !Arc::ptr_eq(other, &self.last_pass)) {
+            let _freed = std::mem::replace(&mut *other.lock(), LastPass::GivenUp);
+        }
     }
 
     pub fn graph(&self) -> &Graph {
@@ -197,8 +226,12 @@ impl Executor {
 
     fn run(&self, training: bool, recording: bool) -> Result<Vec<Tracked>> {
         let monitor = self.monitor.lock().clone();
-        let extras =
-            Extras { monitor: monitor.as_ref(), states: &self.states, shows_everything: true };
+        let extras = Extras {
+            monitor: monitor.as_ref(),
+            states: &self.states,
+            shows_everything: true,
+            listing: None,
+        };
         let env = self.env(training, recording);
         let outputs = self.callable.call(&self.tracked, &self.outputs, env, extras)?;
         if self.outputs.is_empty() {
@@ -210,7 +243,8 @@ impl Executor {
 
     /// An inference pass keeps nothing for a backward pass where it can simply be run again.
     pub fn forward(&self, training: bool) -> Result<()> {
-        self.recorded.lock().take();
+        self.take_turn(Weak::new());
+        *self.last_pass.lock() = LastPass::NotRecorded;
         let is_repeatable = || {
             self.graph().operators().all(|op| {
                 op.is_static() && !op.is_random(false) && op.written_inputs().next().is_none()
@@ -218,7 +252,9 @@ impl Executor {
         };
         let recording = self.has_gradients() && (training || !is_repeatable());
         let outputs = self.run(training, recording)?;
-        *self.recorded.lock() = recording.then_some(outputs);
+        if recording {
+            *self.last_pass.lock() = LastPass::Recorded(outputs);
+        }
         Ok(())
     }
 
@@ -229,8 +265,17 @@ impl Executor {
         if !self.has_gradients() {
             return Ok(());
         }
-        let recorded = self.recorded.lock().clone();
-        let outputs = recorded.map_or_else(|| self.run(false, true), Ok)?;
+        let last_pass = self.last_pass.lock().clone();
+        let outputs = match last_pass {
+            LastPass::NotRecorded => self.run(false, true)?,
+            LastPass::Recorded(outputs) => {
+                self.take_turn(Arc::downgrade(&self.last_pass));
+                outputs
+            }
+            LastPass::GivenUp => bail!(
+                "an executor that shares memory with this one has run since its last backward pass: call forward again"
+            ),
+        };
         autograd::backward(
             &outputs,
             &heads,
@@ -246,7 +291,12 @@ impl Executor {
         pass.run_until(
             self.graph(),
             step + 1,
-            Extras { monitor: monitor.as_ref(), states: &self.states, shows_everything: true },
+            Extras {
+                monitor: monitor.as_ref(),
+                states: &self.states,
+                shows_everything: true,
+                listing: None,
+            },
         )?;
         let left = pass.steps_left();
         if left == 0 {
@@ -307,6 +357,7 @@ impl Executor {
             inputs.collect::<Result<_>>()?,
             &self.outputs,
         )
+        .map(|reshaped| reshaped.sharing_with(Some(self)))
     }
 
     /// `Module.bind` parses the last two lines.

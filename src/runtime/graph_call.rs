@@ -1,30 +1,30 @@
-//! Calls a graph on arrays: as one engine task where a plan can hold it, and else node by node.
+//! Calls a graph on arrays: as one engine task where a plan can hold it, and else stage by stage.
 //! CachedOps, executors, predictors and subgraphs all go through here.
 
 use super::Array;
-use super::autograd::{Pull, Pullback, Saved, Source, Tracked, preserve_before_writing, record};
+use super::autograd::{Saved, Source, Tracked, preserve_before_writing, record};
 use super::imperative::{Env, into_targets};
 use super::interpreter::{Extras, Interpreter};
-use crate::base::sync::Mutex;
-use crate::base::{Result, ensure, error};
-use crate::engine::{self, Access, Demand, Var, Work};
-use crate::graph::plan::{Compiler, Mode, Plan};
-use crate::graph::{Frame, Graph, RunOptions, Symbol, ValueId};
-use crate::ops::random_stream::RandomStream;
+use super::plan_tasks::{ForwardTask, PlanPullback, SavedFrame, tensors};
+use crate::base::{Result, ensure};
+use crate::compiler::segments::{self, Stage};
+use crate::compiler::{Compiler, Mode, Plan, RunOptions};
+use crate::engine::{self, Access, Demand};
+use crate::graph::{Graph, Symbol};
 use crate::tensor::Tensor;
-use std::collections::HashSet;
+use crate::tensor::backend::Target;
+use crate::tensor::random::RandomStream;
 use std::sync::Arc;
 
 pub struct Callable {
     compiler: Compiler,
     /// The graph as it was given, if the compiler has it with its subgraphs inlined.
     outer: Option<Graph>,
-    is_static: bool,
+    /// Empty if one plan holds the whole graph.
+    stages: Vec<Stage<Callable>>,
+    /// It is a part of a larger graph, so some of its outputs may never get a gradient.
+    is_segment: bool,
     has_sparse_gradient: bool,
-}
-
-fn tensors<'a>(arrays: impl IntoIterator<Item = &'a Array>) -> Vec<Tensor> {
-    arrays.into_iter().map(|array| array.tensor().clone()).collect()
 }
 
 impl Callable {
@@ -33,9 +33,19 @@ impl Callable {
             Some(inlined) => (inlined, Some(graph)),
             None => (graph, None),
         };
-        let is_static = compiled.operators().all(|op| op.is_static() && !op.makes_sparse());
+        let segment = |graph| Self { is_segment: true, ..Self::new(graph) };
+        let stages = match compiled.operators().all(segments::fits_a_plan) {
+            true => Vec::new(),
+            false => segments::split(outer.as_ref().unwrap_or(&compiled), segment),
+        };
         let has_sparse_gradient = compiled.operators().any(|op| op.has_sparse_gradient());
-        Self { compiler: Compiler::new(compiled), outer, is_static, has_sparse_gradient }
+        Self {
+            compiler: Compiler::new(compiled),
+            outer,
+            stages,
+            is_segment: false,
+            has_sparse_gradient,
+        }
     }
 
     pub fn graph(&self) -> &Graph {
@@ -44,13 +54,13 @@ impl Callable {
 
     /// The graph as it runs, though still without the fused steps of a plan.
     pub fn optimized_symbol(&self) -> Symbol {
-        self.compiler.graph.merged(&self.compiler.first_equal)
+        self.compiler.merged_symbol()
     }
 
     /// The plan that a call on these inputs runs, unless it goes node by node.
     pub fn plan(&self, inputs: &[Tracked], env: Env) -> Result<Option<Arc<Plan>>> {
         let arrays = || inputs.iter().map(|input| &input.array);
-        if !self.is_static
+        if !self.is_static()
             || arrays()
                 .any(|array| array.is_sparse() || !array.context().shares_memory_with(env.context))
             || env.recording && self.has_sparse_gradient
@@ -58,14 +68,16 @@ impl Callable {
             return Ok(None);
         }
         let wanted = inputs.iter().filter(|_| env.recording).map(Tracked::needs_gradient).collect();
-        let mode =
-            Mode { training: env.training, moves_statistics: env.moves_statistics(), wanted };
-        self.compiler.plan(&tensors(arrays()), mode).map(Some)
+        let (target, moves_statistics) = (Target::of(env.context), env.moves_statistics());
+        let mode = Mode { target, training: env.training, moves_statistics, wanted };
+        let plan = self.compiler.plan(&tensors(arrays()), mode)?;
+        // The tape asks for no gradient of an operator that none reaches, and a plan cannot know.
+        Ok((!self.is_segment || !matches!(plan.backward, Some(Err(_)))).then_some(plan))
     }
 
     /// Whether every shape follows from those of the inputs.
     pub fn is_static(&self) -> bool {
-        self.is_static
+        self.stages.is_empty()
     }
 
     /// `outputs` are arrays that nothing else overlaps, or there are none and they are made.
@@ -78,20 +90,22 @@ impl Callable {
     ) -> Result<Vec<Tracked>> {
         let may_plan = extras.monitor.is_none() && !outputs.iter().any(Array::is_sparse);
         let Some(plan) = may_plan.then(|| self.plan(inputs, env)).transpose()?.flatten() else {
-            return self.interpret(inputs, outputs, env, extras);
+            let stages =
+                Some(&self.stages[..]).filter(|all| !all.is_empty() && extras.monitor.is_none());
+            return self.run_in_stages(stages, inputs, outputs, env, extras);
         };
         let arrays = || inputs.iter().map(|input| &input.array);
         let outputs = match outputs {
             [] => plan
                 .output_signatures()
-                .map(|output| Array::like(output, env.context))
+                .map(|output| Array::like(&output, env.context))
                 .collect::<Result<_>>()?,
             given => given.to_vec(),
         };
         let fits = plan
             .output_signatures()
             .zip(&outputs)
-            .all(|(expected, output)| *expected == output.signature());
+            .all(|(expected, output)| expected == output.signature());
         ensure!(fits, "the outputs have other shapes than at bind: has NumPy-shape mode changed?");
         let saved = plan.backward.is_some().then(SavedFrame::default);
         let written = plan.written_inputs.iter().map(|&i| &inputs[i].array).chain(&outputs);
@@ -109,8 +123,22 @@ impl Callable {
             options: RunOptions { context: env.context, random, profiled: env.profiled },
             saved: saved.clone(),
         };
-        let bytes = task.inputs.iter().chain(&task.outputs).map(Tensor::byte_len).sum();
-        engine::push(access, Demand { cost: plan.cost, bytes }, task)?;
+        if let Some(listing) = extras.listing {
+            let text = engine::run_here(access, || {
+                plan.describe(&task.inputs, &task.outputs, task.options)
+            })?;
+            listing.borrow_mut().push_str(&text);
+        } else {
+            // The weights are the caller's whether the task is queued or not.
+            let own = task
+                .inputs
+                .iter()
+                .zip(self.compiler.weights())
+                .filter(|(_, is_weight)| !**is_weight);
+            let bytes =
+                own.map(|(input, _)| input).chain(&task.outputs).map(Tensor::byte_len).sum();
+            engine::push(access, Demand { cost: plan.cost, bytes }, task)?;
+        }
         if !env.recording {
             return Ok(outputs.into_iter().map(Tracked::from).collect());
         }
@@ -131,154 +159,25 @@ impl Callable {
         env: Env,
         extras: Extras,
     ) -> Result<Vec<Tracked>> {
+        self.run_in_stages(None, inputs, outputs, env, extras)
+    }
+
+    /// With no `stages`, each node is one.
+    fn run_in_stages(
+        &self,
+        stages: Option<&[Stage<Self>]>,
+        inputs: &[Tracked],
+        outputs: &[Array],
+        env: Env,
+        extras: Extras,
+    ) -> Result<Vec<Tracked>> {
         let mut run = Interpreter::new(self.graph(), inputs, env)?;
-        run.run_until(self.graph(), usize::MAX, extras)?;
+        match stages {
+            Some(stages) => {
+                stages.iter().try_for_each(|stage| run.run_stage(self.graph(), stage, extras))?
+            }
+            None => run.run_until(self.graph(), usize::MAX, extras)?,
+        }
         into_targets(run.outputs(self.graph())?, &outputs.iter().map(Some).collect::<Vec<_>>())
-    }
-}
-
-/// Carries a frame from the forward task to the backward task, which the variable orders.
-#[derive(Clone, Default)]
-struct SavedFrame {
-    frame: Arc<Mutex<Option<Frame>>>,
-    var: Var,
-}
-
-struct ForwardTask {
-    plan: Arc<Plan>,
-    inputs: Vec<Tensor>,
-    outputs: Vec<Tensor>,
-    options: RunOptions,
-    saved: Option<SavedFrame>,
-}
-
-impl Work for ForwardTask {
-    fn run(&mut self) -> Result<()> {
-        let frame = self.plan.run(&self.inputs, &self.outputs, self.options)?;
-        if let Some(saved) = &self.saved {
-            *saved.frame.lock() = Some(frame);
-        }
-        Ok(())
-    }
-
-    fn abandon(&mut self) {
-        self.outputs.iter().for_each(Tensor::clear_after_failure);
-    }
-}
-
-struct PlanPullback {
-    plan: Arc<Plan>,
-    saved: SavedFrame,
-    /// The inputs and outputs, whose memory the frame may share.
-    shared: Vec<Saved>,
-}
-
-impl Pullback for PlanPullback {
-    fn reads_head(&self, output: usize) -> bool {
-        let Some(Ok(pass)) = &self.plan.backward else { return true };
-        let reads = pass.steps.iter().flat_map(|step| &step.inputs);
-        reads.chain(pass.gradients.iter().flatten()).any(|&value| value == pass.heads[output])
-    }
-
-    fn acts_alone(&self, _wanted: &[bool]) -> bool {
-        self.plan.backward.iter().flatten().any(|pass| pass.acts_alone)
-    }
-
-    fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
-        ensure!(
-            !request.env.recording,
-            "a hybridized block has no higher-order gradient: leave it unhybridized, or raise inline_limit"
-        );
-        let plan = &self.plan;
-        let pass = plan
-            .backward
-            .as_ref()
-            .expect("a gradient was wanted")
-            .as_ref()
-            .map_err(Clone::clone)?;
-        let heads = request.head_arrays()?;
-        let shared: Vec<_> = self.shared.iter().map(Saved::value).collect();
-        let reads = || shared.iter().chain(&heads).map(Array::var);
-        let mut in_use: HashSet<_> = reads().map(Var::identity).collect();
-        let (mut gradients, mut targets) = (Vec::new(), Vec::new());
-        for ((value, &wanted), destination) in
-            pass.gradients.iter().zip(request.wanted).zip(request.destinations)
-        {
-            let Some(value) = value.filter(|_| wanted) else {
-                gradients.push(None);
-                continue;
-            };
-            let signature = &plan.values[value];
-            let direct = destination.filter(|array| {
-                array.signature() == *signature && in_use.insert(array.var().identity())
-            });
-            let array = direct.map_or_else(
-                || Array::like(signature, request.env.context),
-                |array| preserve_before_writing(array).map(|()| array.clone()),
-            )?;
-            targets.push((value, array.tensor().clone()));
-            gradients.push(Some(Tracked::from(array)));
-        }
-        let written = gradients.iter().flatten().map(|gradient| gradient.array.var());
-        let unreleased = written.clone().cloned().map(Some).collect();
-        let states = plan.updated_inputs.iter().map(|&input| shared[input].var());
-        let access = Access::new(reads(), written.chain(states).chain([&self.saved.var]));
-        let bytes = targets.iter().map(|(_, target)| target.byte_len()).sum();
-        let options = RunOptions {
-            context: request.env.context,
-            random: RandomStream::default(),
-            profiled: request.env.profiled,
-        };
-        let with_copy =
-            |saved: &Saved| Some([saved.array(), saved.copy()?].map(|x| x.tensor().clone()));
-        let task = BackwardTask {
-            overwritten: self.shared.iter().filter_map(with_copy).collect(),
-            plan: plan.clone(),
-            saved: self.saved.clone(),
-            retains: request.retains,
-            heads: tensors(&heads),
-            targets,
-            unreleased,
-            options,
-        };
-        engine::push(access, Demand { cost: plan.cost, bytes }, task)?;
-        Ok(gradients)
-    }
-}
-
-struct BackwardTask {
-    plan: Arc<Plan>,
-    saved: SavedFrame,
-    /// Each input or output that was written after the forward pass, and its copy from before.
-    overwritten: Vec<[Tensor; 2]>,
-    retains: bool,
-    heads: Vec<Tensor>,
-    targets: Vec<(ValueId, Tensor)>,
-    /// The variable of each target. It is given up when the target is final, so that a kvstore can
-    /// send that gradient while the pass goes on.
-    unreleased: Vec<Option<Var>>,
-    options: RunOptions,
-}
-
-impl Work for BackwardTask {
-    fn run(&mut self) -> Result<()> {
-        let frame = if self.retains {
-            self.saved.frame.lock().clone()
-        } else {
-            self.saved.frame.lock().take()
-        };
-        let mut frame = frame.ok_or_else(|| {
-            error!("the graph has no forward pass to go back through: it failed, or was freed")
-        })?;
-        self.overwritten.iter().for_each(|[source, copy]| frame.redirect(source, copy));
-        let Some(Ok(pass)) = &self.plan.backward else { unreachable!("checked before the push") };
-        let mut release =
-            |i: usize| self.unreleased[i].take().iter().for_each(engine::release_early);
-        self.plan.run_backward(pass, frame, &self.heads, &self.targets, self.options, &mut release)
-    }
-
-    fn abandon(&mut self) {
-        let held = self.targets.iter().zip(&self.unreleased).filter(|(_, var)| var.is_some());
-        held.for_each(|((_, target), _)| target.clear_after_failure());
     }
 }

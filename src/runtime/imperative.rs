@@ -279,7 +279,7 @@ pub fn stored_as(storage: Storage, array: Array) -> Result<Array> {
 }
 
 pub fn fill(target: &Array, value: f64) -> Result<()> {
-    let kernel = Kernel::new("fill", move |call| call.outputs[0].fill(value)).instance(0, 1);
+    let kernel = Kernel::fill(value).instance(0, 1);
     let env = Env::current(Category::Imperative);
     operator_task::push(&kernel, [].into_iter(), std::slice::from_ref(target), |_| false, env)
 }

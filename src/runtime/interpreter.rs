@@ -1,12 +1,17 @@
-//! Runs a graph node by node, as imperative calls. This is the way for whatever a plan cannot hold:
-//! callbacks, subgraphs, sparse arrays, shapes that depend on data, and a monitor. The tape gives the gradients.
+//! Runs a graph that one plan cannot hold, as calls of its segments and of the nodes between them.
+//! With a monitor or a sparse input, each node is a call. The tape gives the gradients.
 
 use super::Array;
 use super::autograd::{Pull, Pullback, Source, Tracked, record};
+use super::graph_call::Callable;
 use super::imperative::{self, Application, Env, NodeState};
 use crate::base::{DType, PartialShape, Result, ensure};
-use crate::graph::{Graph, IndexedNode, Node};
+use crate::compiler::segments::{Segment, Stage};
+use crate::graph::{Graph, IndexedNode, Node, ValueId};
+use std::cell::RefCell;
+use std::fmt::Write;
 use std::sync::Arc;
+use std::time::Instant;
 
 /// A value that a monitor is shown.
 pub struct Sighting<'a> {
@@ -32,6 +37,8 @@ pub struct Extras<'a> {
     pub states: &'a [NodeState],
     /// Show the monitor hidden outputs too, and later the gradient of each node's inputs.
     pub shows_everything: bool,
+    /// Gets a description of what runs, with times. Each part is then waited for.
+    pub listing: Option<&'a RefCell<String>>,
 }
 
 /// Passes the gradients of a node's inputs on, and shows them.
@@ -109,11 +116,56 @@ impl Interpreter {
         while self.steps_done() < steps
             && let Some(position) = self.remaining.pop()
         {
-            let indexed = &graph.nodes[position];
-            self.step(indexed, extras, extras.states.get(position))
-                .map_err(|error| indexed.node.blame(error))?;
+            self.run_node(graph, position, extras)?;
         }
         Ok(())
+    }
+
+    /// The stages of a graph, in their order, are an alternative to `run_until`.
+    pub fn run_stage(
+        &mut self,
+        graph: &Graph,
+        stage: &Stage<Callable>,
+        extras: Extras,
+    ) -> Result<()> {
+        let Segment { graph: segment, inputs, outputs, nodes } = match stage {
+            Stage::Node(position) => return self.run_node(graph, *position, extras),
+            Stage::Segment(segment) => segment,
+        };
+        let inputs: Vec<_> = inputs.iter().map(|&value| self.value(value).clone()).collect();
+        let results = segment.call(
+            &inputs,
+            &[],
+            self.env,
+            Extras { listing: extras.listing, ..Extras::default() },
+        )?;
+        outputs.iter().zip(results).for_each(|(&value, result)| self.values[value] = Some(result));
+        nodes.iter().for_each(|&position| self.note_reads(&graph.nodes[position].inputs));
+        Ok(())
+    }
+
+    fn run_node(&mut self, graph: &Graph, position: usize, extras: Extras) -> Result<()> {
+        let indexed = &graph.nodes[position];
+        let mut step = || {
+            self.step(indexed, extras, extras.states.get(position))
+                .map_err(|error| indexed.node.blame(error))
+        };
+        let (Some(listing), Some(op)) = (extras.listing, &indexed.node.op) else { return step() };
+        let start = super::wait_all().map(|()| Instant::now())?;
+        step().and_then(|()| super::wait_all())?;
+        let (time, name) = (start.elapsed().as_secs_f64() * 1e3, &indexed.node.name);
+        let _ = writeln!(listing.borrow_mut(), "{time:7.3} ms  call[{}]  # {name}", op.name);
+        Ok(())
+    }
+
+    /// Gives up the values that nothing later reads.
+    fn note_reads(&mut self, values: &[ValueId]) {
+        for &value in values {
+            self.uses_left[value] -= 1;
+            if self.uses_left[value] == 0 {
+                self.values[value] = None;
+            }
+        }
     }
 
     /// The outputs of a finished run. None of them shares memory with an input or with another.
@@ -185,12 +237,7 @@ impl Interpreter {
             show(&|| node.output_name(index), false, &output);
             self.values[value] = (self.uses_left[value] > 0).then_some(output);
         }
-        for &value in &indexed.inputs {
-            self.uses_left[value] -= 1;
-            if self.uses_left[value] == 0 {
-                self.values[value] = None;
-            }
-        }
+        self.note_reads(&indexed.inputs);
         Ok(())
     }
 }

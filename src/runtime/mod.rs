@@ -13,10 +13,13 @@ pub mod imperative;
 pub mod interpreter;
 pub mod ndarray;
 mod operator_task;
+mod plan_tasks;
 pub mod predictor;
 pub mod simple_bind;
 mod sparse_task;
 pub mod subgraph;
+#[cfg(test)]
+mod tests;
 pub mod user_kernel;
 
 pub use array::Array;

@@ -6,9 +6,9 @@ use super::imperative::Env;
 use crate::base::Result;
 use crate::base::error::catch_panic;
 use crate::engine::{self, Access, Demand, Work};
-use crate::ops::random_stream::RandomStream;
 use crate::ops::{Call, OpInstance};
 use crate::profiler::Label;
+use crate::tensor::random::RandomStream;
 use crate::tensor::{Footprints, Tensor};
 use smallvec::SmallVec;
 
@@ -87,13 +87,7 @@ impl OperatorTask {
             self.separate_inputs_from_outputs()?;
         }
         let (inputs, outputs) = self.tensors.split_at(self.op.input_count);
-        self.op.compute(&Call {
-            inputs,
-            outputs,
-            training: self.training,
-            random: self.random,
-            epilogue: Default::default(),
-        })
+        self.op.compute(&Call { inputs, outputs, training: self.training, random: self.random })
     }
 }
 

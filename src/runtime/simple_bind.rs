@@ -89,5 +89,6 @@ pub fn simple_bind(
             BoundInput { value, gradient: wants_gradient.then(gradient).transpose()?, request }
         });
     }
-    Executor::new(Arc::new(Callable::new(graph)), placement, inputs)
+    Ok(Executor::new(Arc::new(Callable::new(graph)), placement, inputs)?
+        .sharing_with(sharing.executor))
 }

@@ -6,9 +6,9 @@ use crate::base::Result;
 use crate::base::error::catch_panic;
 use crate::engine::{self, Access, Demand, Work};
 use crate::ops::OpInstance;
-use crate::ops::random_stream::RandomStream;
 use crate::ops::sparse::{Routine, SparseCall};
 use crate::profiler::Label;
+use crate::tensor::random::RandomStream;
 use crate::tensor::{Stored, Tensor, gpu};
 
 struct SparseTask {

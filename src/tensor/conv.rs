@@ -2,7 +2,7 @@
 //! any strides, though channels-last ones need no rearranging.
 
 use super::matmul::Form;
-use super::{Epilogue, Tensor, Weights, conv_scatter};
+use super::{PostOp, Tensor, Weights, conv_scatter};
 use crate::base::math::LONG_SUM;
 use crate::base::{DType, Layout, Result, Shape, settings};
 use crate::cpu::conv::{self, Slide, depthwise, winograd};
@@ -19,6 +19,21 @@ pub struct Window {
     pub padding: Shape,
     pub groups: usize,
     pub weights: Weights,
+}
+
+/// A convolution as an operator asks for it.
+#[derive(Clone, Debug)]
+pub struct ConvSpec {
+    pub window: Window,
+    pub is_transposed: bool,
+    /// The channels of the data, the weights and the result are their last axis, not their second.
+    pub channels_last: bool,
+}
+
+impl ConvSpec {
+    pub fn channel_axis(&self, rank: usize) -> usize {
+        if self.channels_last { rank - 1 } else { 1 }
+    }
 }
 
 type Slides = SmallVec<[Slide; 3]>;
@@ -38,20 +53,30 @@ impl Window {
 static WINOGRAD: Lazy<bool> = Lazy::new(|| settings::get::<u8>("REMX_WINOGRAD") != Some(0));
 
 impl Tensor {
+    pub fn conv(&self, spec: &ConvSpec, [x, weights]: [&Self; 2], post: &[PostOp]) -> Result<()> {
+        let primitive = if spec.is_transposed { Self::deconvolve } else { Self::convolve };
+        if !spec.channels_last {
+            return primitive(self, x, weights, &spec.window, post);
+        }
+        let arrange = |tensor: &Self| tensor.move_axis(tensor.rank() - 1, 1);
+        let post = PostOp::rearrange(post, self.shape(), |all| Ok(arrange(&all)))?;
+        primitive(&arrange(self), &arrange(x), &arrange(weights), &spec.window, &post)
+    }
+
     /// `weights` is `[O, C / groups, kernel...]`.
     pub fn convolve(
         &self,
         x: &Self,
         weights: &Self,
         window: &Window,
-        epilogue: Epilogue,
+        post: &[PostOp],
     ) -> Result<()> {
         self.convolve_grouped(
             x,
             &weights.split_first_axis(window.groups),
             &window.slides(&weights.shape()[2..]),
             window.weights,
-            epilogue,
+            post,
         )
     }
 
@@ -64,13 +89,13 @@ impl Tensor {
         x: &Self,
         weights: &Self,
         window: &Window,
-        epilogue: Epilogue,
+        post: &[PostOp],
     ) -> Result<()> {
         let slides = window.slides(&weights.shape()[2..]);
         let has_work = x.len() > 0 && weights.len() > 0;
         if has_work && conv_scatter::pays_off(&self.shape()[2..], &x.shape()[2..], &slides) {
             self.deconvolve_by_scatter(x, weights, window.groups, &slides)?;
-            return epilogue.apply(self, 1);
+            return self.apply(post, 1);
         }
         let weights = weights.split_first_axis(window.groups).move_axis(2, 1);
         let phase_counts: Shape = slides
@@ -115,10 +140,10 @@ impl Tensor {
                 &weights.with_layout(taps),
                 &phase_slides,
                 window.weights,
-                Epilogue::default(),
+                &[],
             )?;
         }
-        epilogue.apply(self, 1)
+        self.apply(post, 1)
     }
 
     pub(super) fn split_first_axis(&self, parts: usize) -> Self {
@@ -140,20 +165,20 @@ impl Tensor {
         weights: &Self,
         slides: &[Slide],
         life: Weights,
-        epilogue: Epilogue,
+        post: &[PostOp],
     ) -> Result<()> {
         if weights.len() == 0 || x.len() == 0 {
             self.fill(0.0)?;
-            return epilogue.apply(self, 1);
+            return self.apply(post, 1);
         }
         let (out, x, groups) = (self.channels_last(), x.channels_last(), weights.shape()[0]);
         if self.is_on_gpu() || self.dtype == DType::F64 {
             let taps_then_channels = weights.move_axis(2, weights.rank() - 1);
             out.convolve_by_im2col(&x.windows(&out, slides, groups)?, &taps_then_channels)?;
-            return epilogue.apply(self, 1);
+            return self.apply(post, 1);
         }
-        let residual = epilogue.residual.map(Self::channels_last);
-        Epilogue { residual: residual.as_ref(), ..epilogue }.fused(&out, |out, finish| {
+        let post = PostOp::rearrange(post, self.shape(), |all| Ok(all.channels_last()))?;
+        out.write_fused(&post, |out, epilogue| {
             match (slides, weights.shape()) {
                 ([down, across], &[_, 1, 1, rows, columns])
                     if groups > 1 && rows * columns <= LONG_SUM =>
@@ -167,7 +192,7 @@ impl Tensor {
                         x.with_f32_rows()?.view(),
                         taps.view(),
                         [*down, *across],
-                        finish,
+                        epilogue,
                     );
                 }
                 ([down, across], &[1, filters, channels, 3, 3])
@@ -193,14 +218,14 @@ impl Tensor {
                         x.with_f32_rows()?.view(),
                         (&filters, &plain_filters),
                         [down.padding, across.padding],
-                        finish,
+                        epilogue,
                     )?;
                 }
                 _ => {
                     let windows = x.windows(out, slides, groups)?;
                     let pixels = out.shape()[..out.rank() - 1].iter().product();
                     life.as_operand(weights, pixels, |weights| {
-                        conv::direct(out.view(), windows.view(), weights, finish)
+                        conv::direct(out.view(), windows.view(), weights, epilogue)
                     })?;
                 }
             }

@@ -4,7 +4,7 @@ use super::{Tensor, Window};
 use crate::base::math::SUM_STRETCH;
 use crate::base::{DType, Result};
 use crate::cpu::conv::{self, Slide, depthwise};
-use crate::cpu::gemm::{Finish, Operand, Packed};
+use crate::cpu::gemm::{Epilogue, Operand, Packed};
 use crate::tensor::reduce::Fold;
 
 impl Tensor {
@@ -43,7 +43,7 @@ impl Tensor {
         }
         out.write_through_plain(DType::F32, |out| {
             let packed = Packed::new(filters.view())?;
-            conv::direct(out.view(), windows.view(), Operand::Packed(&packed), Finish::default())
+            conv::direct(out.view(), windows.view(), Operand::Packed(&packed), Epilogue::default())
         })
     }
 

@@ -5,6 +5,7 @@ use super::{Binary, Buffer, Formula, Operand, Part, Tensor, Unary};
 use crate::base::dtype::with_element;
 use crate::base::{Context, DType, Element, Result, Scalar};
 use crate::cpu;
+use smallvec::SmallVec;
 use std::borrow::Cow;
 
 impl Tensor {
@@ -39,9 +40,20 @@ impl Tensor {
         Ok(())
     }
 
+    /// Writes the parts side by side along `axis`. One that already lies in its place costs nothing.
+    pub fn concatenate(&self, axis: usize, parts: &[Self]) -> Result<()> {
+        let mut start = 0;
+        for part in parts {
+            let extent = part.shape()[axis];
+            self.narrow(axis, start, extent).assign(part)?;
+            start += extent;
+        }
+        Ok(())
+    }
+
     pub fn fill(&self, value: impl Into<Scalar>) -> Result<()> {
         let value = self.constant(value)?;
-        let is_zero = || value.view().as_bytes().iter().all(|&byte| byte == 0);
+        let is_zero = || value.bytes().iter().all(|&byte| byte == 0);
         // Skipping the write keeps the pages unmapped.
         if !self.is_on_gpu()
             && self.buffer.is_blank()
@@ -73,7 +85,7 @@ impl Tensor {
 
     pub fn map(&self, function: Unary, x: &Self) -> Result<()> {
         if self.is_on_gpu() {
-            let formula = Formula(vec![Part::Map(function, Operand::Input(0))]);
+            let formula = Formula::unary(function);
             return self.write_formula(&formula, &[x], cpu::unary::compute_type(function, x.dtype));
         }
         cpu::unary::map(function, self.view(), x.stretched_to(self.shape())?.view());
@@ -83,7 +95,7 @@ impl Tensor {
     /// Inputs of different compute types meet in float32 if that holds both, else in float64.
     pub fn zip(&self, function: Binary, a: &Self, b: &Self) -> Result<()> {
         if self.is_on_gpu() {
-            let formula = Formula(vec![Part::Zip(function, Operand::Input(0), Operand::Input(1))]);
+            let formula = Formula::binary(function);
             let compute_type = cpu::binary::common_compute_type(a.dtype, b.dtype);
             return self.write_formula(&formula, &[a, b], compute_type);
         }
@@ -92,16 +104,50 @@ impl Tensor {
         Ok(())
     }
 
-    /// Everything is float32, and no input overlaps the output.
+    /// Everything is float32.
     pub fn evaluate(&self, formula: &Formula, inputs: &[Self]) -> Result<()> {
         if self.is_on_gpu() {
             return self.write_formula(formula, &Vec::from_iter(inputs), DType::F32);
         }
         let stretched = inputs.iter().map(|input| input.stretched_to(self.shape()));
-        let inputs = stretched.collect::<Result<Vec<_>>>()?;
-        let views: Vec<_> = inputs.iter().map(|input| input.view()).collect();
+        let inputs = stretched.collect::<Result<SmallVec<[_; 3]>>>()?;
+        let views: SmallVec<[_; 3]> = inputs.iter().map(|input| input.view()).collect();
         cpu::formula::evaluate(formula, self.view(), &views);
         Ok(())
+    }
+
+    /// Writes some values of a formula to tensors of one shape on one device. An input may be the very
+    /// same view as one of those. The formula may be of any size.
+    pub fn evaluate_many(
+        results: &[(&Self, Operand)],
+        formula: &Formula,
+        inputs: &[&Self],
+        compute_type: DType,
+    ) -> Result<()> {
+        let Some(&(first, _)) = results.first() else { return Ok(()) };
+        if first.is_on_gpu() {
+            return Self::evaluate_on_gpu(results, formula, inputs, compute_type);
+        }
+        let inputs =
+            inputs.iter().map(|input| input.copy_as(compute_type)).collect::<Result<Vec<_>>>()?;
+        let value = |parts: &[Self], operand| match operand {
+            Operand::Input(index) => Ok(inputs[index].clone()),
+            Operand::Part(index) => Ok(parts[index].clone()),
+            Operand::Number(number) => first.constant_as(number.into(), compute_type),
+        };
+        let mut parts = Vec::new();
+        for &part in &formula.0 {
+            let (out, of) =
+                (first.scratch(first.shape(), compute_type)?, |operand| value(&parts, operand));
+            match part {
+                Part::Copy(x) => out.assign(&of(x)?),
+                Part::Map(function, x) => out.map(function, &of(x)?),
+                Part::Zip(function, a, b) => out.zip(function, &of(a)?, &of(b)?),
+                Part::Choose(condition, a, b) => out.choose(&of(condition)?, &of(a)?, &of(b)?),
+            }?;
+            parts.push(out);
+        }
+        results.iter().try_for_each(|(out, operand)| out.assign(&value(&parts, *operand)?))
     }
 
     /// `a` where `condition` is not zero, else `b`.

@@ -1,30 +1,16 @@
 //! Access from ordinary Rust code, for operators that have only a host kernel and for the runtime.
-//! A tensor on a GPU is staged through host memory.
+//! A tensor on a GPU is staged through host memory. While a slice is lent, an access that
+//! would break its promise fails: see `cpu::loans`.
 
 use super::Tensor;
 use crate::base::{Context, DType, Element, Result};
-use std::marker::PhantomData;
-use std::ops::Deref;
-
-/// The elements of a tensor in row-major order.
-pub struct HostValues<T> {
-    plain: Tensor,
-    element: PhantomData<T>,
-}
-
-impl<T: Element> Deref for HostValues<T> {
-    type Target = [T];
-
-    /// Checks the view each time, so take the slice once, outside loops.
-    fn deref(&self) -> &[T] {
-        self.plain.view().as_slice()
-    }
-}
+use crate::cpu::Lent;
 
 impl Tensor {
-    /// The elements as `T`. They are copied only if the strides or the dtype demand it.
-    pub fn read<T: Element>(&self) -> Result<HostValues<T>> {
-        Ok(HostValues { plain: self.to_host()?.on_cpu_as(T::DTYPE)?, element: PhantomData })
+    /// The elements as `T`, in row-major order. They are copied only if the strides or the dtype demand it.
+    pub fn read<T: Element>(&self) -> Result<Lent<T>> {
+        let Self { buffer, dtype, layout } = self.to_host()?.on_cpu_as(T::DTYPE)?;
+        Ok(Lent::new(buffer, dtype, &layout))
     }
 
     /// Has `fill` write every element, as `T` in row-major order. What it is given is unspecified.
@@ -53,8 +39,13 @@ impl Tensor {
     }
 
     /// The memory of a plain tensor on the host.
-    pub fn bytes(&self) -> &[u8] {
-        self.view().as_bytes()
+    pub fn bytes(&self) -> Lent<u8> {
+        self.lend()
+    }
+
+    /// That of a plain tensor on the host whose dtype is `T`.
+    pub(super) fn lend<T: Element>(&self) -> Lent<T> {
+        Lent::new(self.buffer.clone(), self.dtype, &self.layout)
     }
 
     /// Lends the memory of a plain tensor on the host.

@@ -1,9 +1,9 @@
 //! Matrix products. Float64 is computed as such, and the other floats in float32.
 
-use super::{Epilogue, Tensor};
+use super::{Binary, PostOp, Tensor};
 use crate::base::{DType, Result};
 use crate::cpu::View;
-use crate::cpu::gemm::{self, Finish, Operand, Packed, Streamed};
+use crate::cpu::gemm::{self, Epilogue, Operand, Packed, Streamed};
 use std::sync::Arc;
 
 /// The forms in which weights are kept beside the array that they come from.
@@ -82,7 +82,82 @@ impl Weights {
     }
 }
 
+/// How an array holds a batch of matrices.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Matrices {
+    /// In its last two axes.
+    Stacked { transposed: bool },
+    /// As `[steps, batch, features]`, where each of the `heads` has `count` parts side by side. The
+    /// matrices are part `index` of each head, with a row for each step.
+    Interleaved { heads: usize, index: usize, count: usize, transposed: bool },
+}
+
+impl Matrices {
+    pub const PLAIN: Self = Self::Stacked { transposed: false };
+
+    /// The array as `[batch, rows, columns]`. It is a view of any plain array.
+    pub fn of(self, array: &Tensor) -> Result<Tensor> {
+        let shape = array.shape();
+        let (matrices, transposed) = match self {
+            Self::Stacked { transposed } => {
+                let (batch, matrix) = shape.split_at(shape.len() - 2);
+                (array.reshape(&[batch.iter().product(), matrix[0], matrix[1]])?, transposed)
+            }
+            Self::Interleaved { heads, index, count, transposed } => {
+                let split = [shape[0], shape[1] * heads, count, shape[2] / heads / count];
+                (array.reshape(&split)?.select(2, index).move_axis(1, 0), transposed)
+            }
+        };
+        Ok(if transposed { matrices.permute(&[0, 2, 1]) } else { matrices })
+    }
+}
+
+/// A product of two batches of matrices.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MatMulSpec {
+    pub left: Matrices,
+    pub right: Matrices,
+    pub result: Matrices,
+    /// The product is divided by the square root of its depth.
+    pub is_scaled: bool,
+}
+
+impl MatMulSpec {
+    pub const PLAIN: Self = Self {
+        left: Matrices::PLAIN,
+        right: Matrices::PLAIN,
+        result: Matrices::PLAIN,
+        is_scaled: false,
+    };
+
+    /// The left matrices with the scale applied, which costs less there than on the result.
+    pub(super) fn scaled(&self, left: Tensor) -> Result<Tensor> {
+        if self.is_scaled { left.over_root_of_width() } else { Ok(left) }
+    }
+}
+
 impl Tensor {
+    /// A copy of these matrices, divided by the square root of their number of columns.
+    pub fn over_root_of_width(&self) -> Result<Self> {
+        let result = self.scratch(self.shape(), self.dtype.compute_type())?;
+        result.zip(
+            Binary::Mul,
+            self,
+            &result.constant((self.shape()[2] as f64).sqrt().recip())?,
+        )?;
+        Ok(result)
+    }
+
+    /// This tensor is plain.
+    pub fn multiply(&self, spec: &MatMulSpec, [a, b]: [&Self; 2], post: &[PostOp]) -> Result<()> {
+        let post = PostOp::rearrange(post, self.shape(), |all| spec.result.of(&all))?;
+        spec.result.of(self)?.matmul_then(
+            &spec.scaled(spec.left.of(a)?)?,
+            &spec.right.of(b)?,
+            &post,
+        )
+    }
+
     fn has_contiguous_rows(&self) -> bool {
         self.shape().last().is_none_or(|&extent| extent <= 1)
             || self.layout.strides.last() == Some(&1)
@@ -99,8 +174,7 @@ impl Tensor {
 
     /// `[batch, M, K]` times `[batch, K, N]`.
     pub fn matmul(&self, a: &Self, b: &Self) -> Result<()> {
-        let (rows, columns, b_transposed) =
-            (self.shape()[1], self.shape()[2], b.permute(&[0, 2, 1]));
+        let b_transposed = b.permute(&[0, 2, 1]);
         if a.shape()[2] == 0 {
             return self.fill(0.0);
         }
@@ -113,12 +187,12 @@ impl Tensor {
         }
         let multiply = |out: &Self| {
             let a = a.with_f32_rows()?;
-            if columns <= THIN || rows <= THIN && b_transposed.has_contiguous_rows() {
+            if self.is_thin_product(&b_transposed) {
                 gemm::multiply_rows(out.view(), a.view(), b_transposed.with_f32_rows()?.view());
                 return Ok(());
             }
             let packed = Packed::new(b_transposed.view())?;
-            gemm::multiply(out.view(), a.view(), Operand::Packed(&packed), Finish::default())
+            gemm::multiply(out.view(), a.view(), Operand::Packed(&packed), Epilogue::default())
         };
         if self.dtype == DType::F32 && self.has_contiguous_rows() {
             multiply(self)
@@ -127,31 +201,44 @@ impl Tensor {
         }
     }
 
-    /// `[M, K]` times the transpose of the weights `[N, K]`.
-    pub fn linear(
-        &self,
-        x: &Self,
-        weights: &Self,
-        life: Weights,
-        epilogue: Epilogue,
-    ) -> Result<()> {
-        let (x, weights) = (x.insert_axis(0), weights.insert_axis(0));
-        if self.is_on_gpu()
-            || self.dtype == DType::F64
-            || self.shape().iter().any(|&extent| extent <= THIN)
-        {
-            self.insert_axis(0).matmul(&x, &weights.permute(&[0, 2, 1]))?;
-            return epilogue.apply(self, 1);
+    fn is_thin_product(&self, b_transposed: &Self) -> bool {
+        self.shape()[2] <= THIN || self.shape()[1] <= THIN && b_transposed.has_contiguous_rows()
+    }
+
+    fn has_packed_kernels(&self) -> bool {
+        !self.is_on_gpu() && self.dtype != DType::F64
+    }
+
+    /// `matmul`, and then steps that are all formulas.
+    pub(super) fn matmul_then(&self, a: &Self, b: &Self, post: &[PostOp]) -> Result<()> {
+        let b_transposed = b.permute(&[0, 2, 1]);
+        let is_fused = !post.is_empty() && self.has_packed_kernels() && self.is_plain();
+        if !is_fused || a.len() == 0 || self.is_thin_product(&b_transposed) {
+            return self.matmul(a, b).and_then(|()| self.apply(post, 2));
+        }
+        let (a, b) = (a.with_f32_rows()?, Packed::new(b_transposed.view())?);
+        self.write_fused(post, |out, epilogue| {
+            let out = out.reshape(out.shape())?;
+            gemm::multiply(out.view(), a.view(), Operand::Packed(&b), epilogue)
+        })
+    }
+
+    /// The rows of `x`, each `K` long, times the transpose of the weights `[N, K]`. This tensor is
+    /// plain, and its last axis is `N` long.
+    pub fn linear(&self, x: &Self, weights: &Self, life: Weights, post: &[PostOp]) -> Result<()> {
+        let (columns, depth) = (weights.shape()[0], weights.shape()[1]);
+        let rows = self.len() / columns;
+        let (x, weights) = (x.reshape(&[1, rows, depth])?, weights.insert_axis(0));
+        if !self.has_packed_kernels() || rows.min(columns) <= THIN {
+            self.reshape(&[1, rows, columns])?.matmul(&x, &weights.permute(&[0, 2, 1]))?;
+            return self.apply(post, self.rank() - 1);
         }
         let x = x.with_f32_rows()?;
-        let residual = epilogue.residual.map(|residual| residual.insert_axis(0));
-        Epilogue { residual: residual.as_ref(), ..epilogue }.fused(
-            &self.insert_axis(0),
-            |out, finish| {
-                life.as_operand(&weights, x.shape()[1], |weights| {
-                    gemm::multiply(out.view(), x.view(), weights, finish)
-                })
-            },
-        )
+        self.write_fused(post, |out, epilogue| {
+            let out = out.reshape(&[1, rows, columns])?;
+            life.as_operand(&weights, rows, |weights| {
+                gemm::multiply(out.view(), x.view(), weights, epilogue)
+            })
+        })
     }
 }

@@ -4,35 +4,46 @@
 //! have any strides, and must not overlap the output unless the primitive says so. Nothing here
 //! waits: callers run inside an engine task that holds the variables.
 
+mod attention;
+pub mod backend;
 mod conv;
 mod conv_gradient;
 mod conv_scatter;
+mod derived;
 mod elementwise;
-mod epilogue;
 mod footprints;
 pub mod gpu;
 mod host;
 mod matmul;
 pub mod normalize;
 pub mod normalize_gradient;
+pub mod order;
 pub mod pool;
+mod post_ops;
+pub mod random;
 pub mod recurrent;
 pub mod reduce;
+pub mod row_sums;
+pub mod runs;
+pub mod selection;
+mod series;
 pub mod shared_memory;
 pub mod softmax;
 pub mod sparse;
 #[cfg(test)]
 pub mod tests;
 
-pub use crate::base::math::{Binary, Formula, Operand, Part, Unary};
-pub use crate::cpu::Buffer;
+pub use crate::base::formula::{Formula, Operand, Part};
+pub use crate::base::math::{Binary, Unary};
 pub use crate::cpu::memory::release_idle as release_idle_memory;
 pub use crate::cpu::raster;
 pub use crate::cpu::simd::{Isa, isa};
-pub use conv::Window;
-pub use epilogue::{ChannelNorm, Epilogue};
+pub use crate::cpu::{Buffer, Lent};
+pub use attention::{Attention, Stage};
+pub use conv::{ConvSpec, Window};
 pub use footprints::Footprints;
-pub use matmul::Weights;
+pub use matmul::{MatMulSpec, Matrices, Weights};
+pub use post_ops::{PostOp, PostOps};
 pub use sparse::Stored;
 
 use crate::base::context::DeviceKind;
@@ -61,6 +72,11 @@ impl Tensor {
 
     pub fn from_buffer(buffer: Buffer, shape: &[usize], dtype: DType) -> Self {
         Self { buffer: Arc::new(buffer), dtype, layout: Layout::plain(shape) }
+    }
+
+    /// A tensor with no memory, on which views can be tried out. A copy of it is another outline.
+    pub fn outline(layout: Layout, dtype: DType) -> Self {
+        Self { buffer: Arc::new(Buffer::absent()), dtype, layout }
     }
 
     /// A plain tensor of unspecified content on the same device, but never in shared memory.
@@ -112,7 +128,7 @@ impl Tensor {
     /// If this is a view inside the plain `source`, the same view of `copy`, which is a plain copy.
     pub fn in_copy_of(&self, source: &Self, copy: &Self) -> Option<Self> {
         let [own, whole] = [self, source].map(|x| x.buffer.reach(x.dtype, &x.layout));
-        let is_inside = Arc::ptr_eq(&self.buffer, &source.buffer)
+        let is_inside = self.shares_buffer_with(source)
             && self.len() > 0
             && whole.start <= own.start
             && own.end <= whole.end;
@@ -130,11 +146,13 @@ impl Tensor {
         assert!(self.buffer.holds(self.dtype, &self.layout), "a view reaches outside its buffer");
     }
 
+    pub fn shares_buffer_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.buffer, &other.buffer)
+    }
+
     /// Whether the two name the same elements in the same order.
     pub fn is_same_view(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.buffer, &other.buffer)
-            && self.dtype == other.dtype
-            && self.layout == other.layout
+        self.shares_buffer_with(other) && self.dtype == other.dtype && self.layout == other.layout
     }
 
     /// The address of the first element, for foreign code that may write through it at any time.
@@ -145,6 +163,12 @@ impl Tensor {
     /// Another view of the same buffer.
     pub fn with_layout(&self, layout: Layout) -> Self {
         Self { buffer: self.buffer.clone(), dtype: self.dtype, layout }
+    }
+
+    /// Part of this tensor's buffer, from a byte `offset` that suits the dtype.
+    pub fn carve(&self, offset: usize, dtype: DType, layout: &Layout) -> Self {
+        let layout = Layout { offset: offset / dtype.size(), ..layout.clone() };
+        Self { buffer: self.buffer.clone(), dtype, layout }
     }
 
     pub fn permute(&self, axes: &[usize]) -> Self {
@@ -183,8 +207,19 @@ impl Tensor {
         }
     }
 
+    /// Like `reshape`, but a smaller shape takes the first elements.
+    pub fn first_elements(&self, shape: &[usize]) -> Result<Self> {
+        match shape.iter().product() {
+            count if count == self.len() => self.reshape(shape),
+            count => self.reshape(&[self.len()])?.narrow(0, 0, count).reshape(shape),
+        }
+    }
+
     /// A plain copy.
     pub fn copy_as(&self, dtype: DType) -> Result<Self> {
+        if self.buffer.is_absent() {
+            return Ok(Self::outline(Layout::plain(self.shape()), dtype));
+        }
         let copy = self.scratch(self.shape(), dtype)?;
         copy.assign(self)?;
         Ok(copy)

@@ -1,7 +1,7 @@
 //! The primitives of normalisation layers. They take floats, and work in the output's memory order.
 
 use super::reduce::place_of;
-use super::{Binary, Tensor, Unary};
+use super::{Binary, PostOp, Tensor, Unary};
 use crate::base::shape::show;
 use crate::base::{DType, Result, Shape, ensure};
 use crate::cpu;
@@ -45,13 +45,35 @@ impl Tensor {
             return self.launch("rescale", x.dtype.compute_type(), &arguments, &[floor.into()]);
         }
         let order = self.memory_order();
-        self.write_in_order(x, &order, |out, x| {
+        let kernel = |out: &Self, x: &Self| {
             let arrange = |all: &Self| all.broadcast_to(shape)?.permute(&order).to_plain(x.dtype);
             let coefficients = [arrange(by.centre)?, arrange(by.scale)?, arrange(by.shift)?];
             let coefficients = coefficients.each_ref().map(Self::view);
             cpu::normalize::rescale(out.view(), x.view(), coefficients, floor);
             Ok(())
-        })
+        };
+        // The channels-last slices of a concatenation are read and written where they lie.
+        let is_per_channel = order.last().is_some_and(|&last| shape[last] == by.scale.len());
+        let has_rows = |all: &Self| all.dtype == DType::F32 && all.layout.row_stride().is_some();
+        if is_per_channel && by.scale.len() > 1 && x.len() > 0 {
+            let [out, x] = [self, x].map(|all| all.permute(&order));
+            if has_rows(&out) && has_rows(&x) {
+                return kernel(&out, &x);
+            }
+        }
+        self.write_in_order(x, &order, kernel)
+    }
+
+    /// `rescale`, and then steps for a result whose channels lie on the given axis.
+    pub fn rescale_then(
+        &self,
+        x: &Self,
+        by: Rescaling,
+        (post, axis): (&[PostOp], usize),
+    ) -> Result<()> {
+        let has_relu = post.first().and_then(PostOp::as_unary) == Some(Unary::Relu);
+        self.rescale(x, Rescaling { rectify: by.rectify || has_relu, ..by })?;
+        self.apply(&post[usize::from(has_relu)..], axis)
     }
 
     /// The mean and `sqrt(variance + epsilon)` of this tensor, reduced to `shape`.

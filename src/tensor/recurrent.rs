@@ -4,7 +4,7 @@ use super::matmul::Form;
 use super::{Tensor, Weights, gpu};
 use crate::base::{DType, Result};
 use crate::cpu;
-use crate::cpu::gemm::{self, Finish, Operand, Packed};
+use crate::cpu::gemm::{self, Epilogue, Operand, Packed};
 use std::sync::Arc;
 
 pub use crate::cpu::recurrent::{Cell, Clip};
@@ -42,7 +42,7 @@ impl Tensor {
             out.view(),
             x.with_f32_rows()?.view(),
             Operand::Packed(packed),
-            Finish::default(),
+            Epilogue::default(),
         )
     }
 }

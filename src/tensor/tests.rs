@@ -21,7 +21,7 @@ pub fn noise(shape: &[usize], seed: u64) -> Tensor {
 /// The elements of a float32 view, found one by one and without any kernel.
 pub fn elements(tensor: &Tensor) -> Vec<f32> {
     let whole = tensor.with_layout(Layout::plain(&[tensor.buffer.len() / 4]));
-    let values = whole.view().as_slice::<f32>();
+    let values = whole.lend::<f32>();
     (0..tensor.len()).map(|index| values[tensor.layout().position(index)]).collect()
 }
 
@@ -84,4 +84,48 @@ fn integers_wrap_and_never_trap() {
         out.zip(function, &of(a), &of(b)).unwrap();
         assert_eq!(out.read::<i64>().unwrap()[0], want, "{function:?}");
     }
+}
+
+#[test]
+fn a_lent_slice_keeps_other_handles_off_its_memory() {
+    use crate::base::error::catch_panic;
+    let whole = Tensor::empty(&[8], DType::F32, Context::CPU).unwrap();
+    whole.fill(1.0).unwrap();
+    let [front, middle, back] = [0, 2, 4].map(|start| whole.narrow(0, start, 4));
+    type Access<'a> = &'a dyn Fn(&Tensor) -> Result<()>;
+    let reads: [Access; 2] =
+        [&|other| other.read::<f32>().map(drop), &|other| other.copy_as(DType::F64).map(drop)];
+    let writes: [Access; 3] =
+        [&|other| other.write::<f32>(|_| Ok(())), &|other| other.fill(2.0), &|other| {
+            other.map(Unary::Exp, other)
+        }];
+    for access in reads.iter().chain(&writes) {
+        let while_writing = |other| catch_panic(|| front.write::<f32>(|_| access(other)));
+        assert!(while_writing(&middle).unwrap_err().message().contains("is lent"));
+        while_writing(&back).unwrap();
+    }
+    let values = front.read::<f32>().unwrap();
+    assert!(reads.iter().all(|access| access(&middle).is_ok()));
+    assert!(writes.iter().all(|access| catch_panic(|| access(&middle)).is_err()));
+    std::thread::scope(|scope| assert!(scope.spawn(|| middle.fill(3.0)).join().is_err()));
+    assert_eq!(*values, [1.0; 4]);
+    drop(values);
+    middle.fill(3.0).unwrap();
+}
+
+#[test]
+fn several_values_of_a_formula_are_written_from_the_inputs_as_they_were() {
+    let [a, b] = [1.0, 10.0].map(|start| {
+        let range = Tensor::empty(&[3], DType::F32, Context::CPU).unwrap();
+        range.fill_range(start, 1.0, 1).map(|()| range).unwrap()
+    });
+    let mut formula = Formula::binary(Binary::Add);
+    let is_second = formula.push(Part::Zip(Binary::Equal, Operand::Input(0), Operand::Number(2.0)));
+    let chosen = formula.push(Part::Choose(is_second, Operand::Input(0), Operand::Input(1)));
+    let results = [(&a, Operand::Part(0)), (&b, chosen)];
+    Tensor::evaluate_many(&results, &formula, &[&a, &b], DType::F64).unwrap();
+    assert_eq!(
+        [a, b].map(|all| all.read::<f32>().unwrap().to_vec()),
+        [[11.0, 13.0, 15.0], [10.0, 2.0, 12.0]]
+    );
 }

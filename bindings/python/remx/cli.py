@@ -82,6 +82,11 @@ def _parser() -> argparse.ArgumentParser:
             help="once for each input: data:1,3,224,224 or data:1,128:int32 or data:sample.npy",
         )
         one.add_argument("--epoch", type=int, help="with a prefix (default: the latest)")
+    inspect.add_argument(
+        "--plan",
+        action="store_true",
+        help="run the model, and print its compiled program with the time of each instruction",
+    )
     verify.add_argument("--train", action="store_true", help="compare a model's gradients too")
     verify.add_argument("--steps", type=int, help=f"of a program's training (default: {_STEPS})")
     verify.add_argument(
@@ -109,11 +114,13 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _report(options: argparse.Namespace) -> Report:
-    from . import doctor, inputs, inspection, verify
+    from . import doctor, inputs, inspection, plan, verify
 
     if options.command == "doctor":
         return doctor.doctor()
     given = inputs.parse(options.input)
+    if options.command == "inspect" and options.plan:
+        return plan.describe(options.model, options.epoch, given)
     if options.command == "inspect":
         return inspection.inspect(options.model, options.epoch, given)
     is_script = options.script is not None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import frontend
-from .inputs import Input
+from .inputs import Input, values_of
 from .reports import Unusable, first_line, some_of, spell
 
 Shape = tuple[int, ...]
@@ -103,3 +103,19 @@ class Model:
             ) from None
         implied = {name: dtype_name(dtype) for name, dtype in zip(arguments, found or []) if dtype}
         return dict.fromkeys(self.variables, "float32") | implied | known
+
+    def make_inputs(self, given: dict[str, Input], seed: int) -> dict[str, Any]:
+        """Values for every variable that is no weight."""
+        shapes, _ = self.infer_shapes(given)
+        absent = [name for name in self.inputs if name not in given]
+        # Zeros in place of a weight would hide differences, so only labels are made up.
+        needed = [name for name in absent if not is_label(name)]
+        if needed := needed or [name for name in absent if shapes[name] is None]:
+            example = f"--input {needed[0]}:{spell(shapes[needed[0]] or (1, 3, 224, 224))}"
+            raise Unusable(
+                f"the .params file has no {some_of(needed)}: give each input's shape, as in "
+                f"{example}, or use the model's own weights"
+            )
+        dtypes, generator = self.infer_dtypes(given), np.random.default_rng(seed)
+        inputs = {name: values_of(given[name], dtypes[name], generator) for name in sorted(given)}
+        return inputs | {name: np.zeros(shapes[name] or (), dtypes[name]) for name in absent}

@@ -18,10 +18,10 @@ import numpy as np
 
 from . import frontend, inspection, model_files
 from .differences import Difference, difference, gradient_difference, typical
-from .inputs import Input, values_of
+from .inputs import Input
 from .locations import ORIGINAL, library_path
-from .model import Model, is_label
-from .reports import Report, Unusable, first_line, some_of, spell, table
+from .model import Model
+from .reports import Report, Unusable, first_line, table
 from .verify_worker import Job, Result
 
 _PROGRESS_SECONDS = 3
@@ -100,22 +100,6 @@ def _wait_with_progress(process: subprocess.Popen[bytes], title: str) -> bytes:
             print(f"Running {title}: {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
 
 
-def _make_inputs(model: Model, given: dict[str, Input], seed: int) -> dict[str, Any]:
-    shapes, _ = model.infer_shapes(given)
-    absent = [name for name in model.inputs if name not in given]
-    # Zeros in place of a weight would hide differences, so only labels are made up.
-    needed = [name for name in absent if not is_label(name)]
-    if needed := needed or [name for name in absent if shapes[name] is None]:
-        example = f"--input {needed[0]}:{spell(shapes[needed[0]] or (1, 3, 224, 224))}"
-        raise Unusable(
-            f"the .params file has no {some_of(needed)}: give each input's shape, as in "
-            f"{example}, or use the model's own weights"
-        )
-    dtypes, generator = model.infer_dtypes(given), np.random.default_rng(seed)
-    inputs = {name: values_of(given[name], dtypes[name], generator) for name in sorted(given)}
-    return inputs | {name: np.zeros(shapes[name] or (), dtypes[name]) for name in absent}
-
-
 def _cannot_run(reason: str) -> Report:
     return Report(False, {"error": reason}, [f"remx cannot run this model: {reason}"])
 
@@ -143,7 +127,7 @@ def verify(
         model = Model(symbol_file, params_file)
     except frontend.load().MXNetError as error:
         return _cannot_run(first_line(error))
-    inputs = _make_inputs(model, given, seed)
+    inputs = model.make_inputs(given, seed)
     job = Job(symbol_file.absolute(), params_file.absolute(), inputs, train, seed)
     return _Comparison(job, original, tolerance).report()
 

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import mxnet as mx
 import numpy as np
+from c_api.test_limits import nested_subgraphs
+from formats.test_damaged_files import FILES, WORDS, read_sparse_table, read_table
+from formats.test_stored_files import FOLDER
 from networks import small_symbol
 from sweep_calls import ROWS, outputs_of, shape_mode_of, symbol_of
-from test_damaged_files import FILES, WORDS, read_sparse_table, read_table
-from test_limits import nested_subgraphs
-from test_stored_files import FOLDER
 
 
 def chain(rows):

@@ -9,7 +9,7 @@ import mxnet as mx
 import numpy as np
 from mxnet.base import _LIB, check_call
 from operator_check import values
-from test_operator_metadata import OURS
+from ops.test_operator_metadata import OURS
 
 FAMILIES = pkgutil.iter_modules([str(Path(__file__).with_name("sweep_rows"))])
 ROWS = [row for f in FAMILIES for row in importlib.import_module(f"sweep_rows.{f.name}").ROWS]

@@ -24,3 +24,11 @@ def profiled(**config):
             mx.profiler.set_state("stop")
             mx.profiler.dump()
         events += json.loads(trace.read_text())["traceEvents"]
+
+
+def operators_run_by(work):
+    """The names of the operators and fused instructions that `work()` runs, in order."""
+    with profiled(profile_symbolic=True, profile_imperative=True) as events:
+        work()
+    starts = [one for one in events if one.get("cat") == "operator" and one["ph"] == "B"]
+    return [one["name"] for one in sorted(starts, key=lambda one: one["ts"])]

@@ -1,9 +1,9 @@
 //! Two-dimensional convolution with one filter per channel, vectorised over the channels.
 
-use super::{Slide, image_extents};
+use super::{Slide, image_extents, pixel_stride};
 use crate::base::room::CollectLarge;
 use crate::cpu::View;
-use crate::cpu::gemm::{Finish, Finisher};
+use crate::cpu::gemm::{Epilogue, Finisher};
 use crate::cpu::simd::{MAX_LANES, Vector, prefetch, vectorized};
 use crate::cpu::view::Ptr;
 use crate::engine::{parallel_chunks, parallel_ranges};
@@ -14,7 +14,7 @@ const GROUP: usize = 8;
 /// The same with a 3x3 kernel.
 const SLID: usize = 4;
 
-/// One row of the output. Made only by `convolve`, inside the views that it has checked.
+/// One row of the output.
 struct Row<'a> {
     out: Ptr<f32>,
     out_width: usize,
@@ -34,13 +34,19 @@ struct Row<'a> {
     /// The outputs whose window needs no padding on either side.
     interior: Range<usize>,
     channels: usize,
-    finisher: &'a Finisher,
+    finisher: &'a Finisher<'a>,
 }
 
 /// `weights` is plain `[kernel rows, kernel columns, C]`.
-pub fn convolve(out: View, image: View, weights: View, [down, across]: [Slide; 2], finish: Finish) {
+pub fn convolve(
+    out: View,
+    image: View,
+    weights: View,
+    [down, across]: [Slide; 2],
+    epilogue: Epilogue,
+) {
     let ([count, out_height, out_width, channels], [_, height, width, in_channels]) =
-        image_extents(out, image, &finish);
+        image_extents(out, image, &epilogue);
     assert!(
         weights.layout().is_plain()
             && weights.shape() == [down.kernel, across.kernel, channels]
@@ -48,11 +54,12 @@ pub fn convolve(out: View, image: View, weights: View, [down, across]: [Slide; 2
     );
     let (target, source, strides) =
         (out.ptr_mut::<f32>(), image.ptr::<f32>(), &image.layout().strides);
-    let (weights, finisher) = (weights.ptr::<f32>(), finish.for_output(target));
+    let (weights, finisher) =
+        (weights.ptr::<f32>(), epilogue.for_output(target, pixel_stride(out)));
     let is_whole = |x: &usize| across.taps_inside(*x, width).len() == across.kernel;
     let interior = (0..out_width).find(is_whole).unwrap_or(0)
         ..(0..out_width).rfind(is_whole).map_or(0, |x| x + 1);
-    let row_len = out_width * channels;
+    let (row_len, row_stride) = (out_width * channels, out_width * finisher.pixel_stride);
     let is_small = |slide: Slide| (slide.kernel, slide.dilation) == (3, 1) && slide.stride <= 2;
     let kernel = if is_small(down) && is_small(across) && out_width >= SLID {
         slide_along_row
@@ -64,8 +71,8 @@ pub fn convolve(out: View, image: View, weights: View, [down, across]: [Slide; 2
             let (n, y) = (row / out_height, row % out_height);
             let taps = down.taps_inside(y, height);
             let first_row = down.origin(y) + (taps.start * down.dilation) as isize;
-            kernel(&Row {
-                out: target.at(row * row_len),
+            let own = Row {
+                out: target.at(row * row_stride),
                 out_width,
                 image: source.offset(n as isize * strides[0] + first_row * strides[1]),
                 width,
@@ -79,15 +86,20 @@ pub fn convolve(out: View, image: View, weights: View, [down, across]: [Slide; 2
                 interior: interior.clone(),
                 channels,
                 finisher: &finisher,
-            });
-            // SAFETY: the row is this thread's alone.
-            unsafe { finisher.activate(target.at(row * row_len), row_len) };
+            };
+            // SAFETY: the row lies inside the views that were checked, and is this thread's alone.
+            unsafe {
+                kernel(&own);
+                finisher.complete(own.out, out_width, channels);
+            }
         }
     });
 }
 
 vectorized! {
-    fn convolve_row<V>(row: &Row) {
+    /// # Safety
+    /// The row must lie inside its views, and its output be this thread's alone.
+    unsafe fn convolve_row<V>(row: &Row) {
         let mut x = 0;
         while x < row.out_width {
             let whole = if row.interior.contains(&x) { row.interior.end - x } else { 0 };
@@ -105,7 +117,10 @@ vectorized! {
 
 vectorized! {
     /// For 3x3 kernels: the weights stay in registers, and neighbours share each load of an input.
-    fn slide_along_row<V>(row: &Row) {
+    ///
+    /// # Safety
+    /// The row must lie inside its views, and its output be this thread's alone.
+    unsafe fn slide_along_row<V>(row: &Row) {
         let whole_vectors = row.channels / V::LANES * V::LANES;
         // SAFETY: that many channels remain from each start.
         unsafe {
@@ -173,7 +188,7 @@ unsafe fn slide<V: Vector, const STRIDE: usize>(row: &Row, channel: usize, count
             columns!(0 1 2 3 4 5 6 7 8);
             let mut places = [std::ptr::null_mut(); SLID];
             for i in 0..SLID {
-                places[i] = out.at((x + i) * channels).get();
+                places[i] = out.at((x + i) * finisher.pixel_stride).get();
             }
             finisher.store(sums, places, SLID, channel, count);
             x += SLID;
@@ -234,7 +249,7 @@ unsafe fn channels<V: Vector, const N: usize>(
         }
         let mut places = [std::ptr::null_mut(); N];
         for (i, place) in places.iter_mut().enumerate() {
-            *place = row.out.at((x + i) * channels + channel).get();
+            *place = row.out.at((x + i) * row.finisher.pixel_stride + channel).get();
         }
         row.finisher.store(sums, places, N, channel, count);
     }
@@ -260,12 +275,15 @@ pub fn weight_gradients(out: View, windows: View, head: View) {
             |part, sums| {
                 sums.fill(0.0);
                 for pixel in part * per_part..pixels.len().min((part + 1) * per_part) {
-                    add_products(
-                        sums,
-                        start.at(pixels.position(pixel)),
-                        &taps,
-                        &head[pixel * channels..][..channels],
-                    );
+                    // SAFETY: the windows have a run of channels at each tap.
+                    unsafe {
+                        add_products(
+                            sums,
+                            start.at(pixels.position(pixel)),
+                            &taps,
+                            &head[pixel * channels..][..channels],
+                        )
+                    };
                 }
             },
         );
@@ -273,8 +291,9 @@ pub fn weight_gradients(out: View, windows: View, head: View) {
 }
 
 vectorized! {
-    /// Only for `weight_gradients`, whose windows have a run of channels at each tap.
-    fn add_products<V>(sums: &mut [f32], window: Ptr<f32>, taps: &[usize], head: &[f32]) {
+    /// # Safety
+    /// The window must have a run as long as `head` at each tap.
+    unsafe fn add_products<V>(sums: &mut [f32], window: Ptr<f32>, taps: &[usize], head: &[f32]) {
         for (sums, &tap) in sums.chunks_exact_mut(head.len()).zip(taps) {
             // SAFETY: the run lies inside the view.
             let values = unsafe { window.at(tap).slice(head.len()) };

@@ -1,19 +1,25 @@
 //! Float32 convolution on channels-last data.
 //!
-//! Images are `[N, spatial..., C]` and contiguous along `C`. The output is plain.
+//! Images are `[N, spatial..., C]` and contiguous along `C`. The output's pixels are evenly spaced.
 
 pub mod depthwise;
 mod outliers;
 pub mod winograd;
 
 use super::View;
-use super::gemm::{Finish, Operand, Product, Run};
+use super::gemm::{Epilogue, Operand, Product, Run};
 use crate::base::Result;
 use crate::base::room::CollectLarge;
 
+/// The floats from one pixel of an output to the next. There are more than it has channels if it is
+/// a slice of a concatenation.
+fn pixel_stride(out: View) -> usize {
+    out.layout().row_stride().expect("the pixels of an output are evenly spaced")
+}
+
 /// Any convolution, as a product whose rows are read straight from the image. `windows` is that
 /// image seen as `[groups, N, output..., kernel..., C / groups]`, so it must already be padded.
-pub fn direct(out: View, windows: View, weights: Operand, finish: Finish) -> Result<()> {
+pub fn direct(out: View, windows: View, weights: Operand, epilogue: Epilogue) -> Result<()> {
     let [groups, filters, depth] = weights.extents();
     let (shape, strides) = (windows.shape(), &windows.layout().strides);
     let (kernel_axis, channel_axis) = (out.shape().len(), shape.len() - 1);
@@ -21,9 +27,7 @@ pub fn direct(out: View, windows: View, weights: Operand, finish: Finish) -> Res
     let (pixels, taps, channels) =
         (part(1..kernel_axis), part(kernel_axis..channel_axis), groups * filters);
     assert!(
-        out.layout().is_plain()
-            && out.shape() == [&pixels.shape[..], &[channels]].concat()
-            && finish.fits(out, channels)
+        out.shape() == [&pixels.shape[..], &[channels]].concat() && epilogue.fits(out, channels)
     );
     assert!((groups, depth) == (shape[0], taps.len() * shape[channel_axis]));
     assert!(shape[channel_axis] <= 1 || strides[channel_axis] == 1);
@@ -39,8 +43,8 @@ pub fn direct(out: View, windows: View, weights: Operand, finish: Finish) -> Res
         b: weights,
         c: out.ptr_mut(),
         c_batch_stride: filters as isize,
-        c_row_stride: channels as isize,
-        finish,
+        c_row_stride: pixel_stride(out) as isize,
+        epilogue,
     };
     // SAFETY: the product describes the views that were just checked.
     unsafe { product.compute() }
@@ -75,10 +79,10 @@ impl Slide {
 }
 
 /// The extents of a two-dimensional image, after checking that it suits these kernels.
-fn image_extents(out: View, image: View, finish: &Finish) -> ([usize; 4], [usize; 4]) {
+fn image_extents(out: View, image: View, epilogue: &Epilogue) -> ([usize; 4], [usize; 4]) {
     let [outs, ins] = [out, image]
         .map(|view| <[usize; 4]>::try_from(view.shape()).expect("an image has four axes"));
-    assert!(out.layout().is_plain() && outs[0] == ins[0] && finish.fits(out, outs[3]));
+    assert!(outs[0] == ins[0] && epilogue.fits(out, outs[3]));
     assert!(ins[3] == 1 || image.layout().strides[3] == 1);
     (outs, ins)
 }

@@ -5,7 +5,7 @@
 
 use super::winograd::{PATCH, Patch, TILE, Tile};
 use crate::base::{Layout, Result};
-use crate::cpu::gemm::{Finish, Operand, Packed, Product, Run};
+use crate::cpu::gemm::{Epilogue, Operand, Packed, Product, Run};
 use crate::cpu::memory::Block;
 use crate::cpu::reduce::fold::Fold;
 use crate::cpu::simd::{Vector, vectorized};
@@ -63,8 +63,11 @@ impl<V: Vector> Screen<V> {
 }
 
 vectorized! {
-    /// Only for a patch of whole pixels. The tile has so many rows and columns of outputs.
-    pub(super) fn has_outlier<V>(patch: &Patch, channels: usize, extents: [usize; 2]) -> bool {
+    /// The tile has so many rows and columns of outputs.
+    ///
+    /// # Safety
+    /// The patch must point to whole pixels.
+    pub(super) unsafe fn has_outlier<V>(patch: &Patch, channels: usize, extents: [usize; 2]) -> bool {
         let mut energies = [[0.0; PATCH]; PATCH];
         for (energy, &pixel) in energies.as_flattened_mut().iter_mut().zip(patch.as_flattened()) {
             // SAFETY: each pixel has that many channels.
@@ -105,19 +108,21 @@ pub unsafe fn convolve_directly(tiles: &[(Patch, Tile)], filters: &Packed) -> Re
         c: sums,
         c_batch_stride: 0,
         c_row_stride: out_channels as isize,
-        finish: Finish::default(),
+        epilogue: Epilogue::default(),
     };
     // SAFETY: the product describes the two blocks above.
     unsafe { product.compute()? };
     for (index, (_, tile)) in tiles.iter().enumerate() {
-        store_tile(sums.at(index * tile_len), tile, out_channels);
+        // SAFETY: by the contract above.
+        unsafe { store_tile(sums.at(index * tile_len), tile, out_channels) };
     }
     Ok(())
 }
 
 vectorized! {
-    /// Only for `convolve_directly`. `sums` is a whole tile.
-    fn store_tile<V>(sums: Ptr<f32>, tile: &Tile, channels: usize) {
+    /// # Safety
+    /// `sums` must be a whole tile, and `tile` this thread's alone.
+    unsafe fn store_tile<V>(sums: Ptr<f32>, tile: &Tile, channels: usize) {
         for y in 0..tile.height {
             let row = tile.corner.at(y * tile.row_stride);
             // SAFETY: the pixels lie inside the sums and the tile, and have these channels.
@@ -126,11 +131,11 @@ vectorized! {
                     for channel in (0..channels).step_by(V::LANES) {
                         let (count, from) = (channels - channel, (y * TILE + x) * channels + channel);
                         let value = V::load_up_to(sums.at(from).get(), count);
-                        let place = row.at(x * channels + channel).get();
+                        let place = row.at(x * tile.finisher.pixel_stride + channel).get();
                         tile.finisher.store([value], [place], 1, channel, count);
                     }
                 }
-                tile.finisher.activate(row, tile.width * channels);
+                tile.finisher.complete(row, tile.width, channels);
             }
         }
     }

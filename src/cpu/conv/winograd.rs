@@ -5,11 +5,11 @@
 //! separate matrix products over the channels, and the results are transformed back into a 4x4 tile.
 //! The interpolation points are 0, ±√½, ±√2 and infinity, which lose less than the usual ±1 and ±2.
 
-use super::image_extents;
 use super::outliers::{Screen, convolve_directly, has_outlier};
+use super::{image_extents, pixel_stride};
 use crate::base::room::{self, CollectLarge};
 use crate::base::{Context, DType, Layout, Result};
-use crate::cpu::gemm::{Finish, Finisher, Operand, Packed, Product, Run};
+use crate::cpu::gemm::{Epilogue, Finisher, Operand, Packed, Product, Run};
 use crate::cpu::memory::Block;
 use crate::cpu::simd::{Vector, vectorized};
 use crate::cpu::view::Ptr;
@@ -165,11 +165,13 @@ impl Spectrum {
 }
 
 vectorized! {
-    /// Only for `convolve`, which gives pointers to whole pixels. Tells whether the patch has
-    /// passed the screen for outliers.
-    fn transform_patch<V>(pixels: &Patch, to: Spectrum) -> bool {
+    /// Tells whether the patch has passed the screen for outliers.
+    ///
+    /// # Safety
+    /// The patch must point to whole pixels, and the spectrum be this thread's alone.
+    unsafe fn transform_patch<V>(pixels: &Patch, to: Spectrum) -> bool {
         #[inline(always)]
-        fn some<V: Vector>(pixels: &Patch, to: Spectrum, channel: usize, count: usize, screen: &mut Screen<V>) {
+        unsafe fn some<V: Vector>(pixels: &Patch, to: Spectrum, channel: usize, count: usize, screen: &mut Screen<V>) {
             let mut rows = [[V::zero(); PATCH]; PATCH];
             // SAFETY: each pixel has `count` more channels, and the spectrum has room for a vector.
             unsafe {
@@ -195,10 +197,12 @@ vectorized! {
         }
         let (whole, mut screen) = (to.channels / V::LANES * V::LANES, Screen::new());
         for channel in (0..whole).step_by(V::LANES) {
-            some::<V>(pixels, to, channel, V::LANES, &mut screen);
+            // SAFETY: that many channels remain.
+            unsafe { some::<V>(pixels, to, channel, V::LANES, &mut screen) };
         }
         if whole < to.channels {
-            some::<V>(pixels, to, whole, to.channels - whole, &mut screen);
+            // SAFETY: that many channels remain.
+            unsafe { some::<V>(pixels, to, whole, to.channels - whole, &mut screen) };
         }
         screen.is_clear()
     }
@@ -210,14 +214,15 @@ pub(super) struct Tile<'a> {
     pub row_stride: usize,
     pub height: usize,
     pub width: usize,
-    pub finisher: &'a Finisher,
+    pub finisher: &'a Finisher<'a>,
 }
 
 vectorized! {
-    /// Only for `convolve`, which gives a tile that is this thread's alone.
-    fn transform_back<V>(from: Spectrum, tile: &Tile) {
+    /// # Safety
+    /// The spectrum must have been computed, and the tile be this thread's alone.
+    unsafe fn transform_back<V>(from: Spectrum, tile: &Tile) {
         #[inline(always)]
-        fn some<V: Vector>(from: Spectrum, tile: &Tile, channel: usize, count: usize) {
+        unsafe fn some<V: Vector>(from: Spectrum, tile: &Tile, channel: usize, count: usize) {
             let mut columns = [[V::zero(); TILE]; PATCH];
             // SAFETY: `count` more channels exist on both sides, and places stay inside the tile.
             unsafe {
@@ -228,7 +233,7 @@ vectorized! {
                 for y in 0..tile.height.min(TILE) {
                     let mut places = [std::ptr::null_mut(); TILE];
                     for (x, place) in places.iter_mut().enumerate() {
-                        *place = tile.corner.at(y * tile.row_stride + x.min(tile.width - 1) * from.channels + channel).get();
+                        *place = tile.corner.at(y * tile.row_stride + x.min(tile.width - 1) * tile.finisher.pixel_stride + channel).get();
                     }
                     tile.finisher.store(gather_tile(vectors!(PATCH, |x| columns[x][y])), places, tile.width, channel, count);
                 }
@@ -236,14 +241,16 @@ vectorized! {
         }
         let whole = from.channels / V::LANES * V::LANES;
         for channel in (0..whole).step_by(V::LANES) {
-            some::<V>(from, tile, channel, V::LANES);
+            // SAFETY: that many channels remain.
+            unsafe { some::<V>(from, tile, channel, V::LANES) };
         }
         if whole < from.channels {
-            some::<V>(from, tile, whole, from.channels - whole);
+            // SAFETY: that many channels remain.
+            unsafe { some::<V>(from, tile, whole, from.channels - whole) };
         }
         for y in 0..tile.height {
             // SAFETY: the row is part of the tile.
-            unsafe { tile.finisher.activate(tile.corner.at(y * tile.row_stride), tile.width * from.channels) };
+            unsafe { tile.finisher.complete(tile.corner.at(y * tile.row_stride), tile.width, from.channels) };
         }
     }
 }
@@ -254,18 +261,19 @@ pub fn convolve(
     image: View,
     (filters, plain_filters): (&Packed, &dyn Fn() -> Result<Arc<Packed>>),
     padding: [isize; 2],
-    finish: Finish,
+    epilogue: Epilogue,
 ) -> Result<()> {
     let ([count, out_height, out_width, out_channels], [_, height, width, channels]) =
-        image_extents(out, image, &finish);
+        image_extents(out, image, &epilogue);
     assert_eq!(
         (filters.batches, filters.columns, filters.depth),
         (POSITIONS, out_channels, channels)
     );
     let (target, source) = (out.ptr_mut::<f32>(), image.ptr::<f32>());
+    let finisher = epilogue.for_output(target, pixel_stride(out));
     let [image_stride, row_stride, pixel_stride] =
         [0, 1, 2].map(|axis| image.layout().strides[axis]);
-    let (finisher, zeros) = (finish.for_output(target), room::filled(0.0, channels));
+    let zeros = room::filled(0.0, channels);
     let (down, across) = (out_height.div_ceil(TILE), out_width.div_ceil(TILE));
     let locate =
         |tile: usize| (tile / (down * across), tile / across % down * TILE, tile % across * TILE);
@@ -289,8 +297,8 @@ pub fn convolve(
     let tile_of = |tile: usize| {
         let (n, top, left) = locate(tile);
         Tile {
-            corner: target.at(((n * out_height + top) * out_width + left) * out_channels),
-            row_stride: out_width * out_channels,
+            corner: target.at(((n * out_height + top) * out_width + left) * finisher.pixel_stride),
+            row_stride: out_width * finisher.pixel_stride,
             height: TILE.min(out_height - top),
             width: TILE.min(out_width - left),
             finisher: &finisher,
@@ -310,9 +318,12 @@ pub fn convolve(
     let is_left_out = (0..tiles).map(|_| AtomicBool::new(false)).collect_large();
     let transform = |tile: usize, to: Spectrum| {
         let pixels = patch(tile);
-        if !transform_patch(&pixels, to) {
+        // SAFETY: the patch lies in the image or the zeros, and each tile has a spectrum of its own.
+        if !unsafe { transform_patch(&pixels, to) } {
             let Tile { height, width, .. } = tile_of(tile);
-            is_left_out[tile].store(has_outlier(&pixels, channels, [height, width]), Relaxed);
+            // SAFETY: as above.
+            is_left_out[tile]
+                .store(unsafe { has_outlier(&pixels, channels, [height, width]) }, Relaxed);
         }
     };
     let compute_block = |block: usize| {
@@ -333,13 +344,14 @@ pub fn convolve(
             c: sums.start,
             c_batch_stride: sums.stride as isize,
             c_row_stride: (POSITIONS * sums.stride) as isize,
-            finish: Finish::default(),
+            epilogue: Epilogue::default(),
         };
         // SAFETY: the product describes the two spectra, which are this block's own.
         unsafe { product.compute()? };
         parallel_ranges(len, POSITIONS * out_channels, &|part| {
             let even = part.filter(|i| !is_left_out[first + i].load(Relaxed));
-            even.for_each(|i| transform_back(sums.of_tile(i), &tile_of(first + i)))
+            // SAFETY: the sums are there, and each tile is in one part.
+            even.for_each(|i| unsafe { transform_back(sums.of_tile(i), &tile_of(first + i)) })
         });
         Ok(())
     };

@@ -6,10 +6,10 @@
 //!
 //! A long depth is cut into stretches that each start from zero, and are added up in float64.
 
-use super::finish::Finisher;
-use super::streamed::{self, Room, Streamed};
-use super::tile::{self, Ahead, MAX_ROWS, Sheet, UNROLL};
-use super::{Finish, Packed};
+use super::epilogue::Finisher;
+use super::micro_kernel::{self, MR, MacroTile, Prefetcher, UNROLL};
+use super::streamed::{self, PackBuffer, Streamed};
+use super::{Epilogue, Packed};
 use crate::base::math::{LONG_SUM, SUM_STRETCH};
 use crate::base::{Layout, Result, room};
 use crate::cpu::simd::{self, vectorized};
@@ -19,7 +19,7 @@ use once_cell::sync::Lazy;
 use smallvec::SmallVec;
 use std::ops::Range;
 
-const MAX_CHUNK_ROWS: usize = 32 * MAX_ROWS;
+const MAX_MC: usize = 32 * MR;
 /// A piece with fewer multiplications than this is not worth a hand-over.
 const MIN_PIECE_WORK: usize = 1 << 18;
 
@@ -68,49 +68,54 @@ pub struct Product<'a> {
     pub c: Ptr<f32>,
     pub c_batch_stride: isize,
     pub c_row_stride: isize,
-    pub finish: Finish<'a>,
+    pub epilogue: Epilogue<'a>,
 }
 
 /// A part of the depth that one pass covers.
-struct Slab {
+struct DepthBlock {
     /// The first step of depth, or for streamed weights the first channel.
     start: usize,
     depth: usize,
     runs: SmallVec<[Run; 9]>,
 }
 
-/// Cuts the depth into slabs of `limit`, joining runs that touch.
-fn slabs(runs: &[Run], limit: usize) -> Vec<Slab> {
-    let mut slabs = vec![Slab { start: 0, depth: 0, runs: SmallVec::new() }];
+/// Cuts the depth into depth blocks of `limit`, joining runs that touch.
+fn depth_blocks(runs: &[Run], limit: usize) -> Vec<DepthBlock> {
+    let mut depth_blocks = vec![DepthBlock { start: 0, depth: 0, runs: SmallVec::new() }];
     for &Run { mut offset, mut len } in runs {
         while len > 0 {
-            let count = slabs.len();
-            let slab = &mut slabs[count - 1];
-            let taken = len.min(limit - slab.depth);
-            match slab.runs.last_mut() {
+            let count = depth_blocks.len();
+            let depth_block = &mut depth_blocks[count - 1];
+            let taken = len.min(limit - depth_block.depth);
+            match depth_block.runs.last_mut() {
                 _ if taken == 0 => {
-                    slabs.push(Slab { start: count * limit, depth: 0, runs: SmallVec::new() });
+                    depth_blocks.push(DepthBlock {
+                        start: count * limit,
+                        depth: 0,
+                        runs: SmallVec::new(),
+                    });
                     continue;
                 }
                 Some(last) if last.offset + last.len as isize == offset => last.len += taken,
-                _ => slab.runs.push(Run { offset, len: taken }),
+                _ => depth_block.runs.push(Run { offset, len: taken }),
             }
-            (slab.depth, offset, len) = (slab.depth + taken, offset + taken as isize, len - taken);
+            (depth_block.depth, offset, len) =
+                (depth_block.depth + taken, offset + taken as isize, len - taken);
         }
     }
-    slabs
+    depth_blocks
 }
 
 /// Cuts the depth between channels, as streamed weights lie.
-fn slabs_of_channels(runs: &[Run], channels: usize, limit: usize) -> Vec<Slab> {
+fn depth_blocks_of_channels(runs: &[Run], channels: usize, limit: usize) -> Vec<DepthBlock> {
     assert!(runs.iter().all(|run| run.len == channels));
     let step = even_part(channels, limit / runs.len(), 16);
-    let slab = |start: usize| {
+    let depth_block = |start: usize| {
         let len = step.min(channels - start);
         let runs = runs.iter().map(|run| Run { offset: run.offset + start as isize, len });
-        Slab { start, depth: len * runs.len(), runs: runs.collect() }
+        DepthBlock { start, depth: len * runs.len(), runs: runs.collect() }
     };
-    (0..channels).step_by(step).map(slab).collect()
+    (0..channels).step_by(step).map(depth_block).collect()
 }
 
 /// The size of each of the fewest equal parts of `total` that are at most `limit`, in whole `unit`s.
@@ -129,9 +134,9 @@ vectorized! {
     }
 }
 
-struct Cuts {
-    slabs: Vec<Slab>,
-    finisher: Finisher,
+struct Blocking<'a> {
+    depth_blocks: Vec<DepthBlock>,
+    finisher: Finisher<'a>,
 }
 
 /// The part of `C` that one thread computes at a time.
@@ -147,7 +152,7 @@ struct Piece {
 
 impl Product<'_> {
     /// # Safety
-    /// Every row described must lie inside `A` and `C`, `finish` must fit `C`, and nothing else may
+    /// Every row described must lie inside `A` and `C`, `epilogue` must fit `C`, and nothing else may
     /// use `C` meanwhile.
     pub unsafe fn compute(&self) -> Result<()> {
         let [batches, columns, depth] = self.b.extents();
@@ -160,41 +165,40 @@ impl Product<'_> {
         // A streamed block is in the cache twice: as it lies, and packed.
         let is_streamed = matches!(self.b, Operand::Streamed(_));
         let block_len = *BLOCK_LEN >> usize::from(is_streamed);
-        let mut block_columns = even_part(columns, block_len / depth.max(1), width);
+        let mut nc = even_part(columns, block_len / depth.max(1), width);
         // Threads share out the larger operand, so that each reads only its own part of it.
         let by_columns = columns > rows || is_streamed;
         if by_columns {
             let share = even_part(columns, columns / pieces_wanted.div_ceil(batches), width);
-            block_columns = block_columns.min(share);
+            nc = nc.min(share);
         }
-        let blocks = columns.div_ceil(block_columns);
-        let longest_slab = if depth > LONG_SUM { SUM_STRETCH } else { LONG_SUM };
-        let (chunk_rows, mut slabs) = match self.b {
+        let blocks = columns.div_ceil(nc);
+        let max_kc = if depth > LONG_SUM { SUM_STRETCH } else { LONG_SUM };
+        let (mc, mut depth_blocks) = match self.b {
             Operand::Packed(_) => {
                 let share = rows.div_ceil(pieces_wanted.div_ceil(batches * blocks));
-                let limit = share.next_multiple_of(MAX_ROWS).clamp(4 * MAX_ROWS, MAX_CHUNK_ROWS);
-                let slab_depth = even_part(depth, longest_slab.min(*BLOCK_LEN * 5 / 4 / width), 16);
-                (even_part(rows, limit, MAX_ROWS), slabs(self.a_runs, slab_depth))
+                let limit = share.next_multiple_of(MR).clamp(4 * MR, MAX_MC);
+                let kc = even_part(depth, max_kc.min(*BLOCK_LEN * 5 / 4 / width), 16);
+                (even_part(rows, limit, MR), depth_blocks(self.a_runs, kc))
             }
             // Each chunk packs its block again, so there are only as many as idle threads need.
             Operand::Streamed(b) => (
-                even_part(
-                    rows,
-                    rows.div_ceil(thread_count().div_ceil(blocks)).max(24) + 5,
-                    MAX_ROWS,
-                ),
-                slabs_of_channels(
+                even_part(rows, rows.div_ceil(thread_count().div_ceil(blocks)).max(24) + 5, MR),
+                depth_blocks_of_channels(
                     self.a_runs,
                     b.channels,
-                    longest_slab.min(block_len * 5 / 4 / width),
+                    max_kc.min(block_len * 5 / 4 / width),
                 ),
             ),
         };
         if depth > LONG_SUM {
-            slabs.push(Slab { start: 0, depth: 0, runs: SmallVec::new() });
+            depth_blocks.push(DepthBlock { start: 0, depth: 0, runs: SmallVec::new() });
         }
-        let chunks = rows.div_ceil(chunk_rows);
-        let cuts = Cuts { slabs, finisher: self.finish.for_output(self.c) };
+        let chunks = rows.div_ceil(mc);
+        let blocking = Blocking {
+            depth_blocks,
+            finisher: self.epilogue.for_output(self.c, self.c_row_stride as usize),
+        };
 
         let pieces = batches * blocks * chunks;
         let per_item = (pieces / (work / MIN_PIECE_WORK).max(1)).max(1);
@@ -208,13 +212,13 @@ impl Product<'_> {
                 };
                 let piece = Piece {
                     batch,
-                    rows: chunk * chunk_rows..rows.min((chunk + 1) * chunk_rows),
-                    columns: block * block_columns..columns.min((block + 1) * block_columns),
+                    rows: chunk * mc..rows.min((chunk + 1) * mc),
+                    columns: block * nc..columns.min((block + 1) * nc),
                     moves_on: chunk + 1 == chunks || !by_columns && block + 1 < blocks,
                     has_new_rows: !by_columns && block == 0 && batches == 1,
                 };
                 // SAFETY: by the contract above, and pieces do not overlap.
-                unsafe { self.piece(&cuts, &piece) }
+                unsafe { self.piece(&blocking, &piece) }
             })
         })
     }
@@ -234,9 +238,16 @@ impl Product<'_> {
         }
     }
 
-    /// The part of `B` that the pass after slab `index` reads, to be fetched over so many turns.
-    fn next_of_b(&self, slabs: &[Slab], index: usize, piece: &Piece, turns: usize) -> Ahead {
-        let (next, is_last) = (&slabs[(index + 1) % slabs.len()], index + 1 == slabs.len());
+    /// The part of `B` that the pass after depth block `index` reads, to be fetched over so many turns.
+    fn next_of_b(
+        &self,
+        depth_blocks: &[DepthBlock],
+        index: usize,
+        piece: &Piece,
+        turns: usize,
+    ) -> Prefetcher {
+        let (next, is_last) =
+            (&depth_blocks[(index + 1) % depth_blocks.len()], index + 1 == depth_blocks.len());
         let (first, count) = (piece.columns.start, piece.columns.len());
         let turns = if is_last && !piece.moves_on { usize::MAX } else { turns };
         match self.b {
@@ -246,7 +257,7 @@ impl Product<'_> {
                     false => next.start * Packed::panel_width(),
                 };
                 let len = count * next.depth;
-                Ahead::new(b.panel(piece.batch, first).at(at).get(), [1, len, len], turns)
+                Prefetcher::new(b.panel(piece.batch, first).at(at).get(), [1, len, len], turns)
             }
             Operand::Streamed(b) => {
                 let first = if is_last { first + count } else { first };
@@ -255,7 +266,7 @@ impl Product<'_> {
         }
     }
 
-    unsafe fn piece(&self, cuts: &Cuts, piece: &Piece) -> Result<()> {
+    unsafe fn piece(&self, blocking: &Blocking, piece: &Piece) -> Result<()> {
         let (rows, column, columns) = (piece.rows.len(), piece.columns.start, piece.columns.len());
         let mut starts = [std::ptr::null(); streamed::MAX_ROWS];
         self.row_starts(piece.batch, piece.rows.start, &mut starts[..rows]);
@@ -268,44 +279,53 @@ impl Product<'_> {
         let wide = if columns % width > width - lanes { columns } else { columns / width * width };
         let groups =
             [(0, wide, width / lanes), (wide, columns - wide, (columns - wide).div_ceil(lanes))];
-        let follows_a = piece.has_new_rows && cuts.slabs.len() == 1 && self.a_runs.len() == 1;
+        let follows_a =
+            piece.has_new_rows && blocking.depth_blocks.len() == 1 && self.a_runs.len() == 1;
         // SAFETY: the row is part of this piece.
         let row_of_c =
             |row: usize| unsafe { c.offset(row as isize * self.c_row_stride).slice_mut(columns) };
         let is_long = self.b.extents()[2] > LONG_SUM;
         let mut totals = if is_long { room::filled(0.0, rows * columns) } else { Vec::new() };
-        for (index, slab) in cuts.slabs.iter().enumerate() {
-            let is_last = index + 1 == cuts.slabs.len();
-            // The last slab of a long depth is empty. It only applies the epilogue to the total.
+        for (index, depth_block) in blocking.depth_blocks.iter().enumerate() {
+            let is_last = index + 1 == blocking.depth_blocks.len();
+            // The last depth block of a long depth is empty. It only applies the epilogue to the total.
             if is_long && index > 0 {
                 for (row, totals) in totals.chunks_mut(columns).enumerate() {
                     add_stretch(totals, row_of_c(row), is_last);
                 }
             }
-            let turns_per_strip = columns.div_ceil(width) * (slab.depth / UNROLL);
+            let turns_per_strip = columns.div_ceil(width) * (depth_block.depth / UNROLL);
             let mut ahead = if follows_a {
                 let stride = self.a_rows.strides.last().map_or(0, |stride| stride.unsigned_abs());
-                Ahead::new(starts[0], [MAX_ROWS, slab.depth, stride], turns_per_strip)
+                Prefetcher::new(starts[0], [MR, depth_block.depth, stride], turns_per_strip)
             } else {
-                self.next_of_b(&cuts.slabs, index, piece, turns_per_strip * rows.div_ceil(MAX_ROWS))
+                self.next_of_b(
+                    &blocking.depth_blocks,
+                    index,
+                    piece,
+                    turns_per_strip * rows.div_ceil(MR),
+                )
             };
             let (room, panels, panel_depth, skipped) = match self.b {
-                Operand::Packed(b) => (None, b.panel(piece.batch, column), b.depth, slab.start),
+                Operand::Packed(b) => {
+                    (None, b.panel(piece.batch, column), b.depth, depth_block.start)
+                }
                 Operand::Streamed(b) => {
-                    let room = Room::take(columns.next_multiple_of(width) * slab.depth)?;
+                    let room =
+                        PackBuffer::take(columns.next_multiple_of(width) * depth_block.depth)?;
                     b.pack(
                         &room,
                         piece.columns.clone(),
-                        slab.start..slab.start + slab.depth / b.taps,
+                        depth_block.start..depth_block.start + depth_block.depth / b.taps,
                     );
                     let panels = room.start();
-                    (Some(room), panels, slab.depth, 0)
+                    (Some(room), panels, depth_block.depth, 0)
                 }
             };
             for (first, count, vectors) in groups.into_iter().filter(|group| group.1 > 0) {
-                let mut sheet = Sheet {
+                let mut tile = MacroTile {
                     a: &starts[..rows],
-                    runs: &slab.runs,
+                    runs: &depth_block.runs,
                     b: panels.at(first * panel_depth + skipped * vectors * lanes).get(),
                     panel_stride: width * panel_depth,
                     c: c.at(first).get(),
@@ -313,20 +333,18 @@ impl Product<'_> {
                     columns: count,
                     channel: piece.batch * self.b.extents()[1] + column + first,
                     resumes: index > 0 && (is_last || !is_long),
-                    finisher: if is_last { &cuts.finisher } else { &unfinished },
+                    finisher: if is_last { &blocking.finisher } else { &unfinished },
                     ahead,
                     follows_a,
                 };
-                // SAFETY: the sheet is part of this piece.
-                unsafe { tile::compute(&mut sheet, vectors) };
-                ahead = sheet.ahead;
+                // SAFETY: the tile is part of this piece.
+                unsafe { micro_kernel::compute(&mut tile, vectors) };
+                ahead = tile.ahead;
             }
-            room.into_iter().for_each(Room::put_back);
+            room.into_iter().for_each(PackBuffer::put_back);
         }
-        for row in 0..rows as isize {
-            // SAFETY: the row is part of this piece.
-            unsafe { cuts.finisher.activate(c.offset(row * self.c_row_stride), columns) };
-        }
+        // SAFETY: these are the rows and columns of this piece.
+        unsafe { blocking.finisher.complete(c, rows, columns) };
         Ok(())
     }
 }

@@ -1,32 +1,47 @@
 //! Matrix products, `C = A B`.
 //!
-//! In float32, `B` is packed into panels a few vectors wide and `A` is read where it lies: each row
-//! is a base address plus a list of runs. With one run per kernel tap, a convolution is such a
-//! product and needs no im2col buffer. The epilogue is applied to each tile in registers.
+//! The float32 product has the loops of BLIS, and these terms:
+//!
+//! - The *depth* is `K`, the axis that is summed over.
+//! - The *micro-kernel* keeps an `MR` by `NR` tile of `C` in registers. `MR` is 6 rows, and `NR` is two
+//!   or four vectors (`Packed::panel_width`).
+//! - *Packing* copies `B` into *panels* of `NR` columns, in the order that the micro-kernel reads.
+//!   Weights are packed once and kept, or else are *streamed*: packed a block at a time as it is used.
+//! - `A` is never packed. Each row is a base address and a list of *runs* of consecutive elements.
+//!   With one run for each tap of a kernel, a convolution is such a product, with no im2col buffer.
+//! - A *piece* is the `MC` by `NC` part of `C` that one thread takes at a time. It goes through the
+//!   depth in *depth blocks* of `KC`, so that `KC` by `NC` of `B` stays in the second-level cache.
+//! - A *macro-tile* is a piece during one depth block, and a *strip* is `MR` rows of it.
+//! - The *epilogue* is what is done to each sum as it is stored. Its *tail* is the part that does not
+//!   fit the registers, and follows when a piece is complete.
 
 mod driver;
-mod finish;
+mod epilogue;
+mod micro_kernel;
 mod packed;
 mod streamed;
-mod tile;
+mod tail;
 
 pub use driver::{Operand, Product, Run};
-pub use finish::{Finish, Finisher};
+pub use epilogue::{Epilogue, Finisher};
 pub use packed::Packed;
 pub use streamed::Streamed;
+pub use tail::Tail;
 
 use super::View;
 use super::simd::{MAX_LANES, vectorized};
 use crate::base::Result;
 use crate::base::math::LONG_SUM;
 use crate::engine::parallel_ranges;
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
 
 fn is_contiguous_along(view: View, axis: usize) -> bool {
     view.shape()[axis] == 1 || view.layout().strides[axis] == 1
 }
 
 /// `out` is `[batch, M, N]` and `a` is `[batch, M, K]`, each contiguous along its last axis.
-pub fn multiply(out: View, a: View, b: Operand, finish: Finish) -> Result<()> {
+pub fn multiply(out: View, a: View, b: Operand, epilogue: Epilogue) -> Result<()> {
     let (&[batches, rows, columns], strides) = (out.shape(), &out.layout().strides) else {
         panic!("not a batch of matrices")
     };
@@ -35,7 +50,8 @@ pub fn multiply(out: View, a: View, b: Operand, finish: Finish) -> Result<()> {
     assert!(
         is_contiguous_along(out, 2)
             && is_contiguous_along(a, 2)
-            && finish.fits(out, batches * columns)
+            && epilogue.fits(out, columns)
+            && (batches == 1 || epilogue.shift.is_none())
     );
     let product = Product {
         a: a.ptr(),
@@ -46,7 +62,7 @@ pub fn multiply(out: View, a: View, b: Operand, finish: Finish) -> Result<()> {
         c: out.ptr_mut(),
         c_batch_stride: strides[0],
         c_row_stride: strides[1],
-        finish,
+        epilogue,
     };
     // SAFETY: the product describes the views that were just checked.
     unsafe { product.compute() }
@@ -124,24 +140,14 @@ pub fn multiply_f64(out: View, a: View, b: View) {
             let (c_part, count) =
                 (c_start.offset(batch * c[0] + row as isize * c[1]), ROWS_PER_PART.min(rows - row));
             // SAFETY: the parts lie inside their views, and parts of the output do not overlap.
-            unsafe {
-                matrixmultiply::dgemm(
-                    count,
-                    depth,
-                    columns,
-                    1.0,
-                    a_part.get(),
-                    a[1],
-                    a[2],
-                    b_part.get(),
-                    b[1],
-                    b[2],
-                    0.0,
-                    c_part.get(),
-                    c[1],
-                    c[2],
-                );
-            }
+            let (c_part, a_part, b_part) = unsafe {
+                (
+                    MatMut::from_raw_parts_mut(c_part.get(), count, columns, c[1], c[2]),
+                    MatRef::from_raw_parts(a_part.get(), count, depth, a[1], a[2]),
+                    MatRef::from_raw_parts(b_part.get(), depth, columns, b[1], b[2]),
+                )
+            };
+            matmul(c_part, Accum::Replace, a_part, b_part, 1.0, Par::Seq);
         }
     });
 }

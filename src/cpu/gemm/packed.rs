@@ -1,4 +1,4 @@
-//! The right-hand side of a product, rearranged for the tile kernel.
+//! The right-hand side of a product, rearranged for the micro-kernel.
 
 use crate::base::{Context, DType, Layout, Result};
 use crate::cpu::view::Ptr;

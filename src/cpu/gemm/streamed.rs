@@ -4,7 +4,7 @@
 //! as much as 5 to 20 more rows, by processor, and spares a second copy of them.
 
 use super::Packed;
-use super::tile::Ahead;
+use super::micro_kernel::Prefetcher;
 use crate::base::{DType, Result};
 use crate::cpu::View;
 use crate::cpu::memory::Block;
@@ -45,13 +45,13 @@ impl<'a> Streamed<'a> {
     }
 
     /// What packing these columns and channels will read.
-    pub fn ahead(&self, columns: Range<usize>, channels: Range<usize>, turns: usize) -> Ahead {
+    pub fn ahead(&self, columns: Range<usize>, channels: Range<usize>, turns: usize) -> Prefetcher {
         let runs = [columns.len(), channels.len() * self.taps, self.channels * self.taps];
-        Ahead::new(self.start(columns.start, channels.start).get(), runs, turns)
+        Prefetcher::new(self.start(columns.start, channels.start).get(), runs, turns)
     }
 
     /// Writes panels as `Packed` has them, whose depth runs by tap and then by channel.
-    pub fn pack(&self, room: &Room, columns: Range<usize>, channels: Range<usize>) {
+    pub fn pack(&self, room: &PackBuffer, columns: Range<usize>, channels: Range<usize>) {
         let (width, depth) = (Packed::panel_width(), channels.len() * self.taps);
         assert!(columns.end <= self.columns && channels.end <= self.channels);
         assert!(columns.len().next_multiple_of(width) * depth <= room.len);
@@ -60,14 +60,16 @@ impl<'a> Streamed<'a> {
                 room.start().at((first - columns.start) * depth),
                 self.start(first, channels.start),
             );
-            pack_panel(to, from, self, width.min(columns.end - first), channels.len());
+            // SAFETY: both sides were checked above.
+            unsafe { pack_panel(to, from, self, width.min(columns.end - first), channels.len()) };
         }
     }
 }
 
 vectorized! {
-    /// Only for `pack`, which has checked both sides.
-    fn pack_panel<V>(to: Ptr<f32>, from: Ptr<f32>, matrix: &Streamed, columns: usize, channels: usize) {
+    /// # Safety
+    /// The columns and channels must lie inside the weights at `from`, and fit the room at `to`.
+    unsafe fn pack_panel<V>(to: Ptr<f32>, from: Ptr<f32>, matrix: &Streamed, columns: usize, channels: usize) {
         let (taps, width) = (matrix.taps, columns.next_multiple_of(V::LANES));
         let (depth, stride) = (channels * taps, (matrix.channels * taps) as isize);
         for column in (0..columns).step_by(V::LANES) {
@@ -94,22 +96,22 @@ vectorized! {
     }
 }
 
-/// Room for one block. A thread keeps its own, so that it stays in that core's cache.
-pub struct Room {
+/// Room for one packed block. A thread keeps its own, so that it stays in that core's cache.
+pub struct PackBuffer {
     block: Block,
     len: usize,
 }
 
-static ROOM: PerThread<Cell<Option<Room>>> = PerThread::new();
+static PACK_BUFFER: PerThread<Cell<Option<PackBuffer>>> = PerThread::new();
 
-impl Room {
+impl PackBuffer {
     pub fn take(len: usize) -> Result<Self> {
-        let kept = ROOM.with(Cell::take).flatten().filter(|room| room.len >= len);
+        let kept = PACK_BUFFER.with(Cell::take).flatten().filter(|room| room.len >= len);
         kept.map_or_else(|| Ok(Self { block: Block::floats(len)?, len }), Ok)
     }
 
     pub fn put_back(self) {
-        ROOM.with(|slot| slot.set(Some(self)));
+        PACK_BUFFER.with(|slot| slot.set(Some(self)));
     }
 
     pub fn start(&self) -> Ptr<f32> {

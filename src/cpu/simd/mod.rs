@@ -147,11 +147,16 @@ pub trait Vector:
 /// Defines `fn $name(args)`, which runs the body with `$V` as the chosen instruction set's vector.
 /// Plain loops in the body are auto-vectorised for that instruction set too.
 macro_rules! vectorized {
-    ($(#[$meta:meta])* $vis:vis fn $name:ident<$V:ident>($($arg:ident: $type:ty),* $(,)?)
+    ($(#[$meta:meta])* $vis:vis fn $($rest:tt)*) => {
+        $crate::cpu::simd::vectorized! { @[$(#[$meta])* $vis] $($rest)* }
+    };
+    ($(#[$meta:meta])* $vis:vis unsafe fn $($rest:tt)*) => {
+        $crate::cpu::simd::vectorized! { @[$(#[$meta])* $vis unsafe] $($rest)* }
+    };
+    (@[$($head:tt)*] $name:ident<$V:ident>($($arg:ident: $type:ty),* $(,)?)
         $(-> $result:ty)? $body:block
     ) => {
-        $(#[$meta])*
-        $vis fn $name($($arg: $type),*) $(-> $result)? {
+        $($head)* fn $name($($arg: $type),*) $(-> $result)? {
             use $crate::cpu::simd::{self, Isa, portable::Portable};
 
             #[inline(always)]

@@ -2,8 +2,9 @@
 
 use super::Backward;
 use crate::base::params::{Pairs, ParamRow, Params};
-use crate::base::{Layout, Result, bail};
-use crate::ops::{Call, Op, OpDef, OpInstance, OutputOrder};
+use crate::base::{Layout, Result, Shape, bail};
+use crate::ops::{Call, Op, OpDef, OpInstance, OutputOrder, Primitive};
+use crate::tensor::{Binary, Formula};
 use once_cell::sync::Lazy;
 use std::sync::Arc;
 
@@ -25,6 +26,7 @@ pub struct Kernel {
     state_count: usize,
     /// Each element of its result follows from the same element of each input alone.
     is_elementwise: bool,
+    primitive: Option<Primitive>,
     gradient: Option<GradientRule>,
 }
 
@@ -39,6 +41,7 @@ impl Params for Kernel {
 fn declare() -> Op<Kernel> {
     Op::<Kernel>::new("_backward", "A step of a backward pass.")
         .mutates_if(|kernel, input| input < kernel.state_count)
+        .lower(|kernel, _| kernel.primitive.clone())
         .gradient(|kernel, backward| match &kernel.gradient {
             Some(rule) => rule(backward),
             None => bail!("{} has no higher-order gradient", kernel.name),
@@ -73,6 +76,24 @@ impl Kernel {
         Self::with_body(name, Body::Compute(Box::new(compute)))
     }
 
+    /// An elementwise function of two inputs, which broadcast.
+    pub fn zip(name: &'static str, function: Binary) -> Self {
+        let zip =
+            move |call: &Call| call.outputs[0].zip(function, &call.inputs[0], &call.inputs[1]);
+        Self::new(name, zip).elementwise().lowering_to(Primitive::Map(Formula::binary(function)))
+    }
+
+    /// It has no inputs.
+    pub fn fill(value: f64) -> Self {
+        let fill = Self::new("fill", move |call| call.outputs[0].fill(value));
+        fill.lowering_to(Primitive::Map(Formula::constant(value)))
+    }
+
+    pub fn reshape(name: &'static str, shape: &[usize]) -> Self {
+        let shape = Shape::from(shape);
+        Self::view(name, move |layout| layout.reshape(&shape))
+    }
+
     /// A rearrangement of one input, which costs nothing in a plan.
     pub fn view(
         name: &'static str,
@@ -83,7 +104,15 @@ impl Kernel {
 
     fn with_body(name: &'static str, body: Body) -> Self {
         let order = OutputOrder::Plain;
-        Self { name, body, order, state_count: 0, is_elementwise: false, gradient: None }
+        Self {
+            name,
+            body,
+            order,
+            state_count: 0,
+            is_elementwise: false,
+            primitive: None,
+            gradient: None,
+        }
     }
 
     /// Has it write so many of its first inputs.
@@ -94,6 +123,11 @@ impl Kernel {
     /// One elementwise primitive, which works in any memory order.
     pub fn elementwise(self) -> Self {
         Self { is_elementwise: true, order: OutputOrder::LikeInputs, ..self }
+    }
+
+    /// Tells the compiler what it amounts to.
+    pub fn lowering_to(self, primitive: Primitive) -> Self {
+        Self { primitive: Some(primitive), ..self }
     }
 
     pub fn output_order(self, order: OutputOrder) -> Self {

@@ -172,8 +172,7 @@ impl Backward {
     }
 
     pub fn full(&self, signature: Signature, value: f64) -> Term<'_> {
-        let fill = Kernel::new("fill", move |call| call.outputs[0].fill(value));
-        self.run(fill.elementwise().gradient(|_| Ok(())), &[], signature)
+        self.run(Kernel::fill(value).elementwise().gradient(|_| Ok(())), &[], signature)
     }
 
     /// A number, which broadcasts against any shape.

@@ -4,7 +4,8 @@
 use super::{Backward, Kernel, Slot, derivatives};
 use crate::base::shape::{self, show};
 use crate::base::{DType, Layout, PartialShape, Result, Shape, Signature, error};
-use crate::tensor::{Binary, Unary, reduce::Fold};
+use crate::ops::Primitive;
+use crate::tensor::{Binary, Formula, MatMulSpec, Unary, reduce::Fold};
 
 #[derive(Clone, Copy)]
 pub struct Term<'a> {
@@ -67,7 +68,10 @@ impl<'a> Term<'a> {
             call.outputs[0].map(function, &call.inputs[0])
         });
         self.through(
-            kernel.elementwise().gradient(move |b| b.set_for_unary(function)),
+            kernel
+                .elementwise()
+                .lowering_to(Primitive::Map(Formula::unary(function)))
+                .gradient(move |b| b.set_for_unary(function)),
             &self.shape(),
         )
     }
@@ -81,10 +85,8 @@ impl<'a> Term<'a> {
         else {
             return self.mismatch("combine", &other.shape());
         };
-        let kernel = Kernel::new("_backward_elementwise", move |call| {
-            call.outputs[0].zip(function, &call.inputs[0], &call.inputs[1])
-        });
-        let kernel = kernel.elementwise().gradient(move |b| b.set_for_binary(function));
+        let kernel = Kernel::zip("_backward_elementwise", function);
+        let kernel = kernel.gradient(move |b| b.set_for_binary(function));
         self.backward.run(kernel, &[self, other], Signature { shape, dtype: self.dtype() })
     }
 
@@ -109,8 +111,7 @@ impl<'a> Term<'a> {
         if shape.iter().product::<usize>() != self.shape().iter().product::<usize>() {
             return self.mismatch("reshape between", shape);
         }
-        let target = Shape::from(shape);
-        let kernel = Kernel::view("_backward_reshape", move |layout| layout.reshape(&target));
+        let kernel = Kernel::reshape("_backward_reshape", shape);
         self.through(kernel.gradient(passing(|head, shape| head.reshape(shape).slot)), shape)
     }
 
@@ -172,16 +173,15 @@ impl<'a> Term<'a> {
             return self.mismatch("multiply", &right);
         }
         shape[last] = right[last];
-        let kernel = Kernel::new("_backward_matmul", move |call| {
-            let [out, a, b] = [&call.outputs[0], &call.inputs[0], &call.inputs[1]]
-                .map(|x| if last == 1 { x.insert_axis(0) } else { x.clone() });
-            out.matmul(&a, &b)
+        let kernel = Kernel::new("_backward_matmul", |call| {
+            call.outputs[0].multiply(&MatMulSpec::PLAIN, [&call.inputs[0], &call.inputs[1]], &[])
         });
-        let kernel = kernel.gradient(|b| {
-            b.set(0, b.head(0).matmul(b.input(1).transposed()));
-            b.set(1, b.input(0).transposed().matmul(b.head(0)));
-            Ok(())
-        });
+        let kernel =
+            kernel.lowering_to(Primitive::MatMul(MatMulSpec::PLAIN, [0, 1])).gradient(|b| {
+                b.set(0, b.head(0).matmul(b.input(1).transposed()));
+                b.set(1, b.input(0).transposed().matmul(b.head(0)));
+                Ok(())
+            });
         self.backward.run(kernel, &[self, other], Signature { shape, dtype: self.dtype() })
     }
 }

@@ -193,11 +193,11 @@ impl Frame {
     fn run(&self, call: &Call) -> Result<()> {
         let (image, out) = (call.inputs[0].to_host()?, &call.outputs[0]);
         let image = image.to_plain(image.dtype())?;
-        let constant = self.constant(&image)?;
+        let (constant, pixels) = (self.constant(&image)?.bytes(), image.bytes());
         // OpenCV's flag not to look outside a region means nothing for a whole image.
         const ISOLATED: i32 = 16;
         let border = match self.r#type & !ISOLATED {
-            0 => Border::Pixel(constant.bytes()),
+            0 => Border::Pixel(&constant),
             _ if image.len() == 0 => bail!("an empty image can only have a constant border"),
             1 => Border::Replicate,
             2 => Border::Reflect,
@@ -206,7 +206,7 @@ impl Frame {
             other => bail!("the border type {other} is not one of 0 to 4"),
         };
         let [height, width, _] = last_three(&image);
-        let image = Raster::new(image.bytes(), [height, width, constant.byte_len()]);
+        let image = Raster::new(&pixels, [height, width, constant.len()]);
         let corner = [self.top as usize, self.left as usize];
         out.write_on_host(|out| {
             out.with_bytes_mut(|bytes| border.surround(image, corner, out.shape()[1], bytes));

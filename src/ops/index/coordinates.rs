@@ -1,6 +1,5 @@
 //! Operators whose results are positions.
 
-use crate::ops::creation::tabulate;
 use crate::ops::prelude::*;
 
 params! {
@@ -68,7 +67,7 @@ fn unravel(p: &RavelParams, call: &Call) -> Result<()> {
 impl IndexArrayParams {
     fn axes(&self, rank: usize) -> Result<Shape> {
         match &self.axes {
-            Some(axes) => axes.iter().map(|&axis| resolve_axis(axis, rank)).collect(),
+            Some(axes) => resolve_axes(axes, rank),
             None => Ok((0..rank).collect()),
         }
     }
@@ -80,7 +79,7 @@ fn index_array(p: &IndexArrayParams, call: &Call) -> Result<()> {
         let mut along_axis = Shape::from_elem(1, shape.len());
         along_axis[axis] = shape[axis];
         let coordinates = out.scratch(&along_axis, DType::I64)?;
-        tabulate(&coordinates, |i| i as i64)?;
+        coordinates.tabulate(|i| i as i64)?;
         out.select(shape.len(), column).assign(&coordinates)?;
     }
     Ok(())

@@ -4,6 +4,7 @@ use super::{Selection, TakeMode, selection_shape};
 use crate::base::params::Params;
 use crate::ops::prelude::*;
 use crate::ops::shape::type_of_first;
+use crate::tensor::{Operand, Part};
 
 choices! {
     enum PickMode { Clip = "clip", Wrap = "wrap" }
@@ -245,6 +246,11 @@ pub fn ops() -> Vec<OpDef> {
             .inputs(&["condition", "x", "y"])
             .elementwise()
             .shapes(where_shapes)
+            .lower(|_, site| {
+                let [condition, x, y] = [0, 1, 2].map(Operand::Input);
+                let is_elementwise = site.shape() == &site.inputs[1].shape[..];
+                is_elementwise.then(|| Primitive::Map(Formula(vec![Part::Choose(condition, x, y)])))
+            })
             .gradient(where_gradient)
             .types(|_, inputs, outputs| infer::unify_types(&mut inputs[1..], outputs))
             .compute(|_, call| {

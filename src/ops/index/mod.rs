@@ -3,24 +3,16 @@
 mod coordinates;
 mod diag;
 mod gather;
-mod runs;
 mod scatter;
 mod selection;
 
+pub use crate::tensor::runs::{add_runs, gather_runs, scatter_runs};
+pub use crate::tensor::selection::{Selection, TakeMode};
 pub use diag::diagonal;
 pub use gather::{EmbeddingParams, TakeParams};
-pub use runs::{add_runs, gather_runs, scatter_runs};
-pub use selection::{Selection, TakeMode};
 
 use super::prelude::*;
-
-/// A position on an axis, where a negative index counts from the end.
-fn position_on(axis: usize, extent: usize, index: i64) -> Result<usize> {
-    let position = if index < 0 { index + extent as i64 } else { index };
-    let inside = (0..extent as i64).contains(&position);
-    ensure!(inside, Index: "index {index} is out of bounds for axis {axis} with size {extent}");
-    Ok(position as usize)
-}
+use crate::tensor::selection::position_on;
 
 /// The shape of what `indices` selects from `array`. Its first axis holds the coordinates.
 fn selection_shape(array: &PartialShape, indices: &PartialShape) -> Result<PartialShape> {

@@ -1,11 +1,11 @@
 //! Operators that write elements at given positions. All indices are checked before any is used.
 
-use super::runs::scatter_runs;
 use super::{Selection, position_on, selection_shape};
 use crate::base::room::CollectLarge;
 use crate::ops::creation::merge_shape_parameter;
 use crate::ops::prelude::*;
 use crate::ops::shape::type_of_first;
+use crate::tensor::runs::scatter_runs;
 
 params! {
     struct ScatterParams {
@@ -90,21 +90,23 @@ fn mark_columns(out: &Tensor, indices: &Tensor, values: &Tensor) -> Result<()> {
 }
 
 fn one_hot(out: &Tensor, indices: &Tensor, on_value: f64, off_value: f64) -> Result<()> {
-    if out.is_on_gpu() {
+    let mark = || {
+        out.fill(off_value)?;
+        mark_columns(out, indices, &out.constant(on_value)?)
+    };
+    loop_or_compose(out, mark, || {
         let (columns, is_on) = (
             out.scratch(&out.shape()[out.rank() - 1..], DType::I64)?,
             out.scratch(out.shape(), DType::Bool)?,
         );
-        columns.fill_range_on_gpu(0.0, 1.0, 1)?;
+        columns.fill_range(0.0, 1.0, 1)?;
         is_on.zip(
             Binary::Equal,
             &indices.to_dtype(DType::I64)?.insert_axis(indices.rank()),
             &columns,
         )?;
-        return out.choose(&is_on, &out.constant(on_value)?, &out.constant(off_value)?);
-    }
-    out.fill(off_value)?;
-    mark_columns(out, indices, &out.constant(on_value)?)
+        out.choose(&is_on, &out.constant(on_value)?, &out.constant(off_value)?)
+    })
 }
 
 /// The output is like the matrix, and each other input has one element for each of its rows.

@@ -5,6 +5,7 @@ use crate::base::Error;
 use crate::base::params::Params;
 use crate::ops::declare::Argument;
 use crate::ops::prelude::*;
+use crate::tensor::{MatMulSpec, Matrices};
 use std::sync::Arc;
 
 params! {
@@ -41,11 +42,14 @@ struct Part {
 const WHOLE: Part = Part { input: 0, index: 0, count: 1 };
 
 impl Part {
-    /// The part as `(batch * heads) x steps x width`. It is a view of any plain array.
+    fn matrices(self, p: &AttentionParams, transposed: bool) -> Matrices {
+        let Self { index, count, .. } = self;
+        Matrices::Interleaved { heads: p.heads as usize, index, count, transposed }
+    }
+
+    /// The part as `(batch * heads) x steps x width`.
     fn of(self, p: &AttentionParams, arrays: &[Tensor]) -> Result<Tensor> {
-        let (shape, heads) = (arrays[self.input].shape(), p.heads as usize);
-        let split = [shape[0], shape[1] * heads, self.count, shape[2] / heads / self.count];
-        Ok(arrays[self.input].reshape(&split)?.select(2, self.index).move_axis(1, 0))
+        self.matrices(p, false).of(&arrays[self.input])
     }
 
     /// The steps, the batch size, and the features of this part over all heads.
@@ -70,11 +74,15 @@ fn transposed(matrices: &Tensor) -> Tensor {
     matrices.permute(&[0, 2, 1])
 }
 
-/// Queries or keys, divided by the square root of their width.
-fn scaled(part: &Tensor) -> Result<Tensor> {
-    let result = part.scratch(part.shape(), part.dtype().compute_type())?;
-    result.zip(Binary::Mul, part, &result.constant((part.shape()[2] as f64).sqrt().recip())?)?;
-    Ok(result)
+/// Finishes an operator that is one product of the inputs at these positions.
+fn product_of(
+    op: Op<AttentionParams>,
+    positions: [usize; 2],
+    spec: impl Fn(&AttentionParams) -> MatMulSpec + Copy + Send + Sync + 'static,
+) -> OpDef {
+    op.lower(move |p, _| Some(Primitive::MatMul(spec(p), positions))).compute(move |p, call| {
+        call.outputs[0].multiply(&spec(p), positions.map(|at| &call.inputs[at]), &[])
+    })
 }
 
 fn declare(
@@ -100,55 +108,63 @@ fn set_gradients(
 }
 
 fn scores(op: Op<AttentionParams>, queries: Part, keys: Part) -> OpDef {
-    op.shapes(move |p, inputs, outputs| {
-        let (own, other) = (queries.dims(p, inputs)?, keys.dims(p, inputs)?);
-        PartialShape::new(&own[1..])
-            .merge(&other[1..])
-            .map_err(|error| error.within("the queries do not fit the keys"))?;
-        outputs[0].merge(&[product(&[own[1], p.heads.into()]), own[0], other[0]])
-    })
-    .gradient(move |p, b| {
-        let p = p.clone();
-        set_gradients(b, move |call| {
-            let head = &call.inputs[call.outputs.len()];
-            let values = Part { index: keys.index + 1, ..keys };
-            values.of(&p, call.outputs)?.fill(0.0)?;
-            queries.of(&p, call.outputs)?.matmul(head, &scaled(&keys.of(&p, call.inputs)?)?)?;
-            keys.of(&p, call.outputs)?
-                .matmul(&transposed(head), &scaled(&queries.of(&p, call.inputs)?)?)
+    let op = op
+        .shapes(move |p, inputs, outputs| {
+            let (own, other) = (queries.dims(p, inputs)?, keys.dims(p, inputs)?);
+            PartialShape::new(&own[1..])
+                .merge(&other[1..])
+                .map_err(|error| error.within("the queries do not fit the keys"))?;
+            outputs[0].merge(&[product(&[own[1], p.heads.into()]), own[0], other[0]])
         })
-    })
-    .compute(move |p, call| {
-        call.outputs[0]
-            .matmul(&scaled(&queries.of(p, call.inputs)?)?, &transposed(&keys.of(p, call.inputs)?))
+        .gradient(move |p, b| {
+            let p = p.clone();
+            set_gradients(b, move |call| {
+                let head = &call.inputs[call.outputs.len()];
+                let values = Part { index: keys.index + 1, ..keys };
+                values.of(&p, call.outputs)?.fill(0.0)?;
+                queries
+                    .of(&p, call.outputs)?
+                    .matmul(head, &keys.of(&p, call.inputs)?.over_root_of_width()?)?;
+                keys.of(&p, call.outputs)?
+                    .matmul(&transposed(head), &queries.of(&p, call.inputs)?.over_root_of_width()?)
+            })
+        });
+    product_of(op, [queries.input, keys.input], move |p| MatMulSpec {
+        left: queries.matrices(p, false),
+        right: keys.matrices(p, true),
+        is_scaled: true,
+        ..MatMulSpec::PLAIN
     })
 }
 
 /// The values are the last of `count` parts in input 0, and the attention is input 1.
 fn weighted_values(op: Op<AttentionParams>, count: usize) -> OpDef {
     let values = Part { input: 0, index: count - 1, count };
-    op.shapes(move |p, inputs, outputs| {
-        let [steps, batch, features] = values.dims(p, inputs)?;
-        let attends_to_itself = count == 3;
-        let attention = [
-            product(&[batch, p.heads.into()]),
-            if attends_to_itself { steps } else { UNKNOWN },
-            steps,
-        ];
-        inputs[1].merge(&attention).map_err(|error| error.within("attention"))?;
-        outputs[0].merge(&[infer::with_rank(&inputs[1], 3, "attention")?[1], batch, features])
-    })
-    .gradient(move |p, b| {
-        let p = p.clone();
-        set_gradients(b, move |call| {
-            let head = WHOLE.of(&p, &call.inputs[2..])?;
-            call.outputs[0].fill(0.0)?;
-            values.of(&p, call.outputs)?.matmul(&transposed(&call.inputs[1]), &head)?;
-            call.outputs[1].matmul(&head, &transposed(&values.of(&p, call.inputs)?))
+    let op = op
+        .shapes(move |p, inputs, outputs| {
+            let [steps, batch, features] = values.dims(p, inputs)?;
+            let attends_to_itself = count == 3;
+            let attention = [
+                product(&[batch, p.heads.into()]),
+                if attends_to_itself { steps } else { UNKNOWN },
+                steps,
+            ];
+            inputs[1].merge(&attention).map_err(|error| error.within("attention"))?;
+            outputs[0].merge(&[infer::with_rank(&inputs[1], 3, "attention")?[1], batch, features])
         })
-    })
-    .compute(move |p, call| {
-        WHOLE.of(p, call.outputs)?.matmul(&call.inputs[1], &values.of(p, call.inputs)?)
+        .gradient(move |p, b| {
+            let p = p.clone();
+            set_gradients(b, move |call| {
+                let head = WHOLE.of(&p, &call.inputs[2..])?;
+                call.outputs[0].fill(0.0)?;
+                values.of(&p, call.outputs)?.matmul(&transposed(&call.inputs[1]), &head)?;
+                call.outputs[1].matmul(&head, &transposed(&values.of(&p, call.inputs)?))
+            })
+        });
+    product_of(op, [1, 0], move |p| MatMulSpec {
+        right: values.matrices(p, false),
+        result: WHOLE.matrices(p, false),
+        ..MatMulSpec::PLAIN
     })
 }
 

@@ -1,9 +1,7 @@
 //! Dropout.
 
-use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
-use crate::ops::random_stream::RandomStream;
-use rand_core::Rng;
+use crate::tensor::random::RandomStream;
 
 choices! {
     enum Mode { Always = "always", Training = "training" }
@@ -21,9 +19,6 @@ params! {
         cudnn_off: Option<bool> = "0",
     }
 }
-
-/// The number of decisions drawn from one block of the random stream.
-const BLOCK: usize = 4096;
 
 fn mask_dims<T: Copy + From<u8>>(p: &DropoutParams, data: &[T]) -> Result<Vec<T>> {
     let mut dims = data.to_vec();
@@ -47,19 +42,8 @@ fn shapes(
 /// Fills `mask` with the factors that drop each element with the given probability.
 pub fn draw_mask(mask: &Tensor, probability: f32, stream: RandomStream) -> Result<()> {
     let keep = 1.0 - probability;
-    let limit = (f64::from(keep) * 2f64.powi(32)) as u64;
     // With p = 1 a dropped element is 0 / 0, as in the original, whose tests expect that NaN.
-    let factors = [0.0, 1.0].map(|kept| kept / keep);
-    if mask.is_on_gpu() {
-        return mask.draw_choices_on_gpu(stream.in_blocks_of(BLOCK), limit, factors);
-    }
-    mask.write::<f32>(|mask| {
-        parallel_chunks(mask, BLOCK, BLOCK * 4, |block, mask| {
-            let mut generator = stream.block(block);
-            mask.fill_with(|| factors[usize::from(u64::from(generator.next_u32()) < limit)]);
-        });
-        Ok(())
-    })
+    mask.draw_choices(stream, keep, [0.0, 1.0].map(|kept| kept / keep))
 }
 
 impl DropoutParams {
@@ -92,6 +76,7 @@ pub fn ops() -> Vec<OpDef> {
             .random_if(DropoutParams::drops)
             .shapes(shapes)
             .types(infer::same_float_type)
+            .lower(|p, site| (!p.drops(site.training)).then_some(Primitive::Identity))
             .gradient(|p, b| {
                 b.set(0, if p.drops(b.training) { b.head(0) * b.output(1) } else { b.head(0) });
                 Ok(())

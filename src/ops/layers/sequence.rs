@@ -2,7 +2,6 @@
 
 use crate::base::params::Params;
 use crate::base::room::CollectLarge;
-use crate::ops::creation::fill_range;
 use crate::ops::prelude::*;
 
 params! {
@@ -91,7 +90,7 @@ pub fn checked_lengths(lengths: &Tensor, longest: usize) -> Result<Vec<usize>> {
 /// none, since that would make each layer of a model wait for it.
 pub fn steps_within(lengths: &Tensor, steps: usize) -> Result<Tensor> {
     let next_steps = lengths.scratch(&[steps, 1], DType::I64)?;
-    fill_range(&next_steps, 1.0, 1.0, 1)?;
+    next_steps.fill_range(1.0, 1.0, 1)?;
     let is_step = lengths.scratch(&[steps, lengths.len()], DType::Bool)?;
     is_step.zip(Binary::LesserEqual, &next_steps, lengths).map(|()| is_step)
 }
@@ -101,18 +100,20 @@ fn mask(p: &MaskParams, call: &Call) -> Result<()> {
     out.assign(&call.inputs[0])?;
     let Some(lengths) = call.inputs.get(1) else { return Ok(()) };
     let (steps, value) = (out.shape()[time], out.constant(p.value)?);
-    if out.is_on_gpu() {
+    let fill_padding = || {
+        for (index, length) in checked_lengths(lengths, usize::MAX)?.into_iter().enumerate() {
+            if length < steps {
+                out.select(1 - time, index).narrow(0, length, steps - length).assign(&value)?;
+            }
+        }
+        Ok(())
+    };
+    loop_or_compose(out, fill_padding, || {
         let is_step = steps_within(lengths, steps)?;
         let is_step =
             (2..out.rank()).fold(is_step.move_axis(0, time), |all, axis| all.insert_axis(axis));
-        return out.choose(&is_step, out, &value);
-    }
-    for (index, length) in checked_lengths(lengths, usize::MAX)?.into_iter().enumerate() {
-        if length < steps {
-            out.select(1 - time, index).narrow(0, length, steps - length).assign(&value)?;
-        }
-    }
-    Ok(())
+        out.choose(&is_step, out, &value)
+    })
 }
 
 fn last(p: &SequenceParams, call: &Call) -> Result<()> {

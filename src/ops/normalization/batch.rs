@@ -4,6 +4,7 @@ use super::gradient::Standardizing;
 use super::{data_dims, merge_all, store_statistics, visible_outputs};
 use crate::base::Error;
 use crate::base::params::Params;
+use crate::ops::BatchNorm;
 use crate::ops::prelude::*;
 use crate::tensor::normalize::Rescaling;
 
@@ -119,13 +120,9 @@ fn types<P>(p: &P, inputs: &mut [Option<DType>], outputs: &mut [Option<DType>]) 
     vectors.try_for_each(|slot| infer::set_type(slot, dtype.compute_type()))
 }
 
-fn for_each_channel(values: &Tensor, channels: usize) -> Result<Tensor> {
-    Ok(values.reshape(&[values.len()])?.narrow(0, 0, channels))
-}
-
 /// `moving = moving * momentum + latest * (1 - momentum)`.
 fn blend(moving: &Tensor, latest: &Tensor, momentum: f64) -> Result<()> {
-    let moving = &for_each_channel(moving, latest.len())?;
+    let moving = &moving.first_elements(&[latest.len()])?;
     let share = latest.scratch(latest.shape(), latest.dtype())?;
     share.zip(Binary::Mul, latest, &latest.constant(1.0 - momentum)?)?;
     moving.zip(Binary::Mul, moving, &moving.constant(momentum)?)?;
@@ -136,7 +133,8 @@ fn batch_norm(settings: &Settings, call: &Call) -> Result<()> {
     let x = &call.inputs[0];
     let axis = resolve_axis(settings.axis, x.rank())?;
     let input = |index: usize| {
-        for_each_channel(&call.inputs[index], x.shape()[axis])
+        call.inputs[index]
+            .first_elements(&[x.shape()[axis]])
             .map(|all| all.along_axis(axis, x.rank()))
     };
     let (gamma, beta, mut mean, mut variance) = (input(1)?, input(2)?, input(3)?, input(4)?);
@@ -156,10 +154,17 @@ fn batch_norm(settings: &Settings, call: &Call) -> Result<()> {
     if !settings.fix_gamma {
         scale.zip(Binary::Mul, &scale, &gamma)?;
     }
-    let (out, activation) = (&call.outputs[0], call.epilogue.activation);
-    let rectify = settings.rectify || activation == Some(Unary::Relu);
-    out.rescale(x, Rescaling { centre: &mean, scale: &scale, shift: &beta, rectify })?;
-    activation.filter(|_| !rectify).map_or(Ok(()), |function| out.map(function, out))
+    let rectify = settings.rectify;
+    call.outputs[0].rescale(x, Rescaling { centre: &mean, scale: &scale, shift: &beta, rectify })
+}
+
+fn lower(settings: &Settings, site: &Site) -> Option<Primitive> {
+    let Settings { epsilon, fix_gamma, returns_variance, rectify, .. } = *settings;
+    let axis = resolve_axis(settings.axis, site.shape().len()).ok()?;
+    let measures = site.training && !settings.use_global_stats;
+    let are_vectors = site.inputs[1..].iter().all(|input| input.shape[..] == [site.shape()[axis]]);
+    let norm = BatchNorm { axis, epsilon, fix_gamma, measures, returns_variance, rectify };
+    (are_vectors && !(measures && settings.devices > 1)).then_some(Primitive::BatchNorm(norm))
 }
 
 fn move_statistics(settings: &Settings) -> Option<Kernel> {
@@ -211,12 +216,7 @@ fn declare<P: Params>(op: Op<P>, settings: fn(&P) -> Settings) -> OpDef {
             4 => Some(r#"["one", {}]"#),
             _ => None,
         })
-        .role(move |p| match settings(p) {
-            Settings {
-                output_mean_var: false, rectify: false, axis, epsilon, fix_gamma, ..
-            } => Role::ChannelNorm { axis, epsilon, fix_gamma },
-            _ => Role::None,
-        })
+        .lower(move |p, site| lower(&settings(p), site))
         .shapes(move |p, inputs, outputs| shapes(settings(p).axis, inputs, outputs))
         .types(types)
         .gradient(move |p, b| gradient(&settings(p), b))

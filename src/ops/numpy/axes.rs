@@ -4,7 +4,7 @@ use super::once_known;
 use crate::base::Layout;
 use crate::base::params::Params;
 use crate::ops::prelude::*;
-use crate::ops::shape::axes::{flip, permuting, resolve_axes};
+use crate::ops::shape::axes::{flip, permuting};
 use crate::ops::shape::distinct_axes;
 
 params! {
@@ -53,7 +53,7 @@ fn transposed_axes(p: &TransposeParams, rank: usize) -> Result<Shape> {
         return Ok((0..rank).rev().collect());
     }
     ensure!(p.axes.len() == rank, "axes {} do not fit {rank} dimensions", show(&p.axes));
-    let axes = p.axes.iter().map(|&axis| resolve_axis(axis, rank)).collect::<Result<Shape>>()?;
+    let axes = resolve_axes(&p.axes, rank)?;
     let is_complete = (0..rank).all(|axis| axes.contains(&axis));
     ensure!(is_complete, Value: "an axis is repeated in {}", show(&p.axes));
     Ok(axes)

@@ -4,7 +4,7 @@
 
 use super::{giving, once_known, respelled};
 use crate::base::params::Params;
-use crate::ops::creation::{self, ConstantParams, RangeParams, fill_range, tabulate};
+use crate::ops::creation::{self, ConstantParams, RangeParams};
 use crate::ops::index::diagonal;
 use crate::ops::prelude::*;
 use std::f64::consts::TAU;
@@ -110,7 +110,7 @@ fn ones_on_diagonal(out: &Tensor, k: i64) -> Result<()> {
 /// Sets each element to its position on `axis`.
 fn fill_with_positions(out: &Tensor, axis: usize) -> Result<()> {
     let positions = out.scratch(&[out.shape()[axis]], DType::I64)?;
-    tabulate(&positions, |i| i as i64)?;
+    positions.tabulate(|i| i as i64)?;
     out.move_axis(axis, out.rank() - 1).assign(&positions)
 }
 
@@ -123,7 +123,7 @@ fn window(name: &'static str, about: &'static str, weights: &'static [f64]) -> O
         move |_, call| {
             let out = &call.outputs[0];
             let gaps @ 1.. = out.len() - 1 else { return out.fill(1.0) };
-            tabulate(out, |i| {
+            out.tabulate(|i| {
                 let wave = |(k, weight): (usize, &f64)| {
                     weight * (TAU * (k * i) as f64 / gaps as f64).cos()
                 };
@@ -158,7 +158,7 @@ pub fn ops() -> Vec<OpDef> {
             range_shape,
             |p| p.dtype.0,
         )
-        .compute(|p, call| fill_range(&call.outputs[0], p.bounds().0, p.step, 1)),
+        .compute(|p, call| call.outputs[0].fill_range(p.bounds().0, p.step, 1)),
         making(
             Op::<LogspaceParams>::new("_npi_logspace", "Powers with evenly spaced exponents."),
             |p| vector(p.num.into()),
@@ -166,7 +166,7 @@ pub fn ops() -> Vec<OpDef> {
         )
         .compute(|p, call| {
             let spacing = (p.stop - p.start) / f64::from((p.num - i32::from(p.endpoint)).max(1));
-            tabulate(&call.outputs[0], |i| p.base.powf(p.start + spacing * i as f64))
+            call.outputs[0].tabulate(|i| p.base.powf(p.start + spacing * i as f64))
         }),
         making(
             Op::<EyeParams>::new("_npi_eye", "A matrix of zeros with ones on one diagonal.")

@@ -2,7 +2,6 @@
 
 use super::once_known;
 use crate::base::Layout;
-use crate::ops::creation::tabulate;
 use crate::ops::index::diagonal;
 use crate::ops::prelude::*;
 use crate::ops::shape::distinct_axes;
@@ -99,8 +98,8 @@ fn lower_triangle(p: &OffsetParams, call: &Call) -> Result<()> {
     let matrix = &out.shape()[out.rank() - 2..];
     let (last_kept, columns) =
         (out.scratch(&[matrix[0], 1], DType::I64)?, out.scratch(&matrix[1..], DType::I64)?);
-    tabulate(&last_kept, |row| row as i64 + i64::from(p.k))?;
-    tabulate(&columns, |column| column as i64)?;
+    last_kept.tabulate(|row| row as i64 + i64::from(p.k))?;
+    columns.tabulate(|column| column as i64)?;
     let is_kept = out.scratch(matrix, DType::Bool)?;
     is_kept.zip(Binary::LesserEqual, &columns, &last_kept)?;
     out.choose(&is_kept, &call.inputs[0], &out.constant(0.0)?)

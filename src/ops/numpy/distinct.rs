@@ -2,7 +2,6 @@
 
 use super::along_axis::{along, resized, take};
 use crate::base::room::{self, CollectLarge};
-use crate::ops::creation::tabulate;
 use crate::ops::prelude::*;
 
 params! {
@@ -57,7 +56,7 @@ impl Groups {
             let values = slices.read::<f64>()?;
             let values = &*values;
             slices = x.scratch(&[x.len()], DType::I64)?;
-            tabulate(&slices, |i| order_key(values[i]))?;
+            slices.tabulate(|i| order_key(values[i]))?;
         }
         let (keys, slice_len) = (&*slices.read::<i64>()?, x.len() / count);
         let rest = |slice: usize| &keys[slice * slice_len..][1..slice_len];
@@ -110,7 +109,7 @@ fn unique(p: &UniqueParams, call: &Call) -> Result<()> {
     let groups = Groups::new(&x, axis)?;
     take(&call.outputs[0], &x, axis, &groups.first)?;
     let mut lists = call.outputs[1..].iter().zip(p.lists(&groups));
-    lists.try_for_each(|(out, list)| tabulate(out, |i| list[i] as i64))
+    lists.try_for_each(|(out, list)| out.tabulate(|i| list[i] as i64))
 }
 
 fn bin_count(p: &BincountParams, inputs: &[Tensor]) -> Result<Vec<Shape>> {

@@ -3,8 +3,6 @@
 use super::along_axis::{along, resized, shape_along};
 use super::reduce::{SIGNED_DTYPES, total_type};
 use super::{once_known, workspace};
-use crate::base::dtype::with_element;
-use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
 use crate::ops::shape::axes::flip;
 use crate::tensor::reduce::Fold;
@@ -40,48 +38,10 @@ params! {
     }
 }
 
-/// Each sum of a short line is rounded before the next element is added, which gives NumPy's very
-/// numbers. A longer line would drift that way, so its running total is kept in float64.
-fn accumulate<T: Element>(values: &mut [T], extent: usize, stride: usize) {
-    const SHORT_LINE: usize = 32;
-    /// How many neighbouring lines are summed side by side.
-    const LINES: usize = 256;
-    parallel_chunks(values, extent * stride, extent * stride, |_, slab| {
-        if !T::DTYPE.is_float() || extent <= SHORT_LINE {
-            let add = |a: T, b: T| match T::DTYPE.is_float() {
-                true => T::from_f64(a.to_f64() + b.to_f64()),
-                false => T::from_i64(a.to_i64().wrapping_add(b.to_i64())),
-            };
-            return (stride..slab.len()).for_each(|i| slab[i] = add(slab[i - stride], slab[i]));
-        }
-        let add = |total: &mut f64, value: &mut T| {
-            *total += value.to_f64();
-            *value = T::from_f64(*total);
-        };
-        if stride == 1 {
-            let mut total = -0.0;
-            return slab.iter_mut().for_each(|value| add(&mut total, value));
-        }
-        for first in (0..stride).step_by(LINES) {
-            let mut totals = [-0.0; LINES];
-            for row in slab.chunks_mut(stride) {
-                totals.iter_mut().zip(&mut row[first..]).for_each(|(total, x)| add(total, x));
-            }
-        }
-    });
-}
-
 /// `out` is plain, and has the shape of `x`.
 fn running_sums(out: &Tensor, x: &Tensor, axis: usize) -> Result<()> {
-    let (extent, stride) = (x.shape()[axis], x.shape()[axis + 1..].iter().product());
     out.assign(x)?;
-    if out.is_on_gpu() {
-        return out.accumulate_on_gpu(axis);
-    }
-    with_element!(out.dtype(), T => out.update::<T>(|values| {
-        accumulate(values, extent, stride);
-        Ok(())
-    }))
+    out.accumulate(axis)
 }
 
 fn cumsum_gradient(p: &CumsumParams, b: &Backward) -> Result<()> {

@@ -86,11 +86,11 @@ macro_rules! float {
 
 float!(f32, f64);
 
-/// Block `index` of a plain tensor.
-pub fn block_of<T: Float>(tensor: &Tensor, index: usize) -> Cow<'_, [T]> {
-    let block_bytes = BLOCK_LEN * tensor.dtype().size();
-    let rest = &tensor.bytes()[index * block_bytes..];
-    load(&rest[..rest.len().min(block_bytes)], tensor.dtype())
+/// Block `index` of the memory of a plain tensor.
+pub fn block_of<T: Float>(bytes: &[u8], dtype: DType, index: usize) -> Cow<'_, [T]> {
+    let block_bytes = BLOCK_LEN * dtype.size();
+    let rest = &bytes[index * block_bytes..];
+    load(&rest[..rest.len().min(block_bytes)], dtype)
 }
 
 pub fn load<T: Float>(bytes: &[u8], dtype: DType) -> Cow<'_, [T]> {

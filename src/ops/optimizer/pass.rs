@@ -38,13 +38,11 @@ impl Pass<'_> {
     }
 
     pub fn run<const N: usize>(&self, formula: &impl Formula<N>) -> Result<[f64; 2]> {
-        if self.weight.is_on_gpu() {
-            return self.run_on_gpu(formula);
-        }
-        match self.weight.dtype() {
+        let by_blocks = || match self.weight.dtype() {
             DType::F64 => self.run_as::<f64>(&|w, g, states| step_block(formula, w, g, states)),
             _ => self.run_as::<f32>(&|w, g, states| step_block(formula, w, g, states)),
-        }
+        };
+        loop_or_compose(self.weight, by_blocks, || self.run_traced(formula))
     }
 
     /// The results and then the states, with the number of results.
@@ -60,7 +58,7 @@ impl Pass<'_> {
         Ok((written, result_count))
     }
 
-    fn run_on_gpu<const N: usize, F: Formula<N>>(&self, formula: &F) -> Result<[f64; 2]> {
+    fn run_traced<const N: usize, F: Formula<N>>(&self, formula: &F) -> Result<[f64; 2]> {
         let ((written, result_count), dtype) =
             (self.written()?, self.weight.dtype().compute_type());
         let readable = |input: &Tensor| {
@@ -82,7 +80,7 @@ impl Pass<'_> {
         let mut results: Vec<_> = written.into_iter().zip(values).collect();
         results.extend(measured.as_ref().map(|(_, copy)| (copy, result)));
         let inputs: Vec<_> = [&weight, &grad].into_iter().chain(self.states).collect();
-        Tensor::evaluate_on_gpu(&results, &parts, &inputs, dtype)?;
+        Tensor::evaluate_many(&results, &parts, &inputs, dtype)?;
         measured.as_ref().map_or(Ok([0.0; 2]), |(before, result)| Ok([*before, norm(result)?]))
     }
 
@@ -102,13 +100,20 @@ impl Pass<'_> {
         let mut squares = [0.0; 2];
         let block_count = grad.len().div_ceil(BLOCK_LEN);
         let parts = (0..block_count).map(|_| (Blocks::new(), [0.0; 2])).collect_large();
+        let (weight, grad_bytes) =
+            (weight.as_ref().map(|all| (all.bytes(), all.dtype())), grad.bytes());
         lend_blocks(&plain, parts, &mut |parts| {
             engine::parallel_chunks(parts, 1, BLOCK_LEN * (2 + plain.len()), |index, part| {
                 let (blocks, sums) = &mut part[0];
                 let (results, states) = blocks.split_at_mut(result_count);
-                let weight = weight.as_ref().map(|weight| block_of(weight, index));
-                *sums =
-                    run_block(kernel, weight.as_deref(), &block_of(&grad, index), results, states);
+                let weight = weight.as_ref().map(|(bytes, dtype)| block_of(bytes, *dtype, index));
+                *sums = run_block(
+                    kernel,
+                    weight.as_deref(),
+                    &block_of(&grad_bytes, grad.dtype(), index),
+                    results,
+                    states,
+                );
             });
             squares = [0, 1].map(|i| parts.iter().map(|(_, sums)| sums[i]).sum());
         });

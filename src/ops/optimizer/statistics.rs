@@ -43,11 +43,11 @@ params! {
 /// Adds up what one of the two functions gives for each block.
 fn sum_blocks(array: &Tensor, single: fn(&[f32]) -> f64, double: fn(&[f64]) -> f64) -> Result<f64> {
     let array = array.to_plain(array.dtype())?;
-    let mut sums = vec![0.0; array.len().div_ceil(BLOCK_LEN)];
+    let (mut sums, bytes) = (vec![0.0; array.len().div_ceil(BLOCK_LEN)], array.bytes());
     engine::parallel_chunks(&mut sums, 1, BLOCK_LEN, |index, sum| {
         sum[0] = match array.dtype() {
-            DType::F64 => double(&block_of(&array, index)),
-            _ => single(&block_of(&array, index)),
+            DType::F64 => double(&block_of(&bytes, array.dtype(), index)),
+            _ => single(&block_of(&bytes, array.dtype(), index)),
         };
     });
     Ok(sums.iter().fold(0.0, |total, sum| total + sum))
@@ -64,7 +64,7 @@ fn folded(fold: Fold, array: &Tensor, dtype: DType) -> Result<Tensor> {
     total.reshape(&[1])
 }
 
-fn all_finite_on_gpu(init_output: bool, call: &Call) -> Result<()> {
+fn all_finite_by_primitives(init_output: bool, call: &Call) -> Result<()> {
     let out = &call.outputs[0];
     if init_output {
         out.fill(1.0)?;
@@ -77,15 +77,35 @@ fn all_finite_on_gpu(init_output: bool, call: &Call) -> Result<()> {
 }
 
 fn all_finite(init_output: bool, call: &Call) -> Result<()> {
-    if call.outputs[0].is_on_gpu() {
-        return all_finite_on_gpu(init_output, call);
-    }
+    let composed = || all_finite_by_primitives(init_output, call);
+    loop_or_compose(&call.outputs[0], || all_finite_by_blocks(init_output, call), composed)
+}
+
+fn all_finite_by_blocks(init_output: bool, call: &Call) -> Result<()> {
     for array in call.inputs {
         if sum_blocks(array, nan_unless_finite, nan_unless_finite)?.is_nan() {
             return call.outputs[0].fill(0.0);
         }
     }
     if init_output { call.outputs[0].fill(1.0) } else { Ok(()) }
+}
+
+fn sums_of_squares(_: &ListParams, call: &Call) -> Result<()> {
+    let out = &call.outputs[0];
+    let by_blocks = || {
+        out.write::<f32>(|sums| {
+            for (sum, array) in sums.iter_mut().zip(call.inputs) {
+                *sum = sum_blocks(array, sum_of_squares, sum_of_squares)? as f32;
+            }
+            Ok(())
+        })
+    };
+    loop_or_compose(out, by_blocks, || {
+        let sum = |(i, array)| {
+            out.narrow(0, i, 1).assign(&folded(Fold::SumOfSquares, array, DType::F32)?)
+        };
+        call.inputs.iter().enumerate().try_for_each(sum)
+    })
 }
 
 fn floats_to_float32<P>(
@@ -133,23 +153,7 @@ pub fn ops() -> Vec<OpDef> {
             .numbered_inputs("array_", |p| array_count(p.num_arrays))
             .shapes(|_, inputs, outputs| outputs[0].merge(&[inputs.len() as i64]))
             .types(floats_to_float32)
-            .compute(|_, call| {
-                if call.outputs[0].is_on_gpu() {
-                    return call.inputs.iter().enumerate().try_for_each(|(i, array)| {
-                        call.outputs[0].narrow(0, i, 1).assign(&folded(
-                            Fold::SumOfSquares,
-                            array,
-                            DType::F32,
-                        )?)
-                    });
-                }
-                call.outputs[0].write::<f32>(|sums| {
-                    for (sum, array) in sums.iter_mut().zip(call.inputs) {
-                        *sum = sum_blocks(array, sum_of_squares, sum_of_squares)? as f32;
-                    }
-                    Ok(())
-                })
-            }),
+            .compute(sums_of_squares),
         Op::<ListParams>::new("reset_arrays", "Sets every array to zero.")
             .inputs(&["data[]"])
             .numbered_inputs("array_", |p| array_count(p.num_arrays))

@@ -1,4 +1,4 @@
-//! Runs the formula of an update on symbols instead of numbers, which gives its GPU kernel.
+//! Runs the formula of an update on symbols instead of numbers, which gives it as data.
 
 use super::blocks::Number;
 use super::pass::Formula;

@@ -1,6 +1,6 @@
 //! Samplers that draw from a finite set of classes.
 
-use super::{DRAW_COST, drawing, fill, requested, unit};
+use super::{DRAW_COST, drawing, requested, unit};
 use crate::base::param_types::dtype_set;
 use crate::base::room::{self, CollectLarge};
 use crate::engine::parallel_chunks;
@@ -86,7 +86,7 @@ fn running_sums(weights: &Tensor, classes: usize) -> Result<Tensor> {
 fn draw_classes(call: &Call, out: &Tensor, weights: &Tensor, classes: usize) -> Result<()> {
     let sums = running_sums(weights, classes)?.read::<f64>()?;
     let (sums, draws) = (&*sums, out.len() / (weights.len() / classes));
-    fill(call, out, |generator, i| {
+    out.draw(call.random, |generator, i| {
         let row = &sums[i / draws * classes..][..classes];
         let point = unit(generator) * row[classes - 1];
         row.partition_point(|&sum| sum <= point) as i64
@@ -232,7 +232,7 @@ fn choice(p: &ChoiceParams, call: &Call) -> Result<()> {
     let mut generator = call.random.block(0);
     let Some(weights) = call.inputs.last().filter(|_| p.weighted) else {
         if p.replace {
-            return fill(call, out, |generator, _| range.sample(generator));
+            return out.draw(call.random, |generator, _| range.sample(generator));
         }
         return out.write(|out| {
             distinct_classes(&mut generator, classes, out);

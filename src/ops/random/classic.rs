@@ -1,9 +1,9 @@
 //! The classic samplers. Each distribution has three: with numbers for parameters and a shape, with
 //! numbers and an array to imitate, and with arrays of parameters.
 
+use super::drawing;
 use super::laws::Domain::{self, Any, NotNegative, Positive, PositiveProbability};
 use super::laws::{Law, Parameter};
-use super::{drawing, fill};
 use crate::base::ErrorKind;
 use crate::base::params::Params;
 use crate::base::room::CollectLarge;
@@ -231,11 +231,11 @@ fn randint(p: &RandintParams, call: &Call) -> Result<()> {
     let range = Uniform::new(low, high)
         .map_err(|_| error!("low must be below high, but they are {low} and {high}"))?;
     if call.outputs[0].dtype() == DType::I64 {
-        return fill(call, &call.outputs[0], |generator, _| range.sample(generator));
+        return call.outputs[0].draw(call.random, |generator, _| range.sample(generator));
     }
     let fits = i32::try_from(low).is_ok() && i32::try_from(high - 1).is_ok();
     ensure!(fits, "the range from {low} to {high} does not fit int32");
-    fill(call, &call.outputs[0], |generator, _| range.sample(generator) as i32)
+    call.outputs[0].draw(call.random, |generator, _| range.sample(generator) as i32)
 }
 
 fn shuffle(_: &(), call: &Call) -> Result<()> {

@@ -1,10 +1,10 @@
 //! Distributions of one or two parameters, and filling an array with draws from them.
 
-use super::{BLOCK_LEN, fill, unit};
+use super::unit;
 use crate::base::{Error, ErrorKind};
 use crate::ops::prelude::*;
+use crate::tensor::random::narrow_uniform;
 use rand_chacha::ChaCha8Rng;
-use rand_core::Rng;
 use rand_distr::{Distribution, Exp1, Gamma, Open01, Poisson, StandardNormal};
 
 /// Each is followed by its parameters.
@@ -138,9 +138,8 @@ impl Law {
     pub fn fill(self, call: &Call, out: &Tensor, parameters: &[Parameter]) -> Result<()> {
         if let (Self::Uniform, DType::F32, &[Parameter::Number(low), Parameter::Number(high)]) =
             (self, out.dtype(), parameters)
-            && out.is_on_gpu()
         {
-            return out.draw_uniform_on_gpu(call.random.in_blocks_of(BLOCK_LEN), low, high);
+            return out.draw_uniform(call.random, low, high);
         }
         let (first, first_run) = parameters[0].runs(out)?;
         let (second, second_run) =
@@ -156,24 +155,12 @@ impl Law {
             self.draw(generator, a, b)
         };
         match (self, out.dtype()) {
-            (_, DType::F64) => fill(call, out, draw),
-            (Self::Uniform, dtype) => fill(call, out, |generator, i| {
+            (_, DType::F64) => out.draw(call.random, draw),
+            (Self::Uniform, dtype) => out.draw(call.random, |generator, i| {
                 let (low, high) = at(i);
                 narrow_uniform(generator, low, high, dtype)
             }),
-            _ => fill(call, out, |generator, i| draw(generator, i) as f32),
+            _ => out.draw(call.random, |generator, i| draw(generator, i) as f32),
         }
     }
-}
-
-fn narrow_uniform(generator: &mut ChaCha8Rng, low: f64, high: f64, dtype: DType) -> f32 {
-    // Rounding to the output's precision can reach the bound that is excluded.
-    let rounded = |value: f64| match dtype {
-        DType::F16 => half::f16::from_f64(value).to_f32(),
-        DType::BF16 => half::bf16::from_f64(value).to_f32(),
-        _ => value as f32,
-    };
-    let unit = f64::from(generator.next_u32()) / (1u64 << 32) as f64;
-    let value = rounded(low + unit * (high - low));
-    if value == rounded(high) { low as f32 } else { value }
 }

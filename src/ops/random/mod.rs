@@ -8,31 +8,9 @@ mod numpy;
 
 use super::prelude::*;
 use crate::base::params::Params;
-use crate::engine::parallel_chunks;
+use crate::tensor::random::DRAW_COST;
 use rand_chacha::ChaCha8Rng;
 use rand_core::Rng;
-
-/// So many consecutive elements share a generator. Changing it changes what every seed gives.
-const BLOCK_LEN: usize = 4096;
-const DRAW_COST: usize = 8;
-
-/// Sets each element of `out` to `draw(generator, its number)`.
-fn fill<T: Element>(
-    call: &Call,
-    out: &Tensor,
-    draw: impl Fn(&mut ChaCha8Rng, usize) -> T + Sync,
-) -> Result<()> {
-    let stream = call.random;
-    out.write(|out| {
-        parallel_chunks(out, BLOCK_LEN, BLOCK_LEN * DRAW_COST, |block, out| {
-            let mut generator = stream.block(block);
-            for (i, value) in out.iter_mut().enumerate() {
-                *value = draw(&mut generator, block * BLOCK_LEN + i);
-            }
-        });
-        Ok(())
-    })
-}
 
 /// A uniform draw from `[0, 1)`.
 fn unit(generator: &mut ChaCha8Rng) -> f64 {

@@ -219,10 +219,9 @@ pub struct Padding(Option<Tensor>);
 impl Padding {
     pub fn new(network: &Network, lengths: Option<&Tensor>) -> Result<Self> {
         let Some(given) = lengths else { return Ok(Self(None)) };
-        if !given.is_on_gpu() {
-            checked_lengths(given, network.steps)?;
-        }
-        Ok(Self(Some(steps_within(given, network.steps)?.insert_axis(2))))
+        let mask = || steps_within(given, network.steps);
+        let checked_mask = || checked_lengths(given, network.steps).and_then(|_| mask());
+        Ok(Self(Some(loop_or_compose(given, checked_mask, mask)?.insert_axis(2))))
     }
 
     /// Zeroes the padding of `time x batch x width`.

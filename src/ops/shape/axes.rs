@@ -72,10 +72,6 @@ pub fn permuting<P: Params>(op: Op<P>, axes: fn(&P, usize) -> Result<Shape>) -> 
     .view(move |p, input, _, _| Ok(input.permute(&axes(p, input.rank())?)))
 }
 
-pub fn resolve_axes(axes: &[i64], rank: usize) -> Result<Shape> {
-    axes.iter().map(|&axis| resolve_axis(axis, rank)).collect()
-}
-
 /// Reverses these axes, one after another.
 pub fn flip(layout: &Layout, axes: &[usize]) -> Layout {
     axes.iter().fold(layout.clone(), |layout, &axis| {

@@ -95,16 +95,11 @@ fn concatenating(op: Op<ConcatParams>) -> OpDef {
         .numbered_inputs("arg", |p| p.num_args as usize)
         .counts_its_inputs()
         .output_order(OutputOrder::LikeInputs)
+        .lower(|p, site| resolve_axis(p.dim, site.shape().len()).ok().map(Primitive::Concat))
         .gradient(|p, b| concat_gradient(b, resolve_axis(p.dim, b.head(0).shape().len())?))
         .compute(|p, call| {
             let out = &call.outputs[0];
-            let (axis, mut start) = (resolve_axis(p.dim, out.rank())?, 0);
-            for input in call.inputs {
-                let extent = input.shape()[axis];
-                out.narrow(axis, start, extent).assign(input)?;
-                start += extent;
-            }
-            Ok(())
+            out.concatenate(resolve_axis(p.dim, out.rank())?, call.inputs)
         })
 }
 
@@ -122,7 +117,6 @@ pub fn ops() -> Vec<OpDef> {
     vec![
         concatenating(
             Op::<ConcatParams>::new("Concat", "Joins arrays along an axis that they have.")
-                .role(|p| if p.dim > 0 { Role::PerSample } else { Role::None })
                 .aliases(&["concat", "_sparse_concat"])
                 .shapes(|p, inputs, outputs| link_parts(inputs, &mut outputs[0], p.dim).map(drop)),
         ),

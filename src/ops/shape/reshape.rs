@@ -96,14 +96,6 @@ fn reshape_shapes(
     Ok(())
 }
 
-/// A smaller shape takes the first elements, which is how programs cut a corpus into batches.
-fn first_elements(input: &Tensor, shape: &[usize]) -> Result<Tensor> {
-    match shape.iter().product() {
-        count if count == input.len() => input.reshape(shape),
-        count => input.reshape(&[input.len()])?.narrow(0, 0, count).reshape(shape),
-    }
-}
-
 fn axis_range(begin: Option<i32>, end: Option<i32>, rank: usize) -> Result<[usize; 2]> {
     let rank = rank as i64;
     let resolve = |axis: i32| i64::from(axis) + if axis < 0 { rank } else { 0 };
@@ -152,8 +144,9 @@ pub fn reshape_gradient<P>(_: &P, b: &Backward) -> Result<()> {
     Ok(())
 }
 
+/// A smaller shape takes the first elements, which is how programs cut a corpus into batches.
 pub fn reshaping<P: Params>(op: Op<P>) -> OpDef {
-    op.gradient(reshape_gradient).view(|_, input, shape, _| first_elements(input, shape))
+    op.gradient(reshape_gradient).view(|_, input, shape, _| input.first_elements(shape))
 }
 
 /// An operator whose output is a few integers that describe the shape of its input.

@@ -70,7 +70,8 @@ type Edge = (i64, i64);
 fn edges_of(graph: &Sparse, vertex: i64) -> Result<Vec<Edge>> {
     let count = graph.shape[0];
     ensure!((0..count as i64).contains(&vertex), "vertex {vertex} is not in a graph of {count}");
-    Ok(graph.row(vertex as usize)?.map(|at| (graph.index(1)[at], at as i64)).collect_large())
+    let targets = graph.index(1);
+    Ok(graph.row(vertex as usize)?.map(|at| (targets[at], at as i64)).collect_large())
 }
 
 /// Stores a graph with these rows. Its edges keep their numbers from `source`, or are numbered anew.

@@ -57,8 +57,8 @@ impl ElementwisePass {
         };
         let inputs = &self.operands.iter().map(zero).collect::<Result<Vec<_>>>()?;
         let outputs = &self.gradients.iter().map(zero).collect::<Result<Vec<_>>>()?;
-        let (training, random, epilogue) = Default::default();
-        self.compute(&Call { inputs, outputs, training, random, epilogue })?;
+        let (training, random) = Default::default();
+        self.compute(&Call { inputs, outputs, training, random })?;
         outputs.iter().try_fold(true, |all, output| Ok(all && output.read::<f64>()?[0] == 0.0))
     }
 

@@ -15,9 +15,9 @@ mod selection;
 
 pub use route::Routine;
 
-use super::random_stream::RandomStream;
 use super::{Call, OpDef, OpInstance};
 use crate::base::Result;
+use crate::tensor::random::RandomStream;
 use crate::tensor::{Stored, Tensor};
 
 pub fn ops() -> Vec<OpDef> {
@@ -41,7 +41,7 @@ impl SparseCall<'_> {
 
     fn dense_kernel(&self, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let Self { training, random, .. } = *self;
-        self.op.compute(&Call { inputs, outputs, training, random, epilogue: Default::default() })
+        self.op.compute(&Call { inputs, outputs, training, random })
     }
 
     /// The dense kernel's result on items, which has the shape of the first of them.

@@ -54,7 +54,7 @@ fn dense_by_csr(call: &SparseCall) -> Result<()> {
         transposed.write_to(&dense)?;
         return out.write_dense(|out| out.reshape(&[rows, width])?.assign(&dense.permute(&[1, 0])));
     }
-    let (used, values) = (transposed.index(0), transposed.values.permute(&[1, 0]));
+    let (used, values) = (&*transposed.index(0), transposed.values.permute(&[1, 0]));
     let offsets = (0..=rows).map(|row| (row * used.len()) as i64).collect_large();
     let columns = (0..rows).flat_map(|_| used).copied().collect_large();
     out.set(Sparse::csr([rows, width], &offsets, &columns, values.as_items(Csr)?)?)

@@ -75,8 +75,7 @@ impl OpInstance {
             let x = [Tensor::empty(&[1], DType::F64, Context::CPU)?];
             let (y, random) = ([x[0].scratch(&[1], DType::F64)?], Default::default());
             x[0].fill(0.0)?;
-            let epilogue = Default::default();
-            self.compute(&Call { inputs: &x, outputs: &y, training: false, random, epilogue })?;
+            self.compute(&Call { inputs: &x, outputs: &y, training: false, random })?;
             Ok(y[0].read::<f64>()?[0] == 0.0)
         };
         attempt().unwrap_or(false)

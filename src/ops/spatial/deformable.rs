@@ -12,7 +12,7 @@ use crate::base::params::Params;
 use crate::engine::parallel_chunks;
 use crate::ops::convolution::{bias_gradient, operand_gradients};
 use crate::ops::prelude::*;
-use crate::tensor::{Epilogue, Weights, Window};
+use crate::tensor::{PostOp, Weights, Window};
 
 choices! {
     enum DataLayout { Ncw = "NCW", Nchw = "NCHW", Ncdhw = "NCDHW" }
@@ -217,8 +217,8 @@ impl Geometry {
         (0..out.shape()[0]).try_for_each(|image| {
             let sources: Vec<_> = sources.iter().map(|source| source.narrow(0, image, 1)).collect();
             for_real!(out.dtype(), sample_taps(self, &wide, &sources))?;
-            let epilogue = Epilogue { bias: filters.get(1), ..Epilogue::default() };
-            out.narrow(0, image, 1).convolve(&wide, &weights, &window, epilogue)
+            let bias = filters.get(1).cloned().map(PostOp::Bias);
+            out.narrow(0, image, 1).convolve(&wide, &weights, &window, bias.as_slice())
         })
     }
 

@@ -7,7 +7,7 @@ use crate::base::math::{LONG_SUM, SUM_STRETCH};
 use crate::base::room;
 use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
-use crate::ops::row_sums::RowSums;
+use crate::tensor::row_sums::RowSums;
 use std::ops::{Deref, Range};
 
 /// A row or column that a sample takes. `slope` is how fast the weight grows as the sample moves.

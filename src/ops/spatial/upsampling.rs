@@ -128,7 +128,7 @@ fn bilinear_window(p: &UpSamplingParams, channels: usize, weights: Weights) -> W
 fn bilinear(p: &UpSamplingParams, call: &Call) -> Result<()> {
     let data = &call.inputs[0];
     let window = bilinear_window(p, data.shape()[1], Weights::when(call.training));
-    call.outputs[0].deconvolve(data, &call.inputs[1], &window, Default::default())
+    call.outputs[0].deconvolve(data, &call.inputs[1], &window, &[])
 }
 
 fn gradient(p: &UpSamplingParams, b: &Backward) -> Result<()> {

@@ -1,6 +1,8 @@
 //! Deleters can be Python code, so they never run where the last user happens to let go: on a
 //! worker, or under a lock. They wait here for the end of a C call.
 
+use crate::base::error::catch_panic;
+use crate::base::settings;
 use crate::base::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -17,6 +19,17 @@ pub fn defer(deleter: impl FnOnce() + Send + 'static) {
 pub fn run_due() {
     if ANY_DUE.load(Relaxed) && ANY_DUE.swap(false, Relaxed) {
         let due = std::mem::take(&mut *DUE.lock());
-        due.into_iter().for_each(|deleter| deleter());
+        due.into_iter().for_each(run_guarded);
+    }
+}
+
+/// A deleter has no caller to report to, and a panic must not reach foreign code.
+pub fn run_guarded(deleter: impl FnOnce()) {
+    let outcome = catch_panic(|| {
+        deleter();
+        Ok(())
+    });
+    if let Err(error) = outcome {
+        settings::warn(&format!("a deleter failed: {error}"));
     }
 }

@@ -6,7 +6,7 @@ use crate::base::params::{Pairs, ParamRow, ParamType, Params};
 use crate::base::{DType, PartialShape, Result, Storage, bail, ensure, error, fork_gate};
 use crate::ops::{Op, OpDef, infer};
 use crate::runtime::Array;
-use crate::runtime::autograd::{Pull, Pullback, Tracked, record};
+use crate::runtime::autograd::{Pull, Pullback, Saved, Tracked, record};
 use crate::runtime::imperative::{self, Application, Driver};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{null, with_exposed_provenance, with_exposed_provenance_mut};
@@ -187,8 +187,8 @@ fn infer_shapes(
 
 struct LegacyPullback {
     table: Table,
-    inputs: Vec<Array>,
-    outputs: Vec<Array>,
+    inputs: Vec<Saved>,
+    outputs: Vec<Saved>,
 }
 
 fn forward<const IS_RAW: bool>(call: &Application) -> Result<Vec<Tracked>> {
@@ -202,7 +202,12 @@ fn forward<const IS_RAW: bool>(call: &Application) -> Result<Vec<Tracked>> {
         return Ok(outputs.into_iter().map(Tracked::from).collect());
     }
     Ok(record(call.inputs, outputs, (call.source)(), |_, outputs| {
-        Box::new(LegacyPullback { table, inputs, outputs: outputs.to_vec() })
+        let save = |(array, given): (Array, &Tracked)| {
+            Saved::input(&Tracked { array, origin: given.origin.clone() }, false, call.env)
+        };
+        let inputs = inputs.into_iter().zip(call.inputs).map(save).collect();
+        let outputs = outputs.iter().map(|output| Saved::output(output, call.env)).collect();
+        Box::new(LegacyPullback { table, inputs, outputs })
     }))
 }
 
@@ -213,9 +218,11 @@ impl Pullback for LegacyPullback {
     }
 
     fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
+        let [inputs, outputs] =
+            [&self.inputs, &self.outputs].map(|list| Vec::from_iter(list.iter().map(Saved::value)));
         ensure!(!request.env.recording, "an operator of callbacks has no higher-order gradient");
-        let (heads, gradients) = (request.head_arrays()?, super::zeros_like(&self.inputs)?);
-        let groups = [&self.inputs[..], &self.outputs, &gradients, &heads];
+        let (heads, gradients) = (request.head_arrays()?, super::zeros_like(&inputs)?);
+        let groups = [&inputs[..], &outputs, &gradients, &heads];
         self.table.run(Entry::Backward, &groups, request.env.training)?;
         Ok(request.keep_wanted(gradients))
     }

@@ -5,7 +5,7 @@ use super::{callable, run, value_of};
 use crate::base::params::{Pairs, ParamRow, ParamType, Params};
 use crate::base::{Error, Result, error};
 use crate::graph::{Entry, InputKind, subgraph_key};
-use crate::ops::{Op, OpDef, Role};
+use crate::ops::{Op, OpDef};
 use crate::runtime::autograd::Tracked;
 use crate::runtime::graph_call::Callable;
 use crate::runtime::imperative::{Application, Driver};
@@ -37,7 +37,7 @@ fn wrapper(name: &'static str, about: &'static str) -> Op<Wrapped> {
         .mutates_if(|p, input| p.0.graph().inputs[input].kind == InputKind::Auxiliary)
         .shapes(|p, inputs, outputs| p.0.graph().refine(inputs, outputs))
         .types(|p, inputs, outputs| p.0.graph().refine(inputs, outputs))
-        .role(|_| Role::Subgraph)
+        .wraps_a_subgraph()
 }
 
 pub fn ops() -> Vec<OpDef> {

@@ -1,5 +1,4 @@
-//! Gathers, scatters, scans, sorts, ranges and random numbers on a GPU. On the host the operators
-//! have loops of their own for these.
+//! Gathers, scatters, scans, sorts, ranges and random numbers on a GPU.
 
 use super::Argument::{self, Number, Position};
 use crate::base::{DType, Result, Scalar, ensure};
@@ -18,13 +17,23 @@ impl Tensor {
     }
 
     /// `self[i, j, k] = x[i, indices[i, j, k], k]`. The indices broadcast, and wrap or are clipped.
-    pub fn gather_on_gpu(&self, x: &Self, indices: &Self, wraps: bool) -> Result<()> {
+    pub(in crate::tensor) fn gather_on_gpu(
+        &self,
+        x: &Self,
+        indices: &Self,
+        wraps: bool,
+    ) -> Result<()> {
         let (starts, numbers) = x.to_dtype(self.dtype)?.lines(wraps)?;
         self.launch("gather", DType::I64, &[indices.into(), (&starts).into()], &numbers)
     }
 
     /// The transpose of `gather_on_gpu`. Floats that meet are added in no fixed order.
-    pub fn scatter_on_gpu(&self, values: &Self, indices: &Self, wraps: bool) -> Result<()> {
+    pub(in crate::tensor) fn scatter_on_gpu(
+        &self,
+        values: &Self,
+        indices: &Self,
+        wraps: bool,
+    ) -> Result<()> {
         self.write_through_plain(self.dtype.compute_type(), |sums| {
             sums.fill(0.0)?;
             let (starts, numbers) = sums.lines(wraps)?;
@@ -33,7 +42,7 @@ impl Tensor {
     }
 
     /// Running sums along an axis, in place.
-    pub fn accumulate_on_gpu(&self, axis: usize) -> Result<()> {
+    pub(in crate::tensor) fn accumulate_on_gpu(&self, axis: usize) -> Result<()> {
         let dtype = self.dtype.compute_type();
         let (mut sums, mut next) = (self.copy_as(dtype)?, self.scratch(self.shape(), dtype)?);
         for distance in doublings_below(self.shape()[axis]) {
@@ -46,7 +55,7 @@ impl Tensor {
 
     /// For each line along the last axis of this plain tensor, the positions that put it in order.
     /// NaN is the largest value, and equal values keep their order.
-    pub fn order_on_gpu(&self, ascending: bool) -> Result<Self> {
+    pub(in crate::tensor) fn order_on_gpu(&self, ascending: bool) -> Result<Self> {
         let (last, positions) = (self.rank() - 1, || self.scratch(self.shape(), DType::I64));
         let (mut order, mut merged, len) = (positions()?, positions()?, self.shape()[last]);
         order.launch("cast", DType::I64, &[Position(last)], &[])?;
@@ -69,7 +78,12 @@ impl Tensor {
     }
 
     /// Element `i` of this plain tensor becomes `start + i / repeat * step`, in its compute type.
-    pub fn fill_range_on_gpu(&self, start: f64, step: f64, repeat: i64) -> Result<()> {
+    pub(in crate::tensor) fn fill_range_on_gpu(
+        &self,
+        start: f64,
+        step: f64,
+        repeat: i64,
+    ) -> Result<()> {
         let arguments = [Position(0), Number(start.into()), Number(step.into())];
         self.reshape(&[self.len()])?.launch(
             "range",
@@ -81,7 +95,7 @@ impl Tensor {
 
     /// Runs a routine on one random word for each element. Each `stream_len` elements have the next
     /// stream of the ChaCha8 generator with this key.
-    fn draw(
+    fn draw_by(
         &self,
         name: &str,
         (key, stream_len): ([u64; 4], usize),
@@ -100,13 +114,13 @@ impl Tensor {
     }
 
     /// The second value where a word is below `limit`, else the first.
-    pub fn draw_choices_on_gpu(
+    pub(in crate::tensor) fn draw_choices_on_gpu(
         &self,
         stream: ([u64; 4], usize),
         limit: u64,
         values: [f32; 2],
     ) -> Result<()> {
-        self.draw(
+        self.draw_by(
             "bernoulli",
             stream,
             &[Scalar::Int(limit as i64), values[0].into(), values[1].into()],
@@ -114,13 +128,13 @@ impl Tensor {
     }
 
     /// Float32 numbers from `low` up to, but never, `high`.
-    pub fn draw_uniform_on_gpu(
+    pub(in crate::tensor) fn draw_uniform_on_gpu(
         &self,
         stream: ([u64; 4], usize),
         low: f64,
         high: f64,
     ) -> Result<()> {
-        self.draw("uniform", stream, &[low.into(), high.into()])
+        self.draw_by("uniform", stream, &[low.into(), high.into()])
     }
 }
 

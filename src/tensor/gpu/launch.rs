@@ -1,6 +1,6 @@
 //! Turns tensors into the operands of routines.
 
-use crate::base::math::{self, Formula};
+use crate::base::formula::{self, Formula};
 use crate::base::{DType, Layout, Result, Scalar};
 use crate::cuda::{Join, Operand, Routine, Source};
 use crate::tensor::Tensor;
@@ -39,7 +39,7 @@ impl Tensor {
                 self.with_layout(Layout { offset: self.layout.offset, ..Layout::plain(&[]) }),
                 [0; 8],
             );
-            bits[..self.dtype.size()].copy_from_slice(element.bytes());
+            bits[..self.dtype.size()].copy_from_slice(&element.bytes());
             Source::Number(u64::from_le_bytes(bits))
         };
         Ok(Operand { source, dtype: self.dtype, layout: self.layout.broadcast_to(shape)? })
@@ -120,8 +120,8 @@ impl Tensor {
 
     /// Writes some values of a formula to tensors of one shape on one GPU, in one pass. An input may
     /// be the very same view as one of those.
-    pub fn evaluate_on_gpu(
-        results: &[(&Self, math::Operand)],
+    pub(in crate::tensor) fn evaluate_on_gpu(
+        results: &[(&Self, formula::Operand)],
         formula: &Formula,
         inputs: &[&Self],
         compute_type: DType,
@@ -141,7 +141,7 @@ impl Tensor {
         compute_type: DType,
     ) -> Result<()> {
         Self::evaluate_on_gpu(
-            &[(self, math::Operand::Part(formula.0.len() - 1))],
+            &[(self, formula::Operand::Part(formula.0.len() - 1))],
             formula,
             inputs,
             compute_type,

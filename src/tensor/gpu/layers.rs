@@ -1,15 +1,14 @@
 //! Reductions, softmax, normalisation, pooling and recurrent cells on a GPU.
 
 use super::Argument::{self, Number, Position};
-use crate::base::math::{Formula, Operand, Part};
 use crate::base::{DType, Result, Scalar, Shape};
 use crate::cpu::pool::Axis;
 use crate::cuda::Join;
+use crate::tensor::Tensor;
 use crate::tensor::pool::{Pool, Windows};
 use crate::tensor::recurrent::Cell;
 use crate::tensor::reduce::Fold;
 use crate::tensor::softmax::Softmax;
-use crate::tensor::{Binary, Epilogue, Tensor, Unary};
 
 const ONE: Argument = Number(Scalar::Int(1));
 
@@ -209,40 +208,4 @@ pub fn recurrent_step(
     ];
     let name = format!("{kind}_step{}", if goes_back { "_back" } else { "" });
     outputs[0].narrow(1, 0, width).launch(&name, outputs[0].dtype, &arguments, &numbers)
-}
-
-impl Epilogue<'_> {
-    /// All the steps in one pass.
-    pub(in crate::tensor) fn apply_on_gpu(&self, out: &Tensor, channel_axis: usize) -> Result<()> {
-        let (mut inputs, mut formula) = (vec![out.clone()], Formula(Vec::new()));
-        let mut input = |tensor: &Tensor, is_vector: bool| {
-            inputs.push(if is_vector {
-                tensor.along_axis(channel_axis, out.rank())
-            } else {
-                tensor.clone()
-            });
-            Operand::Input(inputs.len() - 1)
-        };
-        let mut steps = Vec::from_iter(self.bias.map(|bias| (Binary::Add, input(bias, true))));
-        if let Some(norm) = self.norm {
-            let spread = formula.push(Part::Zip(
-                Binary::Add,
-                input(norm.variance, true),
-                Operand::Number(norm.epsilon),
-            ));
-            let scale = formula.push(Part::Map(Unary::Rsqrt, spread));
-            steps.extend([(Binary::Sub, input(norm.mean, true)), (Binary::Mul, scale)]);
-            steps.extend(norm.gamma.map(|gamma| (Binary::Mul, input(gamma, true))));
-            steps.push((Binary::Add, input(norm.beta, true)));
-        }
-        steps.extend(self.residual.map(|residual| (Binary::Add, input(residual, false))));
-        let sum = steps.into_iter().fold(Operand::Input(0), |value, (function, other)| {
-            formula.push(Part::Zip(function, value, other))
-        });
-        formula.0.extend(self.activation.map(|function| Part::Map(function, sum)));
-        if formula.0.is_empty() {
-            return Ok(());
-        }
-        out.write_formula(&formula, &Vec::from_iter(&inputs), out.dtype.compute_type())
-    }
 }

@@ -73,7 +73,7 @@ impl Tensor {
                 let from = (source.device()?, source.gpu_address());
                 landed.device()?.copy_from(landed.gpu_address(), from, source.byte_len())?
             }
-            (true, false) => landed.upload(source.bytes())?,
+            (true, false) => landed.upload(&source.bytes())?,
             _ => landed.with_bytes_mut(|bytes| source.download(bytes))?,
         }
         self.assign(landed)

@@ -12,6 +12,7 @@ mod stored;
 
 pub use stored::Stored;
 
+use super::Lent;
 use super::Tensor;
 use crate::base::room::{self, CollectLarge};
 use crate::base::shape::{element_count, show};
@@ -101,7 +102,8 @@ impl Sparse {
         storage.check_shape(dense.shape())?;
         let items = dense.as_items(storage)?;
         let (marks, width) = (items.to_plain(DType::Bool)?, items.len() / items.shape()[0].max(1));
-        let marked = (0..).zip(marks.bytes().chunks(width.max(1)));
+        let marks = marks.bytes();
+        let marked = (0..).zip(marks.chunks(width.max(1)));
         let keys = marked
             .filter(|(_, item)| item.iter().any(|&mark| mark != 0))
             .map(|(key, _)| key)
@@ -109,9 +111,8 @@ impl Sparse {
         Self::from_items(storage, dense.shape(), &keys, items.take_rows(&keys)?)
     }
 
-    pub fn index(&self, which: usize) -> &[i64] {
-        let bytes = self.indices[which].bytes();
-        if bytes.is_empty() { &[] } else { bytemuck::cast_slice(bytes) }
+    pub fn index(&self, which: usize) -> Lent<i64> {
+        self.indices[which].lend()
     }
 
     /// The number of items.
@@ -137,8 +138,8 @@ impl Sparse {
     /// The items of one row of a CSR matrix whose sizes were checked. Their columns are in range.
     pub fn row(&self, row: usize) -> Result<Range<usize>> {
         let Some(&[start, end]) = self.index(0).get(row..row + 2) else { return Ok(0..0) };
-        let items = start as usize..end as usize;
-        let columns = self.index(1).get(items.clone());
+        let (items, all_columns) = (start as usize..end as usize, self.index(1));
+        let columns = all_columns.get(items.clone());
         ensure!(columns.is_some(), "IndPtr of this csr NDArray is out of order at row {row}");
         let in_range = |column: &i64| (0..self.shape[1] as i64).contains(column);
         let fit = columns.is_some_and(|columns| columns.iter().all(in_range));
@@ -181,9 +182,9 @@ impl Sparse {
     pub fn keys(&self) -> Result<Vec<i64>> {
         self.check_ranges()?;
         if self.storage == Storage::RowSparse {
-            return Ok(room::copy_of(self.index(0)));
+            return Ok(room::copy_of(&self.index(0)));
         }
-        let (width, mut keys) = (self.shape[1] as i64, room::copy_of(self.index(1)));
+        let (width, mut keys) = (self.shape[1] as i64, room::copy_of(&self.index(1)));
         for (row, ends) in (0..).zip(self.index(0).windows(2)) {
             keys[ends[0] as usize..ends[1] as usize].iter_mut().for_each(|key| *key += row * width);
         }
@@ -215,7 +216,7 @@ impl Sparse {
         let positions = |own: &[i64]| keys.iter().map(|&key| position_in(own, key)).collect_large();
         if self.storage == Storage::RowSparse && self.count() / 16 > keys.len().max(256) {
             self.check_sizes()?;
-            return Ok((positions(self.index(0)), self.values.clone()));
+            return Ok((positions(&self.index(0)), self.values.clone()));
         }
         self.items().map(|(own, values)| (positions(&own), values))
     }
@@ -247,7 +248,7 @@ impl Sparse {
         self.check_sizes()?;
         let shape = [rows.len(), (range.end - range.start) as usize];
         let (own, mut offsets, mut columns, mut kept) =
-            (self.index(1), vec![0], Vec::new(), Vec::new());
+            (&*self.index(1), vec![0], Vec::new(), Vec::new());
         for row in rows {
             for at in self.row(row)?.filter(|&at| range.contains(&own[at])) {
                 room::push(&mut columns, own[at] - range.start);

@@ -14,7 +14,7 @@ impl Tensor {
             return self.fill(0.0);
         }
         let (offsets, columns, width) =
-            (matrix.index(0), matrix.index(1), self.len() / matrix.shape[0]);
+            (&*matrix.index(0), &*matrix.index(1), self.len() / matrix.shape[0]);
         let dtype = if self.dtype().is_float() { self.dtype() } else { DType::F64 };
         cpu::simd::lanes::with_real!(dtype, T => {
             let (weights, dense) = (matrix.values.read::<T>()?, dense.read::<T>()?);
@@ -52,16 +52,16 @@ impl Sparse {
     /// The columns of a CSR matrix that hold something, and the matrix with only those.
     pub fn compacted(&self) -> Result<(Vec<i64>, Self)> {
         self.check_ranges()?;
-        let (keys, places) = distinct(self.index(1), self.shape[1]);
+        let (keys, places) = distinct(&self.index(1), self.shape[1]);
         let matrix =
-            Self::csr([self.shape[0], keys.len()], self.index(0), &places, self.values.clone())?;
+            Self::csr([self.shape[0], keys.len()], &self.index(0), &places, self.values.clone())?;
         Ok((keys, matrix))
     }
 
     /// The transpose of this CSR matrix times `dense`, as a row-sparse array of `shape`.
     pub fn transposed_product(&self, dense: &Tensor, shape: &[usize]) -> Result<Self> {
         self.check_ranges()?;
-        let (keys, places) = distinct(self.index(1), self.shape[1]);
+        let (keys, places) = distinct(&self.index(1), self.shape[1]);
         let mut offsets = room::filled(0, keys.len() + 1);
         places.iter().for_each(|&place| offsets[place as usize + 1] += 1);
         (1..offsets.len()).for_each(|i| offsets[i] += offsets[i - 1]);

@@ -7,6 +7,7 @@ import threading
 import mxnet as mx
 import numpy as np
 import pytest
+from compiler.test_model_zoo import IMAGE_SIZES, Encoder, classify
 from fresh_process import run_fresh
 from gpu_check import (
     like_the_cpu,
@@ -20,9 +21,8 @@ from mxnet import autograd, gluon
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo import vision
 from networks import FromName, array_for, values_for
+from ops.test_operator_metadata import OURS
 from oracle import assert_same
-from test_model_zoo import IMAGE_SIZES, Encoder, classify
-from test_operator_metadata import OURS
 from tracing import profiled
 
 

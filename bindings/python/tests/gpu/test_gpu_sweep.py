@@ -6,10 +6,10 @@ import functools
 import mxnet as mx
 import pytest
 from gpu_check import listed_as_staged, on, on_hardware, staged_in
+from ops.test_operator_metadata import OURS
 from oracle import Raised, assert_same
 from sweep_calls import ROWS, array, differentiated, gradients_of, invoke, shape_mode_of
 from sweep_row import REFUSED
-from test_operator_metadata import OURS
 from tracing import profiled
 
 each_row = pytest.mark.parametrize("index", range(len(ROWS)), ids=[row.name for row in ROWS])

@@ -1,8 +1,8 @@
 """Optimizer updates and the statistics that they use. None has a gradient."""
 
 import numpy as np
+from ops.test_optimizer import SGD_FORMS, SINGLE, group
 from sweep_row import REFUSED, row
-from test_ops_optimizer import SGD_FORMS, SINGLE, group
 
 
 def update(name, inputs, **params):

@@ -1,9 +1,9 @@
 """The fused RNN and the products of attention."""
 
 import numpy as np
+from ops.test_recurrent import MODES, network
+from ops.test_sequence_models import attention_cases
 from sweep_row import REFUSED, row
-from test_ops_recurrent import MODES, network
-from test_ops_sequence_models import attention_cases
 
 from .products import doubles
 

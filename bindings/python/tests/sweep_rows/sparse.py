@@ -1,4 +1,4 @@
-"""Operators for sparse arrays, on dense ones. test_sparse.py gives them sparse ones."""
+"""Operators for sparse arrays, on dense ones. ops/test_sparse.py gives them sparse ones."""
 
 import numpy as np
 from operator_check import values

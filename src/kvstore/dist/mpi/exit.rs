@@ -5,11 +5,11 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 unsafe extern "C" {
-    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    fn on_exit(handler: unsafe extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 
 pub fn call_at_exit(handler: fn(i32)) {
-    extern "C" fn call(status: c_int, handler: *mut c_void) {
+    unsafe extern "C" fn call(status: c_int, handler: *mut c_void) {
         // SAFETY: it was made from such a function below.
         let handler = unsafe { std::mem::transmute::<*mut c_void, fn(i32)>(handler) };
         let _ = catch_panic(|| {

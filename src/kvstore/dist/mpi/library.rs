@@ -90,20 +90,24 @@ impl Loaded {
         }
     }
 
-    fn find_in(scope: *mut c_void, symbol: &CStr) -> Option<*mut c_void> {
+    /// # Safety
+    /// The scope must be a loaded library, or the default one.
+    unsafe fn find_in(scope: *mut c_void, symbol: &CStr) -> Option<*mut c_void> {
         // SAFETY: the scope is a loaded library or the default one, and the name ends in a zero.
         Some(unsafe { libc::dlsym(scope, symbol.as_ptr()) }).filter(|address| !address.is_null())
     }
 
     fn address(&self, symbol: &CStr) -> Result<*mut c_void> {
         let missing = || error!("it lacks {}, and so is not MPI 3", symbol.to_string_lossy());
-        Self::find_in(self.0, symbol).ok_or_else(missing)
+        // SAFETY: the library is loaded.
+        unsafe { Self::find_in(self.0, symbol) }.ok_or_else(missing)
     }
 
     /// A program that is linked with Open MPI holds the copy of each object that counts.
     fn object(&self, symbol: &CStr) -> Result<Handle> {
         let own = self.address(symbol)?;
-        Ok(Self::find_in(libc::RTLD_DEFAULT, symbol).unwrap_or(own).expose_provenance())
+        // SAFETY: it is the default scope.
+        Ok(unsafe { Self::find_in(libc::RTLD_DEFAULT, symbol) }.unwrap_or(own).expose_provenance())
     }
 
     /// `F` must be the function's type.

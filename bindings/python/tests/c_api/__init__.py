@@ -1,0 +1,1 @@
+"""The C boundary, and the frontends and bindings that cross it."""

@@ -1,0 +1,1 @@
+"""Compiled graphs compute what their operators do."""

@@ -1,0 +1,94 @@
+"""Formulas join the product before them, parts are stored in their whole, and attention is one."""
+
+import mxnet as mx
+import pytest
+from tracing import operators_run_by
+
+from compiler.both_ways import BothWays
+
+FORMULAS = {
+    "hard-swish": lambda F, x, vector, full: x * (F.clip(x + 3, 0, 6) / 6),
+    "PReLU": lambda F, x, vector, full: F.LeakyReLU(x, vector, act_type="prelu"),
+    "GELU": lambda F, x, vector, full: x * 0.5 * (1 + F.erf(x / 2**0.5)),
+    "gate": lambda F, x, vector, full: F.broadcast_mul(x, F.reshape(vector, (1, -1, 1, 1))),
+    "mask": lambda F, x, vector, full: F.where(F.relu(full), x, F.ones_like(x) * -2),
+    "sum, clip, sum": lambda F, x, vector, full: F.clip(x + full, -1, 1) + full,
+}
+# The kernel's size, the groups and the channels: a product, Winograd, and both depthwise kernels.
+KERNELS = [(1, 1, 5), (1, 1, 300), (3, 1, 33), (3, 2, 20), (3, 19, 19), (5, 19, 19)]
+
+
+def convolution(F, x, weight, size, groups, channels):
+    window = dict(kernel=(size, size), pad=(size // 2, size // 2), num_group=groups)
+    return F.Convolution(x, weight, no_bias=True, num_filter=channels, **window)
+
+
+def shapes_for(size, groups, channels):
+    maps = (2, channels, 17, 14)
+    weight = (channels, channels // groups, size, size)
+    return dict(data=maps, weight=weight, gamma=(channels,), full=maps)
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=str)
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_any_formula_joins_its_convolution(formula, kernel):
+    def network(F, data, weight, gamma, full):
+        return FORMULAS[formula](F, convolution(F, data, weight, *kernel), gamma, full)
+
+    both = BothWays(network, **shapes_for(*kernel))
+    both.check()
+    assert both.instructions()[-1].startswith("Convolution+")
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=str)
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_parts_that_are_stored_in_a_concatenation(formula, kernel):
+    def network(F, data, weight, gamma, full):
+        first = convolution(F, data, weight, *kernel)
+        second = FORMULAS[formula](F, convolution(F, first, weight, *kernel), gamma, full)
+        third = convolution(F, second, weight, *kernel) + first
+        return F.relu(F.concat(F.concat(first, second), third, first))
+
+    BothWays(network, **shapes_for(*kernel)).check()
+
+
+def interleaved(F, data, mask):
+    scores = F.contrib.interleaved_matmul_selfatt_qk(data, heads=2)
+    lengths = F.cast(F.sum(mask > 0, axis=-1) + 1, "int32")
+    weights = F.Dropout(F.softmax(scores, lengths, use_length=True))
+    return F.contrib.interleaved_matmul_selfatt_valatt(data, weights, heads=2)
+
+
+def masked(F, data, mask):
+    heads, mask = F.reshape(F.swapaxes(data, 0, 1), (4, -1, 12)), mask > -0.5
+    scores = F.batch_dot(F.contrib.div_sqrt_dim(heads), heads, transpose_b=True)
+    weights = F.softmax(F.where(mask, scores, F.ones_like(scores) * -1e18)) * mask
+    weights = F.reshape(F.Dropout(F.reshape(weights, (-4, 2, 2, 0, 0))), (-3, 0, 0))
+    return F.batch_dot(weights, heads)
+
+
+@pytest.mark.parametrize("steps", [1, 2, 37, 200, 450])
+@pytest.mark.parametrize("form", [interleaved, masked])
+def test_attention_is_one_instruction(form, steps):
+    both = BothWays(form, data=(steps, 2, 24), mask=(4, steps, steps))
+    both.check()
+    instructions = "+".join(both.instructions())
+    assert instructions.count("Attention") == 1 and "softmax" not in instructions
+
+
+def test_weights_that_are_also_an_output_are_not_fused_away():
+    def network(F, data):
+        weights = F.softmax(F.batch_dot(data, data, transpose_b=True))
+        return F.concat(F.batch_dot(weights, data), weights, dim=2)
+
+    both = BothWays(network, data=(3, 9, 4))
+    both.check()
+    both.check_gradients()
+
+
+def test_a_backward_pass_is_fused_too():
+    x = mx.sym.var("x")
+    executor = mx.sym.tanh(mx.sym.sigmoid(x) * x).simple_bind(mx.cpu(), x=(100,))
+    [head] = executor.forward(True)
+    [only] = operators_run_by(lambda: executor.backward(head))
+    assert only.count("+") >= 4

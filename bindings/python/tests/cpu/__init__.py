@@ -1,0 +1,1 @@
+"""What particular kernels and the allocator must get right."""

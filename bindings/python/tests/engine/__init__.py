@@ -1,0 +1,1 @@
+"""Ordering, threads, forks, and a system that refuses."""

@@ -1,0 +1,1 @@
+"""Symbols and the passes that users ask for."""

@@ -1,0 +1,1 @@
+"""The local and the distributed stores."""

@@ -1,0 +1,1 @@
+"""The operators, by family, and what must hold of them all."""

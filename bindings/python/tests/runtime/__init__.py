@@ -1,0 +1,1 @@
+"""Arrays, autograd, and the ways to call a graph."""

@@ -1,0 +1,45 @@
+//! Writes a constant into the formulas that read it, so that no array is filled with it.
+
+use crate::base::{Context, DType, Result};
+use crate::compiler::ir::{Instruction, Kind, Program, Values};
+use crate::compiler::rewrite::{Patch, rewrite};
+use crate::tensor::{Formula, Operand, Tensor};
+use std::sync::Arc;
+
+pub fn run(program: &mut Program) -> usize {
+    if !program.has(|kind| matches!(kind, Kind::Map(formula) if formula.as_constant().is_some())) {
+        return 0;
+    }
+    rewrite(program, |rewriter, instruction| {
+        let Kind::Map(formula) = &instruction.kind else { return None };
+        let constant = |&input: &usize| match &rewriter.producer(input)?.kind {
+            Kind::Map(formula) => formula.as_constant(),
+            _ => None,
+        };
+        instruction.inputs.iter().find_map(constant)?;
+        let mut inputs = Values::new();
+        let operand = |input| {
+            constant(input).map(Operand::Number).unwrap_or_else(|| {
+                inputs.push(*input);
+                Operand::Input(inputs.len() - 1)
+            })
+        };
+        let (operands, mut folded): (Vec<_>, _) =
+            (instruction.inputs.iter().map(operand).collect(), Formula::default());
+        folded.append(formula, |input| operands[input]);
+        if inputs.is_empty() {
+            folded = Formula::constant(value_of(&folded).ok()?.into());
+        }
+        Some(Patch::fusing(
+            Vec::new(),
+            Instruction { kind: Kind::Map(Arc::new(folded)), inputs, ..instruction.clone() },
+        ))
+    })
+}
+
+/// That of a formula with no inputs.
+fn value_of(formula: &Formula) -> Result<f32> {
+    let number = Tensor::empty(&[], DType::F32, Context::CPU)?;
+    number.evaluate(formula, &[])?;
+    Ok(number.read::<f32>()?[0])
+}

@@ -1,0 +1,128 @@
+//! Replaces each operator that says what it amounts to by instructions that the other passes
+//! understand. Gradients are operators too, so the same passes serve training.
+
+use crate::base::{DType, Signature};
+use crate::compiler::ir::{Instruction, Kind, Program, ValueId, Values};
+use crate::compiler::rewrite::{Patch, Rewriter, rewrite};
+use crate::ops::gradient::Kernel;
+use crate::ops::{BatchNorm, Primitive, Site};
+use crate::tensor::{Binary, Formula, Operand, Part, PostOp, Unary};
+use smallvec::SmallVec;
+use std::sync::Arc;
+
+pub fn run(program: &mut Program) -> usize {
+    for instruction in &program.instructions {
+        let dependence = program.dependence_of(instruction);
+        instruction.outputs.iter().for_each(|&value| program.values[value].depends_on = dependence);
+    }
+    program.instructions.reserve(program.instructions.len() / 2);
+    rewrite(program, |rewriter, instruction| {
+        Some(Patch { with: lower(rewriter, instruction)?, ..Patch::default() })
+    })
+}
+
+fn lower(rewriter: &Rewriter, opaque: &Instruction) -> Option<Vec<Instruction>> {
+    let Instruction { kind: Kind::Opaque(op), inputs, outputs, origin, .. } = opaque else {
+        return None;
+    };
+    let values = || inputs.iter().chain(outputs).map(|&value| rewriter.value(value));
+    if outputs.is_empty() || values().any(|value| value.shape().contains(&0)) {
+        return None;
+    }
+    let like = |kind, inputs: &[ValueId]| Instruction::new(kind, inputs, outputs, origin);
+    if op.is_view() {
+        return Some(vec![like(Kind::View(op.clone()), &inputs[..1])]);
+    }
+    let are_f32 = values().all(|value| value.dtype == DType::F32);
+    let signatures: SmallVec<[Signature; 5]> =
+        inputs.iter().map(|&input| rewriter.value(input).signature()).collect();
+    let primitive = op.lower(&Site { inputs: &signatures, training: rewriter.program.training })?;
+    let with_bias = |kind| Instruction {
+        post: inputs.get(2).map(|&bias| PostOp::Bias(bias)).into_iter().collect(),
+        ..like(kind, &inputs[..2])
+    };
+    let reshape = |shape: &[usize]| Kind::View(Kernel::reshape(origin.name, shape).instance(1, 1));
+    let lowered = match primitive {
+        Primitive::BatchNorm(norm) if are_f32 => return Some(batch_norm(rewriter, opaque, norm)),
+        _ if outputs.len() > 1 => return None,
+        Primitive::Identity => like(reshape(&signatures[0].shape), &inputs[..1]),
+        Primitive::Map(formula) if are_f32 => {
+            let inputs = if formula.as_constant().is_some() { &[] } else { &inputs[..] };
+            like(Kind::Map(Arc::new(formula)), inputs)
+        }
+        Primitive::MapWithLastAs(formula, shape) if are_f32 => {
+            let (last, others) = inputs.split_last()?;
+            let reshaped = rewriter.add_value(&shape, DType::F32);
+            let view = Instruction::new(reshape(&shape), &[*last], &[reshaped], origin);
+            return Some(vec![
+                view,
+                like(Kind::Map(Arc::new(formula)), &[others, &[reshaped]].concat()),
+            ]);
+        }
+        Primitive::Conv(spec) => with_bias(Kind::Conv(Box::new(spec))),
+        Primitive::Linear => with_bias(Kind::Linear),
+        Primitive::MatMul(spec, positions) => {
+            like(Kind::MatMul(Box::new(spec)), &positions.map(|at| inputs[at]))
+        }
+        Primitive::Softmax(form, axis)
+            if signatures[0].dtype == rewriter.value(outputs[0]).dtype =>
+        {
+            like(Kind::Softmax(form, axis), inputs)
+        }
+        Primitive::Concat(axis) => like(Kind::Concat(axis), inputs),
+        Primitive::Pool => like(Kind::Pool(op.clone()), inputs),
+        _ => return None,
+    };
+    Some(vec![lowered])
+}
+
+/// The work on vectors gets instructions of its own, so that it can be hoisted.
+fn batch_norm(rewriter: &Rewriter, opaque: &Instruction, norm: BatchNorm) -> Vec<Instruction> {
+    let Instruction { inputs, outputs, origin, .. } = opaque;
+    let &[data, gamma, beta, mut mean, mut variance] = &inputs[..] else {
+        unreachable!("it has five inputs")
+    };
+    let channels = [rewriter.shape(data)[norm.axis]];
+    let vector =
+        |given: Option<ValueId>| given.unwrap_or_else(|| rewriter.add_value(&channels, DType::F32));
+    let map = |formula, inputs: &[ValueId], output| {
+        Instruction::new(Kind::Map(Arc::new(formula)), inputs, &[output], origin)
+            .labelled("BatchNorm_vectors")
+    };
+    let (mean_output, spread_output) = (outputs.get(1).copied(), outputs.get(2).copied());
+    let variance_output = spread_output.filter(|_| norm.returns_variance);
+    let mut lowered = Vec::with_capacity(2);
+    if norm.measures {
+        (mean, variance) = (vector(mean_output), vector(variance_output));
+        let moments =
+            Instruction::new(Kind::Moments(norm.axis), &[data], &[mean, variance], origin);
+        lowered.push(moments.labelled("BatchNorm_moments"));
+    } else {
+        for (stored, output) in [(mean, mean_output), (variance, variance_output)] {
+            lowered.extend(
+                output.map(|to| map(Formula(vec![Part::Copy(Operand::Input(0))]), &[stored], to)),
+            );
+        }
+    }
+    let widened = Part::Zip(Binary::Add, Operand::Input(0), Operand::Number(norm.epsilon));
+    let mut parts = vec![widened, Part::Map(Unary::Rsqrt, Operand::Part(0))];
+    let inverse_deviation = spread_output.filter(|_| !norm.returns_variance);
+    lowered
+        .extend(inverse_deviation.map(|output| map(Formula(parts.clone()), &[variance], output)));
+    let scale = inverse_deviation.filter(|_| norm.fix_gamma).unwrap_or_else(|| {
+        let (scale, inputs) = (vector(None), &[variance, gamma][..2 - usize::from(norm.fix_gamma)]);
+        parts.extend((!norm.fix_gamma).then_some(Part::Zip(
+            Binary::Mul,
+            Operand::Part(1),
+            Operand::Input(1),
+        )));
+        lowered.push(map(Formula(parts), inputs, scale));
+        scale
+    });
+    let operands: Values = [data, mean, scale, beta].into();
+    let mut last = Instruction::new(Kind::Norm(norm.axis), &operands, &outputs[..1], origin);
+    let relu = || PostOp::Map(Arc::new(Formula::unary(Unary::Relu)), SmallVec::new());
+    last.post.extend(norm.rectify.then(relu));
+    lowered.push(last);
+    lowered
+}

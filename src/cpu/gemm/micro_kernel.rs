@@ -1,0 +1,198 @@
+//! The micro-kernel: a few rows of `A` times panels of `B`, summed in registers. It is written once,
+//! over the vector type and the tile's shape.
+
+use super::Run;
+use super::epilogue::Finisher;
+use super::packed::panel_vectors;
+use crate::cpu::simd::{Vector, prefetch, vectorized};
+
+pub const MR: usize = 6;
+/// The steps of depth between two turns of fetching ahead.
+pub const UNROLL: usize = 4;
+
+/// Memory that is needed next, fetched a little at each turn. It is evenly spaced runs.
+#[derive(Clone, Copy)]
+pub struct Prefetcher {
+    at: *const f32,
+    /// This and the others are in bytes. A turn fetches two lines, so it is at most 128.
+    pace: isize,
+    left: isize,
+    run: isize,
+    gap: isize,
+}
+
+impl Prefetcher {
+    /// `count` runs of `len` floats, `stride` apart, over so many turns.
+    pub fn new(at: *const f32, [count, len, stride]: [usize; 3], turns: usize) -> Self {
+        let pace = (4 * count * len).div_ceil(turns.max(1)).min(128) as isize;
+        let run = if len == stride { isize::MAX } else { 4 * len as isize };
+        Self { at, pace, left: run, run, gap: 4 * (stride as isize - len as isize) }
+    }
+
+    #[inline(always)]
+    fn turn(&mut self) {
+        prefetch(self.at);
+        prefetch(self.at.wrapping_byte_offset(self.pace >> 1));
+        (self.at, self.left) = (self.at.wrapping_byte_offset(self.pace), self.left - self.pace);
+        if self.left <= 0 {
+            (self.at, self.left) = (self.at.wrapping_byte_offset(self.gap + self.left), self.run);
+        }
+    }
+}
+
+/// Some rows of `C`, which are computed in strips of tiles. All its panels have one width.
+pub struct MacroTile<'a> {
+    /// Where each row of `A` starts.
+    pub a: &'a [*const f32],
+    pub runs: &'a [Run],
+    pub b: *const f32,
+    pub panel_stride: usize,
+    pub c: *mut f32,
+    pub c_row_stride: isize,
+    pub columns: usize,
+    /// The first column's channel.
+    pub channel: usize,
+    /// `c` holds the sums over an earlier part of the depth.
+    pub resumes: bool,
+    pub finisher: &'a Finisher<'a>,
+    pub ahead: Prefetcher,
+    /// `ahead` starts again for each strip, at the rows of the strip after it.
+    pub follows_a: bool,
+}
+
+/// # Safety
+/// The tile must lie inside `A`, `B` and `C`, and its part of `C` must be this thread's alone.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)] // Constant bounds are what keeps the sums in registers.
+unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize>(tile: &mut MacroTile) {
+    if VECTORS > panel_vectors(V::LANES) {
+        unreachable!("no panel of this instruction set is so wide");
+    }
+    let (width, last_row, finisher) = (VECTORS * V::LANES, tile.a.len() - 1, *tile.finisher);
+    let (mut ahead, mut row) = (tile.ahead, 0);
+    // SAFETY: by the contract above.
+    unsafe {
+        while row <= last_row {
+            // Rows past the end repeat the last, and store its results again.
+            let (mut starts, mut c) = ([std::ptr::null(); ROWS], [std::ptr::null_mut(); ROWS]);
+            for r in 0..ROWS {
+                let row = (row + r).min(last_row);
+                (starts[r], c[r]) = (tile.a[row], tile.c.offset(row as isize * tile.c_row_stride));
+            }
+            row += ROWS;
+            if tile.follows_a {
+                ahead = Prefetcher { at: tile.a[row.min(last_row)], ..tile.ahead };
+            }
+            for panel in 0..tile.columns.div_ceil(width) {
+                let column = panel * width;
+                let mut sums = [[V::zero(); ROWS]; VECTORS];
+                if tile.resumes {
+                    for v in 0..VECTORS {
+                        let column = column + v * V::LANES;
+                        for r in 0..ROWS {
+                            sums[v][r] = V::load_up_to(c[r].add(column), tile.columns - column);
+                        }
+                    }
+                }
+                if V::IS_NATIVE {
+                    finisher.fetch(c, column, width);
+                }
+                let mut b = tile.b.add(panel * tile.panel_stride);
+                for run in tile.runs {
+                    let mut a = [std::ptr::null::<f32>(); ROWS];
+                    for r in 0..ROWS {
+                        a[r] = starts[r].offset(run.offset);
+                    }
+                    macro_rules! step {
+                        ($k:expr) => {{
+                            let mut weights = [V::zero(); VECTORS];
+                            for v in 0..VECTORS {
+                                weights[v] = V::load(b.add(v * V::LANES));
+                            }
+                            for r in 0..ROWS {
+                                let x = V::splat(*a[r].add($k));
+                                for v in 0..VECTORS {
+                                    sums[v][r] = x.mul_add(weights[v], sums[v][r]);
+                                }
+                            }
+                            b = b.add(width);
+                        }};
+                    }
+                    let mut k = 0;
+                    while V::IS_NATIVE && k + UNROLL <= run.len {
+                        ahead.turn();
+                        step!(k);
+                        step!(k + 1);
+                        step!(k + 2);
+                        step!(k + 3);
+                        k += UNROLL;
+                    }
+                    while k < run.len {
+                        step!(k);
+                        k += 1;
+                    }
+                }
+                macro_rules! store {
+                    ($($v:literal)*) => {$(
+                        if let Some(&sums) = sums.get($v) {
+                            let column = column + $v * V::LANES;
+                            let mut places = [std::ptr::null_mut(); ROWS];
+                            for r in 0..ROWS {
+                                places[r] = c[r].add(column);
+                            }
+                            // Only the last vector can be short.
+                            let count = if $v + 1 < VECTORS { V::LANES } else { tile.columns - column };
+                            finisher.store(sums, places, ROWS, tile.channel + column, count);
+                        }
+                    )*};
+                }
+                store!(0 1 2 3);
+            }
+        }
+    }
+    tile.ahead = ahead;
+}
+
+macro_rules! shapes {
+    ($($name:ident: $rows:literal x $vectors:literal),*) => {$(
+        vectorized! {
+            /// # Safety
+            /// As for `multiply`.
+            unsafe fn $name<V>(tile: &mut MacroTile) {
+                // SAFETY: by the contract above.
+                unsafe { multiply::<V, $rows, $vectors>(tile) }
+            }
+        }
+    )*};
+}
+
+shapes!(one_by_1: 1 x 1, one_by_2: 1 x 2, one_by_3: 1 x 3, one_by_4: 1 x 4);
+shapes!(four_by_1: 4 x 1, four_by_2: 4 x 2, four_by_3: 4 x 3, four_by_4: 4 x 4);
+shapes!(six_by_1: 6 x 1, six_by_2: 6 x 2, six_by_3: 6 x 3, six_by_4: 6 x 4);
+
+/// # Safety
+/// As for `multiply`. Each panel must be `vectors` wide.
+pub unsafe fn compute(tile: &mut MacroTile, vectors: usize) {
+    // One or two rows left over go better with the strip before them, as two strips of four.
+    let (rows, rest) = (tile.a.len(), tile.a.len() % MR);
+    let tail = match rest {
+        1 | 2 if rows > MR => MR + rest,
+        5 => 0,
+        _ => rest,
+    };
+    let (tall, short) = tile.a.split_at(rows - tail);
+    if !tall.is_empty() {
+        tile.a = tall;
+        // SAFETY: by the contract above.
+        unsafe { [six_by_1, six_by_2, six_by_3, six_by_4][vectors - 1](tile) };
+    }
+    tile.a = short;
+    tile.c = tile.c.wrapping_offset(tall.len() as isize * tile.c_row_stride);
+    match tail {
+        0 => {}
+        // SAFETY: as above.
+        1 => unsafe { [one_by_1, one_by_2, one_by_3, one_by_4][vectors - 1](tile) },
+        // SAFETY: as above.
+        _ => unsafe { [four_by_1, four_by_2, four_by_3, four_by_4][vectors - 1](tile) },
+    }
+}

@@ -1,0 +1,58 @@
+//! What an operator can tell the compiler about itself. One that tells nothing runs as it is, and
+//! one that does can be fused with its neighbours.
+
+use crate::base::{Shape, Signature};
+use crate::tensor::softmax::Softmax;
+use crate::tensor::{ConvSpec, Formula, MatMulSpec};
+
+/// The run of an operator that is being compiled.
+pub struct Site<'a> {
+    pub inputs: &'a [Signature],
+    pub training: bool,
+}
+
+impl Site<'_> {
+    /// That of the first input.
+    pub fn shape(&self) -> &[usize] {
+        &self.inputs[0].shape
+    }
+}
+
+/// What an operator's first output is, in terms of its inputs.
+#[derive(Clone)]
+pub enum Primitive {
+    /// The first input itself.
+    Identity,
+    /// A formula of the inputs, which broadcast.
+    Map(Formula),
+    /// The same, once the last input has been given this shape.
+    MapWithLastAs(Formula, Shape),
+    /// Of the data, the weights and perhaps a bias.
+    Conv(ConvSpec),
+    /// `Tensor::linear` of the data, the weights and perhaps a bias.
+    Linear,
+    /// Of the inputs at these positions.
+    MatMul(MatMulSpec, [usize; 2]),
+    BatchNorm(BatchNorm),
+    /// Of the data, along this axis. A second input has the length of each row.
+    Softmax(Softmax, usize),
+    /// The inputs side by side along this axis.
+    Concat(usize),
+    /// The operator's own kernel, which treats each sample of a batch by itself.
+    Pool,
+}
+
+/// Its inputs are the data, gamma, beta, and the stored mean and variance. Its further outputs are
+/// the mean and the spread that it has used.
+#[derive(Clone, Copy)]
+pub struct BatchNorm {
+    pub axis: usize,
+    pub epsilon: f64,
+    pub fix_gamma: bool,
+    /// It uses the statistics of its data, and not the stored ones.
+    pub measures: bool,
+    /// Whether the spread is the variance, or else `1 / sqrt(variance + epsilon)`.
+    pub returns_variance: bool,
+    /// Negative results become zero.
+    pub rectify: bool,
+}

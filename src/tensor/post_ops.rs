@@ -1,0 +1,180 @@
+//! Post-operations: elementwise work that a kernel does on each result while that is still in
+//! registers or in cache.
+
+use super::{Binary, Formula, Operand, Part, Tensor, Unary};
+use crate::base::{DType, Result};
+use crate::cpu::gemm::{Epilogue, Tail};
+use smallvec::SmallVec;
+use std::sync::Arc;
+
+/// One step, whose operands are of type `T`: tensors when it runs, and values in a program.
+/// A result that is not float32 can have a bias alone.
+#[derive(Clone, Debug)]
+pub enum PostOp<T = Tensor> {
+    /// Adds one number for each channel.
+    Bias(T),
+    /// Multiplies by one number for each channel, and then adds another.
+    Affine([T; 2]),
+    /// A formula of the result, as input 0, and of operands that broadcast to the result's shape.
+    Map(Arc<Formula>, SmallVec<[T; 1]>),
+}
+
+pub type PostOps = SmallVec<[PostOp; 3]>;
+
+impl<T> PostOp<T> {
+    pub fn operands(&self) -> &[T] {
+        match self {
+            Self::Bias(bias) => std::slice::from_ref(bias),
+            Self::Affine(vectors) => vectors,
+            Self::Map(_, operands) => operands,
+        }
+    }
+
+    pub fn operands_mut(&mut self) -> &mut [T] {
+        match self {
+            Self::Bias(bias) => std::slice::from_mut(bias),
+            Self::Affine(vectors) => vectors,
+            Self::Map(_, operands) => operands,
+        }
+    }
+
+    pub fn with_operands<U>(&self, mut change: impl FnMut(&T) -> U) -> PostOp<U> {
+        match self {
+            Self::Bias(bias) => PostOp::Bias(change(bias)),
+            Self::Affine(vectors) => PostOp::Affine(vectors.each_ref().map(change)),
+            Self::Map(formula, all) => {
+                PostOp::Map(formula.clone(), all.iter().map(change).collect())
+            }
+        }
+    }
+
+    /// Whether they make one formula within its limits.
+    pub fn fit_together<'a>(ops: impl Iterator<Item = &'a Self>) -> bool
+    where
+        T: 'a,
+    {
+        let (inputs, parts) = ops.fold((1, 0), |(inputs, parts), op| {
+            let own =
+                if let Self::Map(formula, _) = op { formula.0.len() } else { op.operands().len() };
+            (inputs + op.operands().len(), parts + own)
+        });
+        inputs <= Formula::MAX_INPUTS && parts <= Formula::MAX_PARTS
+    }
+
+    pub fn as_unary(&self) -> Option<Unary> {
+        if let Self::Map(formula, _) = self { formula.as_unary() } else { None }
+    }
+
+    /// The operand, if the step just adds it.
+    fn as_addend(&self) -> Option<&T> {
+        use Operand::Input;
+        let Self::Map(formula, operands) = self else { return None };
+        match formula.0[..] {
+            [Part::Zip(Binary::Add, Input(a), Input(b))] if a + b == 1 => operands.first(),
+            _ => None,
+        }
+    }
+}
+
+impl PostOp {
+    /// The steps for a view of a result of this `shape`, which `view` makes of anything that large.
+    pub fn rearrange(
+        ops: &[Self],
+        shape: &[usize],
+        view: impl Fn(Tensor) -> Result<Tensor>,
+    ) -> Result<PostOps> {
+        let mut ops: PostOps = ops.into();
+        for op in &mut ops {
+            if let Self::Map(_, operands) = op {
+                for operand in operands {
+                    *operand = view(operand.broadcast_to(shape)?)?;
+                }
+            }
+        }
+        Ok(ops)
+    }
+}
+
+/// The steps as one formula of `out` and of the tensors that are returned with it.
+fn as_formula(ops: &[PostOp], out: &Tensor, channel_axis: usize) -> Result<(Formula, Vec<Tensor>)> {
+    let (mut formula, mut operands, mut value) =
+        (Formula::default(), Vec::new(), Operand::Input(0));
+    for op in ops {
+        let first = operands.len();
+        let input = |index: usize| Operand::Input(first + index);
+        value = match op {
+            PostOp::Bias(_) => formula.push(Part::Zip(Binary::Add, value, input(1))),
+            PostOp::Affine(_) => {
+                let scaled = formula.push(Part::Zip(Binary::Mul, value, input(1)));
+                formula.push(Part::Zip(Binary::Add, scaled, input(2)))
+            }
+            PostOp::Map(own, _) => formula.append(own, |i| if i == 0 { value } else { input(i) }),
+        };
+        for operand in op.operands() {
+            operands.push(match op {
+                PostOp::Map(..) => operand.clone(),
+                _ => operand.reshape(&[operand.len()])?.along_axis(channel_axis, out.rank()),
+            });
+        }
+    }
+    Ok((formula, operands))
+}
+
+impl Tensor {
+    /// Applies the steps, in one pass, to a result that is already there.
+    pub(super) fn apply(&self, ops: &[PostOp], channel_axis: usize) -> Result<()> {
+        if ops.is_empty() {
+            return Ok(());
+        }
+        let (formula, mut inputs) = as_formula(ops, self, channel_axis)?;
+        if let [PostOp::Bias(_)] = ops {
+            return self.zip(Binary::Add, self, &inputs[0]);
+        }
+        inputs.insert(0, self.clone());
+        self.evaluate(&formula, &inputs)
+    }
+
+    /// Has a host `kernel` write this tensor, whose channels are last, and apply the steps as it goes.
+    /// The kernel is given float32 memory whose rows are evenly spaced.
+    pub(super) fn write_fused(
+        &self,
+        mut ops: &[PostOp],
+        kernel: impl FnOnce(&Self, Epilogue) -> Result<()>,
+    ) -> Result<()> {
+        if self.dtype != DType::F32 || self.layout.row_stride().is_none() {
+            return self.write_through_plain(DType::F32, |out| out.write_fused(ops, kernel));
+        }
+        let vector = |vector: &Self| vector.to_plain(DType::F32);
+        let (scale, shift) = match ops.first() {
+            Some(PostOp::Bias(bias)) => (None, Some(vector(bias)?)),
+            Some(PostOp::Affine([scale, shift])) => (Some(vector(scale)?), Some(vector(shift)?)),
+            _ => (None, None),
+        };
+        ops = &ops[usize::from(shift.is_some())..];
+        let addend = ops.first().and_then(PostOp::as_addend);
+        let residual = addend.filter(|all| all.layout.has_arrangement_of(&self.layout));
+        ops = &ops[usize::from(residual.is_some())..];
+        let clamp = match ops.first().and_then(PostOp::as_unary) {
+            Some(Unary::Relu) => Some((0.0, f32::INFINITY)),
+            Some(Unary::Clip(min, max)) if min <= max => Some((min, max)),
+            _ => None,
+        };
+        ops = &ops[usize::from(clamp.is_some())..];
+        let (formula, mut operands) = as_formula(ops, self, self.rank() - 1)?;
+        for operand in &mut operands {
+            *operand = operand.as_tail_operand(self.shape())?;
+        }
+        let operands: Vec<_> = operands.iter().map(Self::view).collect();
+        let [scale, shift] = [&scale, &shift].map(|vector| vector.as_ref().map(Self::view));
+        let tail = (!ops.is_empty()).then_some(Tail { formula: &formula, operands: &operands });
+        kernel(self, Epilogue { scale, shift, residual: residual.map(Self::view), clamp, tail })
+    }
+
+    /// This tensor, broadcast to `shape`, as `[samples, pixels, channels]`.
+    fn as_tail_operand(&self, shape: &[usize]) -> Result<Self> {
+        let (all, channels) = (self.broadcast_to(shape)?, shape[shape.len() - 1]);
+        let has_rows = channels == 1 || matches!(all.layout.strides.last(), Some(0 | 1));
+        let all = if has_rows { all } else { all.copy_as(DType::F32)? };
+        all.reshape(&[shape[0], all.len() / (shape[0] * channels), channels])
+    }
+}
