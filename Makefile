@@ -21,6 +21,7 @@
 # PYTHON=path     the interpreter that the virtual environment is made from: 3.10 or 3.11
 # VENV=path       the virtual environment, made and filled where needed
 # MODEL=prefix    the demo's checkpoint, with EPOCH=10, SHAPE=1,3,224,224 and INPUT=name if needed
+# MODELS=folder   holds the two checkpoints that `make bench` serves
 # PREFIX=path     where to install, below DESTDIR if that is set
 # REMX_PREBUILT_LIBRARY=file      uses this libmxnet.so of remx, and builds none
 
@@ -50,7 +51,7 @@ ISAS := $(if $(call cpu_has,avx512f),avx512) \
 	$(if $(and $(call cpu_has,avx2),$(call cpu_has,fma)),avx2) portable portable16
 KERNEL_TESTS := $(patsubst %,bindings/python/tests/ops/test_%.py, \
 	elementwise convolution reduce normalization softmax pooling) \
-	bindings/python/tests/cpu/test_shortcuts.py bindings/python/tests/cpu/test_outliers.py
+	$(patsubst %,bindings/python/tests/cpu/test_%.py,shortcuts outliers products convolution_methods)
 
 .PHONY: test build venv lint test-rust test-c test-python generated demo bench
 .PHONY: install test-frontends test-package test-cpp mpi stand-in test-gpu gpu-bundle soak
@@ -180,11 +181,17 @@ build/peers/installed: $(BENCHMARKS)/peer_requirements.txt | venv
 	build/peers/bin/pip uninstall --quiet --yes openvino-telemetry
 	touch $@
 
-bench: build venv mpi build/peers/installed
-	$(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check \
-		--constraint bindings/python/requirements.txt --requirement $(BENCHMARKS)/requirements.txt
+# The toolkits that define the networks would crowd the tests' environment.
+build/bench/installed: $(BENCHMARKS)/requirements.txt | venv
+	$(VENV_PYTHON) -m venv build/bench
+	build/bench/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+bench: build venv mpi build/bench/installed build/peers/installed
 	$(COMPILE) -I include c_tests/benchmarks/calls.c -L $(LIBRARY_DIR) -lmxnet -o build/calls
-	@$(VENV_PYTHON) $(BENCHMARKS)/race.py $(ROWS) --library $(LIBRARY) --calls build/calls \
-		--peer-python build/peers/bin/python --rounds $(ROUNDS) --chart build/speed.svg
+	@build/bench/bin/python $(BENCHMARKS)/race.py $(ROWS) --library $(LIBRARY) --calls build/calls \
+		--saved build/networks --peer-python build/peers/bin/python --rounds $(ROUNDS) \
+		--chart build/speed.svg
+	@$(if $(ROWS),,echo; $(VENV_PYTHON) $(BENCHMARKS)/operators.py --library $(LIBRARY))
 	@$(if $(ROWS),,echo; $(VENV_PYTHON) $(BENCHMARKS)/data.py --library $(LIBRARY))
 	@$(if $(ROWS),,echo; $(PYTHON_ON_REMX) $(BENCHMARKS)/distributed.py --library $(LIBRARY))

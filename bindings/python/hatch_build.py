@@ -38,8 +38,13 @@ class WheelHook(BuildHookInterface):  # type: ignore[type-arg]
             str(made / "stock"): "remx/stock",
             str(made / "crates"): f"remx-{self.metadata.version}.dist-info/licenses/crates",
         }
-        # The library is loaded by ctypes, so one wheel serves every Python.
-        build_data["tag"] = f"py3-none-{library.platform_tag(built)}"
+        binaries = [built]
+        # Cargo builds it beside the library. A prebuilt library may come without it.
+        if (native := built.with_name("libremx_frontend.so")).is_file():
+            binaries.append(native)
+            build_data["force_include"][str(native)] = f"remx/lib/{native.name}"
+        # Any Python can load the library, and one that cannot load the native module does without.
+        build_data["tag"] = f"py3-none-{library.platform_tag(binaries)}"
         build_data["pure_python"] = False
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:

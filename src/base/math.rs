@@ -38,6 +38,8 @@ pub enum Unary {
     Gamma,
     Gammaln,
     Gelu,
+    /// The derivative of `Gelu`.
+    GeluSlope,
     /// `alpha * x + beta`, clipped into `[0, 1]`.
     HardSigmoid(f32, f32),
     IsFinite,

@@ -4,6 +4,7 @@ use super::arguments::{null_argument, slice, slice_mut};
 use super::prelude::*;
 use crate::base::shape::shape_from;
 use crate::base::thread_state;
+use crate::cpu::copy::move_bytes;
 use crate::runtime::autograd::Tracked;
 use crate::runtime::dlpack;
 
@@ -50,7 +51,7 @@ pub unsafe fn copy_in(target: &Array, data: *const c_void, size: usize) -> Resul
             return target.tensor().upload(bytes);
         }
         // The caller's memory may be the array's own, from `MXNDArrayGetData`.
-        target.tensor().with_bytes_mut(|bytes| source.copy_to(bytes.as_mut_ptr(), bytes.len()));
+        target.tensor().with_bytes_mut(|bytes| move_bytes(bytes.as_mut_ptr(), source, bytes.len()));
         Ok(())
     })
 }
@@ -61,7 +62,7 @@ pub unsafe fn copy_out(source: &Array, data: *mut c_void, size: usize) -> Result
         if tensor.is_on_gpu() {
             return tensor.download(slice_mut(target, tensor.byte_len(), "data")?);
         }
-        target.copy_from(tensor.bytes().as_ptr(), tensor.byte_len());
+        move_bytes(target, tensor.bytes().as_ptr(), tensor.byte_len());
         Ok(())
     })
 }

@@ -41,7 +41,7 @@ pub fn derive(graph: &Graph, program: &mut Program, wanted: &[bool]) -> Result<D
         heads.push(builder.value_like(output));
         if depends[output] {
             let origin =
-                Origin { node: entry.node.clone(), position: 0, name: "", is_backward: true };
+                Origin { node: Some(entry.node.clone()), position: 0, name: "", is_backward: true };
             builder.accumulate(output, heads[heads.len() - 1], &origin);
         }
     }
@@ -50,7 +50,7 @@ pub fn derive(graph: &Graph, program: &mut Program, wanted: &[bool]) -> Result<D
         let Kind::Opaque(op) = &instruction.kind else { unreachable!("no pass has run") };
         let spliced =
             if wanted.contains(&true) { builder.splice(op, instruction, &wanted) } else { Ok(()) };
-        spliced.map_err(|error| instruction.origin.node.blame(error))
+        spliced.map_err(|error| instruction.origin.blame(error))
     });
     let Builder { program, instructions, gradients, acts_alone } = builder;
     program.instructions = forward;

@@ -1,7 +1,7 @@
 //! The program that the passes work on: typed values, each made by one instruction.
 
 use super::tiled::Tiled;
-use crate::base::{DType, Layout, Signature};
+use crate::base::{DType, Error, Layout, Signature};
 use crate::graph::Node;
 use crate::ops::OpInstance;
 use crate::tensor::softmax::Softmax;
@@ -123,12 +123,22 @@ pub struct Prologue {
 /// The part of the user's graph that an instruction stands for.
 #[derive(Clone)]
 pub struct Origin {
-    pub node: Arc<Node>,
+    /// The backward pass of an imperative call has none.
+    pub node: Option<Arc<Node>>,
     /// The node's position in the graph, which picks its random numbers.
     pub position: usize,
     /// That of its operator, or of a gradient's kernel.
     pub name: &'static str,
     pub is_backward: bool,
+}
+
+impl Origin {
+    pub fn blame(&self, error: Error) -> Error {
+        match &self.node {
+            Some(node) => node.blame(error),
+            None => error,
+        }
+    }
 }
 
 #[derive(Clone)]

@@ -13,7 +13,7 @@ pub fn program_of(graph: &Graph, inputs: &[Signature], training: bool) -> Result
     let signatures = graph.infer_signatures(shapes, dtypes)?;
     let instructions = graph.nodes.iter().enumerate().filter_map(|(position, indexed)| {
         let (op, node) = (indexed.node.op.clone()?, indexed.node.clone());
-        let origin = Origin { node, position, name: op.name, is_backward: false };
+        let origin = Origin { node: Some(node), position, name: op.name, is_backward: false };
         let outputs: Values = indexed.outputs.clone().collect();
         Some(Instruction::new(Kind::Opaque(op), &indexed.inputs, &outputs, &origin))
     });

@@ -1,6 +1,7 @@
 //! The graph compiler. A graph and the signatures of its inputs give a plan, which is a forward
 //! program and perhaps a backward one. `docs/compiler.md` describes the passes.
 
+mod fragment;
 mod gradients;
 mod ir;
 mod lower;
@@ -15,6 +16,7 @@ mod tests;
 mod tiled;
 mod validate;
 
+pub use fragment::CompiledFragment;
 pub use plan::{Frame, Mode, Plan};
 pub use run::RunOptions;
 
@@ -86,7 +88,7 @@ impl Compiler {
         repeats::merged(&self.graph, &self.first_equal)
     }
 
-    pub fn plan(&self, inputs: &[Tensor], mode: Mode) -> Result<Arc<Plan>> {
+    pub fn plan(&self, inputs: &[&Tensor], mode: Mode) -> Result<Arc<Plan>> {
         let numpy_mode = thread_state::is_numpy_shape();
         let fits = |(its_numpy_mode, plan): &(bool, Arc<Plan>)| {
             *its_numpy_mode == numpy_mode && plan.mode == mode && plan.takes(inputs)
@@ -100,7 +102,7 @@ impl Compiler {
             return Ok(plan);
         }
         // With no lock held, so that a new shape does not hold up the requests of other threads.
-        let signatures: Vec<_> = inputs.iter().map(Tensor::signature).collect();
+        let signatures: Vec<_> = inputs.iter().map(|input| input.signature()).collect();
         let mut check = |pass: &str, _: usize, program: &ir::Program| {
             debug_assert_eq!(
                 program.validate().err().map(|error| error.to_string()),

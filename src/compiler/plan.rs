@@ -143,8 +143,8 @@ impl Plan {
         })
     }
 
-    pub(super) fn takes(&self, inputs: &[Tensor]) -> bool {
-        let is_same = |(input, &value): (&Tensor, &ValueId)| {
+    pub(super) fn takes(&self, inputs: &[&Tensor]) -> bool {
+        let is_same = |(input, &value): (&&Tensor, &ValueId)| {
             let value = &self.forward.values[value];
             input.shape() == value.shape() && input.dtype() == value.dtype
         };

@@ -101,7 +101,11 @@ impl Program {
         let outputs: Vec<_> = outputs.iter().map(|&value| self.typed(value)).collect();
         let made = if outputs.is_empty() { String::new() } else { outputs.join(", ") + " = " };
         let post: String = post.iter().map(|op| format!(" | {}", post_op(op))).collect();
-        format!("{made}{kind}({}){post}  # {}", names(inputs), origin.node.name)
+        format!(
+            "{made}{kind}({}){post}  # {}",
+            names(inputs),
+            origin.node.as_ref().map_or(origin.name, |node| &node.name)
+        )
     }
 
     fn write_lines(&self, text: &mut String, indent: usize, times: &[Duration]) -> fmt::Result {

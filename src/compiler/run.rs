@@ -117,7 +117,7 @@ impl<'a> Run<'a> {
         } else {
             let _span = self.options.profiled.then(|| Span::operator(instruction.label.clone()));
             let outcome = catch_panic(|| self.execute(instruction));
-            outcome.map_err(|error| instruction.origin.node.blame(error))?;
+            outcome.map_err(|error| instruction.origin.blame(error))?;
         }
         instruction.last_uses.iter().for_each(|&value| self.values[value] = None);
         Ok(())

@@ -76,7 +76,7 @@ impl Tiled {
                 let _span =
                     options.profiled.then(|| Span::operator(joined_label(&self.body.instructions)));
                 catch_panic(|| self.in_bands(inputs, out, count))
-                    .map_err(|error| last.origin.node.blame(error))
+                    .map_err(|error| last.origin.blame(error))
             }
         }
     }

@@ -65,7 +65,7 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     /// The derived copies of a buffer hold at most this many times its size, or are one copy.
-    const DERIVED_BUDGET: usize = 8;
+    const DERIVED_BUDGET: usize = 12;
 
     pub fn new(len: usize, context: Context) -> Result<Self> {
         let buffer = if context.kind == DeviceKind::CpuShared {

@@ -1,10 +1,11 @@
 //! Copies between strided views, with a cast if their dtypes differ.
 
-use super::elementwise::{self, memory_order};
-use super::simd::{Vector, load_columns, vectorized};
+use super::elementwise::{cast, memory_order};
+use super::transpose::Transposition;
 use super::view::{Ptr, View};
-use crate::base::{DType, Element, Layout};
+use crate::base::{DType, Layout};
 use crate::engine::parallel_ranges;
+use smallvec::SmallVec;
 
 /// Both views have one shape. `from` may be broadcast.
 pub fn copy(to: View, from: View) {
@@ -21,6 +22,8 @@ pub fn copy(to: View, from: View) {
         (true, 2) => move_elements::<u16>(to, from),
         (true, 4) => move_elements::<u32>(to, from),
         (true, _) => move_elements::<u64>(to, from),
+        // Float32 holds every value of a byte.
+        (false, 4) if to.dtype() == DType::F32 && from.dtype().size() == 1 => cast::<f32>(to, from),
         // Pass through a type that holds every value of the source.
         (false, _) => match from.dtype().compute_type() {
             DType::F32 => cast::<f32>(to, from),
@@ -30,8 +33,22 @@ pub fn copy(to: View, from: View) {
     }
 }
 
-fn cast<T: Element>(to: View, from: View) {
-    elementwise::run::<T>(to, &[from], 1, &|inputs, out| out.copy_from_slice(inputs[0]));
+/// `memmove`, on all threads where that pays.
+///
+/// # Safety
+/// `len` bytes must be valid at both pointers.
+pub unsafe fn move_bytes(to: *mut u8, from: *const u8, len: usize) {
+    const PART: usize = 1 << 17;
+    if len < 8 * PART || to.addr().abs_diff(from.addr()) < len {
+        // SAFETY: by the contract above.
+        return unsafe { to.copy_from(from, len) };
+    }
+    let (to, from) = (Ptr(to), Ptr(from.cast_mut()));
+    parallel_ranges(len.div_ceil(PART), PART / 4, &|parts| {
+        let (start, end) = (parts.start * PART, len.min(parts.end * PART));
+        // SAFETY: by the contract above, and the two are apart.
+        unsafe { to.at(start).get().copy_from_nonoverlapping(from.at(start).get(), end - start) }
+    });
 }
 
 #[derive(Clone, Copy)]
@@ -41,19 +58,22 @@ struct Axis {
     from: isize,
 }
 
+type Axes = SmallVec<[Axis; 6]>;
+
 const SINGLE: Axis = Axis { extent: 1, to: 1, from: 1 };
 
 /// The axes in the target's memory order, innermost last, with neighbours merged where possible.
-fn merged_axes(to: &Layout, from: &Layout) -> Vec<Axis> {
-    let mut axes: Vec<Axis> = Vec::with_capacity(to.shape.len());
+fn merged_axes(to: &Layout, from: &Layout) -> Axes {
+    let mut axes = Axes::new();
     for index in memory_order(to).into_iter().filter(|&index| to.shape[index] > 1) {
         let mut axis =
             Axis { extent: to.shape[index], to: to.strides[index], from: from.strides[index] };
         let span = axis.extent as isize;
-        if let Some(outer) =
-            axes.pop_if(|outer| outer.to == axis.to * span && outer.from == axis.from * span)
+        if axes
+            .last()
+            .is_some_and(|outer| [outer.to, outer.from] == [axis.to * span, axis.from * span])
         {
-            axis.extent *= outer.extent;
+            axis.extent *= axes.pop().map_or(1, |outer| outer.extent);
         }
         axes.push(axis);
     }
@@ -63,102 +83,109 @@ fn merged_axes(to: &Layout, from: &Layout) -> Vec<Axis> {
 /// Copies tile by tile. A tile spans the target's innermost axis and one more: the source's
 /// innermost if that differs, so that a transpose uses whole cache lines on both sides.
 fn move_elements<T: Copy>(to: View, from: View) {
+    const TILE: usize = 4096;
+    let (mut target, mut source) = (to.ptr_mut::<T>(), from.ptr::<T>());
     let mut outer = merged_axes(to.layout(), from.layout());
     let columns = outer.pop().unwrap_or(SINGLE);
+    // The order of the outer axes is free, so the source is read forwards.
+    for axis in outer.iter_mut().filter(|axis| axis.from == -1) {
+        let last = axis.extent as isize - 1;
+        (target, source) = (target.offset(last * axis.to), source.offset(-last));
+        (axis.to, axis.from) = (-axis.to, 1);
+    }
     let across = outer.iter().position(|axis| axis.from == 1).filter(|_| columns.from.abs() > 1);
     let rows = across.map(|index| outer.remove(index)).or_else(|| outer.pop()).unwrap_or(SINGLE);
-    let tile_columns = columns.extent.min(if across.is_some() { 64 } else { 1 << 14 });
-    let tile_rows = rows.extent.min(1 << (4096 / tile_columns).max(1).ilog2());
-    let (column_tiles, row_tiles) =
-        (columns.extent.div_ceil(tile_columns), rows.extent.div_ceil(tile_rows));
-    let tiles = outer.iter().map(|axis| axis.extent).product::<usize>() * row_tiles * column_tiles;
-    let (target, source) = (to.ptr_mut::<T>(), from.ptr::<T>());
-    parallel_ranges(tiles, tile_rows * tile_columns / 2, &|tiles| {
-        for tile in tiles {
-            let (column, row) =
-                (tile % column_tiles * tile_columns, tile / column_tiles % row_tiles * tile_rows);
-            let (mut target, mut source) = (target, source);
-            let mut advance = |axis: &Axis, index: usize| {
-                (target, source) = (
-                    target.offset(index as isize * axis.to),
-                    source.offset(index as isize * axis.from),
-                );
+    let widest = if across.is_some() { (TILE / rows.extent).max(64) / 16 * 16 } else { 4 * TILE };
+    let tile_columns = columns.extent.min(widest);
+    let tile_rows = rows.extent.min((TILE / tile_columns).max(1).next_power_of_two());
+    // The tiles are two more axes, inside the others.
+    let of_tiles = |axis: Axis, len: usize| Axis {
+        extent: axis.extent.div_ceil(len),
+        to: axis.to * len as isize,
+        from: axis.from * len as isize,
+    };
+    outer.extend([of_tiles(rows, tile_rows), of_tiles(columns, tile_columns)]);
+    outer.reverse();
+    let count = outer.iter().map(|axis| axis.extent).product();
+    parallel_ranges(count, tile_rows * tile_columns / 2 + 8, &|tiles| {
+        let (mut target, mut source, mut rest) = (target, source, tiles.start);
+        let mut indices = SmallVec::<[usize; 6]>::new();
+        for axis in &outer {
+            let index = rest % axis.extent;
+            (target, source) = (
+                target.offset(index as isize * axis.to),
+                source.offset(index as isize * axis.from),
+            );
+            indices.push(index);
+            rest /= axis.extent;
+        }
+        let (indices, outer) = (&mut indices[..], &outer[..]);
+        for _ in tiles {
+            let part = |axis: Axis, len: usize, index: usize| Axis {
+                extent: len.min(axis.extent - index * len),
+                ..axis
             };
-            advance(&columns, column);
-            advance(&rows, row);
-            outer.iter().rev().fold(tile / column_tiles / row_tiles, |rest, axis| {
-                advance(axis, rest % axis.extent);
-                rest / axis.extent
-            });
-            let rows = Axis { extent: tile_rows.min(rows.extent - row), ..rows };
-            let columns = Axis { extent: tile_columns.min(columns.extent - column), ..columns };
+            let tile = [part(rows, tile_rows, indices[1]), part(columns, tile_columns, indices[0])];
             // SAFETY: the tile lies inside both views, and tiles do not overlap.
-            unsafe { move_tile(target, source, rows, columns) };
+            unsafe { move_tile(target, source, tile) };
+            for (index, axis) in indices.iter_mut().zip(outer) {
+                let step = if *index + 1 < axis.extent { 1 } else { -(*index as isize) };
+                (target, source) = (target.offset(step * axis.to), source.offset(step * axis.from));
+                *index = index.wrapping_add_signed(step);
+                if step == 1 {
+                    break;
+                }
+            }
         }
     });
 }
 
 /// # Safety
 /// The tile must be valid in both, and the two must not overlap.
-unsafe fn move_tile<T: Copy>(target: Ptr<T>, source: Ptr<T>, rows: Axis, columns: Axis) {
-    let at = |row: usize, column: usize| {
-        let (row, column) = (row as isize, column as isize);
-        (
-            target.offset(row * rows.to + column * columns.to),
-            source.offset(row * rows.from + column * columns.from),
-        )
-    };
-    if size_of::<T>() == 4 && columns.to == 1 && rows.from == 1 && rows.extent * columns.extent > 32
+#[inline(always)]
+unsafe fn move_tile<T: Copy>(target: Ptr<T>, source: Ptr<T>, [mut rows, mut columns]: [Axis; 2]) {
+    // Repeating each element a few times is interleaving so many equal planes.
+    let is_transposition = rows.extent > 1 && (columns.from.abs() > 1 || columns.extent <= 4);
+    if size_of::<T>() == 4
+        && (columns.to, rows.from) == (1, 1)
+        && is_transposition
+        && columns.extent > 1
     {
+        let block = Transposition {
+            to: Ptr(target.get().cast()),
+            to_stride: rows.to,
+            from: Ptr(source.get().cast()),
+            from_stride: columns.from,
+            rows: rows.extent,
+            columns: columns.extent,
+        };
         // SAFETY: by the contract above.
-        return unsafe { transpose(target.get().cast(), source.get().cast(), rows, columns) };
+        return unsafe { block.run() };
     }
-    // SAFETY: by the contract above.
-    unsafe {
-        for row in 0..rows.extent {
-            let (to, from) = at(row, 0);
+    let is_run = (columns.to, columns.from) == (1, 1) && columns.extent * size_of::<T>() >= 16;
+    if columns.extent < rows.extent.min(8) && !is_run {
+        std::mem::swap(&mut rows, &mut columns);
+    }
+    let bytes = columns.extent * size_of::<T>();
+    for row in 0..rows.extent as isize {
+        let (to, from) = (target.offset(row * rows.to), source.offset(row * rows.from));
+        // SAFETY: by the contract above.
+        unsafe {
             match (columns.to, columns.from) {
-                (1, 1) if columns.extent > 8 => {
-                    to.get().copy_from_nonoverlapping(from.get(), columns.extent)
+                // A call of `memcpy` would take longer than these few moves. The last may overlap.
+                (1, 1) if (16..=128).contains(&bytes) => {
+                    for at in (0..bytes).step_by(16).map(|at| at.min(bytes - 16)) {
+                        let piece = from.get().byte_add(at).cast::<[u8; 16]>().read();
+                        to.get().byte_add(at).cast::<[u8; 16]>().write(piece);
+                    }
                 }
+                (1, 1) => to.get().copy_from_nonoverlapping(from.get(), columns.extent),
                 (1, 0) => to.slice_mut(columns.extent).fill(from.get().read()),
-                _ => (0..columns.extent)
-                    .map(|column| at(row, column))
-                    .for_each(|(to, from)| to.get().write(from.get().read())),
-            }
-        }
-    }
-}
-
-vectorized! {
-    /// # Safety
-    /// As for `move_tile`. The target must run along its columns, and the source along its rows.
-    unsafe fn transpose<V>(target: *mut f32, source: *const f32, rows: Axis, columns: Axis) {
-        #[inline(always)]
-        unsafe fn square<V: Vector>(to: *mut f32, from: *const f32, rows: Axis, columns: Axis) {
-            // SAFETY: the square is part of the tile.
-            unsafe {
-                let lines = load_columns::<V>(from, columns.from, columns.extent, rows.extent);
-                for (row, line) in lines.iter().enumerate().take(V::LANES) {
-                    if row < rows.extent {
-                        line.store_up_to(to.offset(row as isize * rows.to), columns.extent);
-                    }
-                }
-            }
-        }
-        for row in (0..rows.extent).step_by(V::LANES) {
-            for column in (0..columns.extent).step_by(V::LANES) {
-                let (height, width) = (rows.extent - row, columns.extent - column);
-                let (row, column) = (row as isize, column as isize);
-                // SAFETY: by the contract of `move_tile`.
-                unsafe {
-                    let (to, from) = (target.offset(row * rows.to + column), source.offset(row + column * columns.from));
-                    if height.min(width) >= V::LANES {
-                        square::<V>(to, from, Axis { extent: V::LANES, ..rows }, Axis { extent: V::LANES, ..columns });
-                    } else {
-                        square::<V>(to, from, Axis { extent: height, ..rows }, Axis { extent: width, ..columns });
-                    }
-                }
+                _ => (0..columns.extent as isize).for_each(|i| {
+                    to.offset(i * columns.to)
+                        .get()
+                        .write(from.offset(i * columns.from).get().read())
+                }),
             }
         }
     }

@@ -1,13 +1,15 @@
 //! Evaluates a formula a short run at a time, so that its parts never leave the first-level cache.
 
+use super::gate::Gate;
 use super::simd::vectorized;
 use super::view::Ptr;
 use super::{View, binary, elementwise, unary};
 use crate::base::formula::{Formula, Operand, Part};
+use crate::base::math::Binary::{self, Add, Div, Mul, Sub};
 use std::mem::MaybeUninit;
 
 /// The most elements in one run.
-pub const RUN: usize = 256;
+pub const RUN: usize = 512;
 
 /// Room for `N` runs.
 #[repr(align(64))]
@@ -29,7 +31,13 @@ impl<const N: usize> Runs<N> {
 pub fn evaluate(formula: &Formula, out: View, inputs: &[View]) {
     let cost =
         |part: &Part| if let Part::Map(function, _) = part { unary::cost(*function) } else { 1 };
+    let gate = Gate::of(formula);
     let kernel = |inputs: &[&[f32]], out: &mut [f32]| {
+        if let Some(gate) = gate {
+            let pointers = [Ptr(out.as_mut_ptr()), Ptr(inputs[0][..out.len()].as_ptr().cast_mut())];
+            // SAFETY: they are two slices of that length.
+            return unsafe { gate.apply(pointers, [1, out.len()], 0) };
+        }
         for (start, out) in (0..).step_by(RUN).zip(out.chunks_mut(RUN)) {
             evaluate_run(formula, inputs, start, out);
         }
@@ -65,6 +73,10 @@ pub fn evaluate_run(formula: &Formula, inputs: &[&[f32]], start: usize, out: &mu
         match part {
             Part::Copy(x) => to.copy_from_slice(values(x, 0)),
             Part::Map(function, x) => unary::map_run(function, values(x, 0), to),
+            Part::Zip(function @ (Add | Sub | Mul | Div), x, Operand::Number(number))
+            | Part::Zip(function @ (Add | Mul), Operand::Number(number), x) => {
+                with_number(function, values(x, 0), number as f32, to)
+            }
             Part::Zip(function, a, b) => binary::zip_f32(function, values(a, 0), values(b, 1), to),
             Part::Choose(condition, a, b) => {
                 choose([values(condition, 0), values(a, 1), values(b, 2)], to)
@@ -76,6 +88,18 @@ pub fn evaluate_run(formula: &Formula, inputs: &[&[f32]], start: usize, out: &mu
 vectorized! {
     pub fn fill<V>(out: &mut [f32], value: f32) {
         out.fill(value)
+    }
+}
+
+vectorized! {
+    fn with_number<V>(function: Binary, x: &[f32], number: f32, out: &mut [f32]) {
+        let pairs = out.iter_mut().zip(x);
+        match function {
+            Add => pairs.for_each(|(out, x)| *out = x + number),
+            Sub => pairs.for_each(|(out, x)| *out = x - number),
+            Mul => pairs.for_each(|(out, x)| *out = x * number),
+            _ => pairs.for_each(|(out, x)| *out = x / number),
+        }
     }
 }
 

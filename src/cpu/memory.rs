@@ -14,13 +14,13 @@ use std::ptr::NonNull;
 
 const MAPPED_FROM: usize = 64 << 10;
 const HUGE_PAGE: usize = 2 << 20;
-const MAX_IDLE_BLOCKS: usize = 256;
+const MAX_IDLE_BLOCKS: usize = 1024;
 
-static MAX_IDLE_BYTES: Lazy<usize> =
-    Lazy::new(|| settings::get::<usize>("REMX_POOL_MB").unwrap_or(1024).saturating_mul(1 << 20));
+static CHOSEN_LIMIT: Lazy<Option<usize>> =
+    Lazy::new(|| settings::get::<usize>("REMX_POOL_MB").map(|mb| mb.saturating_mul(1 << 20)));
+const DEFAULT_LIMIT: usize = 1 << 30;
 
-static POOL: Mutex<Pool> =
-    Mutex::new(Pool { idle: VecDeque::new(), idle_bytes: 0, used_bytes: 0, peak_used_bytes: 0 });
+static POOL: Mutex<Pool> = Mutex::new(Pool::new());
 
 struct Pool {
     /// Oldest first.
@@ -28,9 +28,33 @@ struct Pool {
     idle_bytes: usize,
     used_bytes: usize,
     peak_used_bytes: usize,
+    /// The bytes that went back to the system for being over the limit.
+    overflow: usize,
+    /// Those of them that had to be mapped again, as happens at every step of a large training.
+    regretted: usize,
 }
 
 impl Pool {
+    const fn new() -> Self {
+        Self {
+            idle: VecDeque::new(),
+            idle_bytes: 0,
+            used_bytes: 0,
+            peak_used_bytes: 0,
+            overflow: 0,
+            regretted: 0,
+        }
+    }
+
+    fn limit(&self) -> usize {
+        CHOSEN_LIMIT.unwrap_or(DEFAULT_LIMIT + self.regretted)
+    }
+
+    fn note_fresh(&mut self, len: usize) {
+        let again = len.min(self.overflow);
+        (self.overflow, self.regretted) = (self.overflow - again, self.regretted + again);
+    }
+
     /// The most recently freed block that wastes at most half of itself: it may still be in cache.
     fn reuse(&mut self, len: usize) -> Option<Mapping> {
         let fits =
@@ -106,7 +130,11 @@ fn give_to_pool(mapping: Mapping) {
     pool.used_bytes -= mapping.len;
     pool.idle_bytes += mapping.len;
     pool.idle.push_back(mapping);
-    let evicted = pool.shrink_to(*MAX_IDLE_BYTES);
+    let (before, limit) = (pool.idle_bytes, pool.limit());
+    let evicted = pool.shrink_to(limit);
+    if before > limit {
+        pool.overflow += before - pool.idle_bytes;
+    }
     drop(pool);
     drop(evicted);
 }
@@ -114,7 +142,10 @@ fn give_to_pool(mapping: Mapping) {
 /// Gives the idle blocks back to the system, but for the few that other threads hold on to.
 pub fn release_idle() {
     RECENT.with(|recent| recent.shrink_to(0));
-    let _evicted = POOL.lock().shrink_to(0);
+    let mut pool = POOL.lock();
+    (pool.overflow, pool.regretted) = (0, 0);
+    let _evicted = pool.shrink_to(0);
+    drop(pool);
 }
 
 /// `release_idle` for the allocator: it allocates nothing, and its caller may be inside the pool.
@@ -231,7 +262,10 @@ impl Block {
             let reused = POOL.lock().reuse(len);
             let fresh = reused.is_none();
             let mapping = reused.or_else(|| Mapping::new(len))?;
-            let _evicted = POOL.lock().note_use(mapping.len);
+            let mut pool = POOL.lock();
+            pool.note_fresh(if fresh { len } else { 0 });
+            let _evicted = pool.note_use(mapping.len);
+            drop(pool);
             Some((mapping, fresh))
         };
         let recent = RECENT.with(|recent| recent.reuse(len)).flatten();
@@ -264,7 +298,7 @@ impl Drop for Block {
             return unsafe { libc::free(self.start.as_ptr().cast()) };
         }
         let mut mapping = Some(Mapping { start: self.start, len: self.mapped_len });
-        let room = Recent::MAX_BYTES.min(*MAX_IDLE_BYTES / 64);
+        let room = Recent::MAX_BYTES.min(CHOSEN_LIMIT.unwrap_or(DEFAULT_LIMIT) / 64);
         if self.mapped_len <= room {
             RECENT.with(|recent| {
                 recent.0.borrow_mut().extend(mapping.take());
@@ -272,5 +306,20 @@ impl Drop for Block {
             });
         }
         mapping.into_iter().for_each(give_to_pool);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_limit_rises_only_by_what_had_to_be_mapped_again() {
+        let mut pool = Pool::new();
+        pool.note_fresh(5 << 30);
+        assert_eq!(pool.limit(), DEFAULT_LIMIT);
+        pool.overflow = 2 << 30;
+        pool.note_fresh(3 << 30);
+        assert_eq!((pool.limit(), pool.overflow), (DEFAULT_LIMIT + (2 << 30), 0));
     }
 }

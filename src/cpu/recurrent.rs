@@ -119,8 +119,8 @@ in_lanes! {
                     result
                 }
                 Cell::Lstm(clip) => {
-                    let (input, forget) = (biased!(0).sigmoid(), biased!(1).sigmoid());
-                    let (candidate, output) = (biased!(2).tanh(), biased!(3).sigmoid());
+                    let [input, forget, output] = L::sigmoids([biased!(0), biased!(1), biased!(3)]);
+                    let candidate = biased!(2).tanh();
                     let mut kept = forget.mul_add(at.read(previous_memory, 0), input * candidate);
                     if let Some(Clip { min, max, removes_nan }) = clip {
                         let (min, max) = (L::of(min), L::of(max));

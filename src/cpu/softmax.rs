@@ -3,8 +3,10 @@
 use super::View;
 use super::elementwise::BLOCK;
 use super::reduce::fold::{Fold, first_lanes};
+use super::simd::several::Several;
 use super::simd::{Vector, vectorized};
-use super::vector_math::exp;
+use super::transpose::Transposition;
+use super::vector_math::{exp_of_negative as exp, log};
 use super::view::Ptr;
 use crate::base::DType;
 use crate::engine::{parallel_chunks, parallel_ranges};
@@ -13,6 +15,8 @@ use crate::engine::{parallel_chunks, parallel_ranges};
 const COST: usize = 6;
 /// Columns that are done together: a multiple of every vector width.
 const TILE: usize = 128;
+/// Rows of at most this length run faster as the columns of a tile.
+const SHORT_ROW: usize = 12;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Softmax {
@@ -37,8 +41,9 @@ pub fn softmax(form: Softmax, out: View, x: View, lengths: Option<View>) {
     match x.dtype() {
         DType::F32 => out.with_slice_mut(|out| {
             let x = x.as_slice();
-            parallel_chunks(out, chunk_len, cost, |chunk, out| {
-                rows_f32(form, out, &x[chunk * chunk_len..], count, lengths_of(chunk))
+            parallel_chunks(out, chunk_len, cost, |chunk, out| match &x[chunk * chunk_len..] {
+                x if count <= SHORT_ROW && lengths.is_empty() => short_rows(form, out, x, count),
+                x => rows_f32(form, out, x, count, lengths_of(chunk)),
             })
         }),
         _ => out.with_slice_mut(|out| {
@@ -78,59 +83,100 @@ fn rows_f64(form: Softmax, out: &mut [f64], x: &[f64], count: usize, lengths: &[
 
 vectorized! {
     fn rows_f32<V>(form: Softmax, out: &mut [f32], x: &[f32], count: usize, lengths: &[i64]) {
-        for (row, (out, x)) in out.chunks_mut(count).zip(x.chunks(count)).enumerate() {
-            let out = cut_row(out, lengths.get(row));
-            let x = &x[..out.len()];
-            match form.log {
-                true => row_f32::<V, true>(form.scale as f32, out, x),
-                false => row_f32::<V, false>(form.scale as f32, out, x),
+        // Each step is taken for several rows, since one row's next step has to wait for a total.
+        const TOGETHER: usize = 8;
+        let scale = form.scale as f32;
+        for (group, out) in out.chunks_mut(TOGETHER * count).enumerate() {
+            let (first, mut peaks, mut sums) = (group * TOGETHER, [0.0; TOGETHER], [0.0; TOGETHER]);
+            macro_rules! each_row {
+                (|$row:ident, $out:ident, $x:ident| $body:expr) => {
+                    for ($row, $out) in out.chunks_exact_mut(count).enumerate() {
+                        let $out = cut_row($out, lengths.get(first + $row));
+                        let $x = &x[(first + $row) * count..][..$out.len()];
+                        $body
+                    }
+                };
             }
+            // A NaN that the maximum passes over still reaches every result through the sum.
+            each_row!(|row, _out, x| peaks[row] = match scale < 0.0 {
+                true => Fold::Min.block::<V>(x, 0.0),
+                false => Fold::MaxOfNumbers.block::<V>(x, 0.0),
+            });
+            each_row!(|row, out, x| sums[row] = powers::<V>(form.log, out, x, [peaks[row], scale]));
+            each_row!(|row, out, _x| {
+                let correction = V::splat(if form.log { sums[row].ln() } else { 1.0 / sums[row] });
+                let mut vectors = out.chunks_exact_mut(V::LANES);
+                for out in &mut vectors {
+                    correct(V::read(out), correction, form.log).write(out);
+                }
+                let rest = vectors.into_remainder();
+                correct(V::read(rest), correction, form.log).write(rest);
+            });
         }
     }
 }
 
+/// Writes `exp((x - peak) * scale)`, or for a logarithm just the exponent. Returns the powers' sum.
 #[inline(always)]
-fn row_f32<V: Vector, const LOG: bool>(scale: f32, out: &mut [f32], x: &[f32]) {
-    // A NaN that the maximum passes over still reaches every result through the sum.
-    let peak = match scale < 0.0 {
-        true => Fold::Min.block::<V>(x, 0.0),
-        false => Fold::MaxOfNumbers.block::<V>(x, 0.0),
-    };
-    let (peak, scale) = (V::splat(peak), V::splat(scale));
-    let whole = x.len() / V::LANES * V::LANES;
-    let ((out, out_tail), (x, x_tail)) = (out.split_at_mut(whole), x.split_at(whole));
-    // The tail stays in a register, as a masked store is slow to read back.
-    let (mut tail, mut sums, mut sum) = (V::zero(), V::zero(), 0.0);
-    if !x_tail.is_empty() {
-        let exponent = first_lanes(x_tail.len(), (V::read(x_tail) - peak) * scale, V::zero());
-        sums = first_lanes(x_tail.len(), exp(exponent), V::zero());
-        tail = if LOG { exponent } else { sums };
-    }
-    for (index, (out, x)) in out.chunks_mut(BLOCK).zip(x.chunks(BLOCK)).enumerate() {
-        if index > 0 {
-            sum += f64::from(Fold::Sum.join_lanes(sums));
-            sums = V::zero();
+fn powers<V: Vector>(log: bool, out: &mut [f32], x: &[f32], [peak, scale]: [f32; 2]) -> f32 {
+    let (peak, scale, mut total) = (V::splat(peak), V::splat(scale), 0.0);
+    for (out, x) in out.chunks_mut(BLOCK).zip(x.chunks(BLOCK)) {
+        let (mut sums, several) = (V::zero(), x.len() / Several::<V>::LANES * Several::<V>::LANES);
+        for at in (0..several).step_by(Several::<V>::LANES) {
+            // SAFETY: both slices have so many more.
+            unsafe {
+                let x = Several::<V>::load_up_to(x.as_ptr().add(at), usize::MAX);
+                let exponents = (x - Several([peak; 3])) * Several([scale; 3]);
+                let powers @ Several([a, b, c]) = exp(exponents);
+                sums = sums + (a + b + c);
+                (if log { exponents } else { powers })
+                    .store_up_to(out[at..].as_mut_ptr(), usize::MAX);
+            }
         }
+        let (out, x) = (&mut out[several..], &x[several..]);
+        let whole = x.len() / V::LANES * V::LANES;
         for (out, x) in out.chunks_exact_mut(V::LANES).zip(x.chunks_exact(V::LANES)) {
             let exponent = (V::read(x) - peak) * scale;
             let power = exp(exponent);
             sums = sums + power;
-            (if LOG { exponent } else { power }).write(out);
+            (if log { exponent } else { power }).write(out);
         }
+        if whole < x.len() {
+            let rest = x.len() - whole;
+            let exponent = first_lanes(rest, (V::read(&x[whole..]) - peak) * scale, V::zero());
+            let power = first_lanes(rest, exp(exponent), V::zero());
+            sums = sums + power;
+            (if log { exponent } else { power }).write(&mut out[whole..]);
+        }
+        total += f64::from(Fold::Sum.join_lanes(sums));
     }
-    let sum = (sum + f64::from(Fold::Sum.join_lanes(sums))) as f32;
-    let correction = V::splat(correction_for(sum, LOG));
-    for out in out.chunks_exact_mut(V::LANES) {
-        correct(V::read(out), correction, LOG).write(out);
-    }
-    if !out_tail.is_empty() {
-        correct(tail, correction, LOG).write(out_tail);
-    }
+    total as f32
 }
 
-#[inline(always)]
-fn correction_for(sum: f32, log: bool) -> f32 {
-    if log { sum.ln() } else { 1.0 / sum }
+fn short_rows(form: Softmax, out: &mut [f32], x: &[f32], count: usize) {
+    let (mut columns, mut results) = ([0.0; SHORT_ROW * TILE], [0.0; SHORT_ROW * TILE]);
+    for (out, x) in out.chunks_mut(TILE * count).zip(x.chunks(TILE * count)) {
+        let (width, pitch, results) = (out.len() / count, TILE, Ptr(results.as_mut_ptr()));
+        let transposed = |[to, from]: [Ptr<f32>; 2],
+                          [to_stride, from_stride]: [usize; 2],
+                          [rows, columns]: [usize; 2]| {
+            Transposition {
+                to,
+                to_stride: to_stride as isize,
+                from,
+                from_stride: from_stride as isize,
+                rows,
+                columns,
+            }
+        };
+        let given = Ptr(x[..out.len()].as_ptr().cast_mut());
+        // SAFETY: each of the four arrays has `width` rows or columns of `count` elements.
+        unsafe {
+            transposed([Ptr(columns.as_mut_ptr()), given], [pitch, count], [count, width]).run();
+            tile_f32(form, Tile { out: results, x: &columns, count, width, pitch });
+            transposed([Ptr(out.as_mut_ptr()), results], [count, pitch], [width, count]).run();
+        }
+    }
 }
 
 #[inline(always)]
@@ -194,8 +240,8 @@ vectorized! {
                 after.write(sum);
             }
         }
-        for sum in &mut sums[..width] {
-            *sum = correction_for(*sum, form.log);
+        for sums in sums[..width.next_multiple_of(V::LANES)].chunks_exact_mut(V::LANES) {
+            (if form.log { log(V::read(sums)) } else { V::splat(1.0) / V::read(sums) }).write(sums);
         }
         for row in 0..count {
             // SAFETY: as above.

@@ -120,9 +120,14 @@ pub fn help() -> bool {
     })
 }
 
+/// How many threads a loop that opened now would be shared between.
+pub fn threads_at_hand() -> usize {
+    if IN_LOOP.get() { 1 } else { pool::thread_count() }
+}
+
 /// Calls `body` for each of `0..items`, in any order. A loop inside a loop runs serially.
 pub fn parallel_for(items: usize, body: &(dyn Fn(usize) + Sync)) {
-    let threads = if items < 2 || IN_LOOP.get() { 1 } else { pool::thread_count().min(items) };
+    let threads = if items < 2 { 1 } else { threads_at_hand().min(items) };
     if threads < 2 {
         return (0..items).for_each(body);
     }
@@ -159,7 +164,7 @@ pub fn try_parallel_for(items: usize, body: &(dyn Fn(usize) -> Result<()> + Sync
 
 fn range_len(items: usize, item_cost: usize) -> usize {
     let worthwhile = MIN_RANGE_COST.div_ceil(item_cost.max(1));
-    if items <= worthwhile {
+    if items <= worthwhile || IN_LOOP.get() {
         items.max(1)
     } else {
         worthwhile.max(items / (8 * pool::thread_count()))

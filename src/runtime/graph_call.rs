@@ -70,7 +70,7 @@ impl Callable {
         let wanted = inputs.iter().filter(|_| env.recording).map(Tracked::needs_gradient).collect();
         let (target, moves_statistics) = (Target::of(env.context), env.moves_statistics());
         let mode = Mode { target, training: env.training, moves_statistics, wanted };
-        let plan = self.compiler.plan(&tensors(arrays()), mode)?;
+        let plan = self.compiler.plan(&Vec::from_iter(arrays().map(Array::tensor)), mode)?;
         // The tape asks for no gradient of an operator that none reaches, and a plan cannot know.
         Ok((!self.is_segment || !matches!(plan.backward, Some(Err(_)))).then_some(plan))
     }

@@ -1,9 +1,10 @@
 //! Matrix products. Float64 is computed as such, and the other floats in float32.
 
 use super::{Binary, PostOp, Tensor};
+use crate::base::math::LONG_SUM;
 use crate::base::{DType, Result};
-use crate::cpu::View;
-use crate::cpu::gemm::{self, Epilogue, Operand, Packed, Streamed};
+use crate::cpu::gemm::unpacked::{self, Ending};
+use crate::cpu::gemm::{self, Operand, Packed, Streamed};
 use std::sync::Arc;
 
 /// The forms in which weights are kept beside the array that they come from.
@@ -11,11 +12,13 @@ use std::sync::Arc;
 pub(super) enum Form {
     Panels,
     Winograd,
+    /// For the tiles that Winograd's method leaves out.
+    WinogradPanels,
     Depthwise,
 }
 
 /// With no more rows or columns than this, packing would cost more than the product.
-const THIN: usize = 2;
+pub(super) const THIN: usize = 2;
 
 /// How long weights keep their values, which decides what is worth doing to them first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,23 +62,24 @@ impl Weights {
             Some(streamed) if weights.shape()[0] == 1 => product(Operand::Streamed(streamed)),
             _ => {
                 let taps_then_channels = weights.move_axis(2, weights.rank() - 1);
-                product(Operand::Packed(&*self.packed(
-                    &taps_then_channels,
-                    Form::Panels,
-                    Packed::new,
-                )?))
+                product(Operand::Packed(&*self.panels(&taps_then_channels)?))
             }
         }
+    }
+
+    /// `weights` is `[batch, N, K...]`.
+    pub(super) fn panels(self, weights: &Tensor) -> Result<Arc<Packed>> {
+        self.packed(weights, Form::Panels, || Packed::new(weights.view()))
     }
 
     pub(super) fn packed(
         self,
         weights: &Tensor,
         form: Form,
-        pack: fn(View) -> Result<Packed>,
+        pack: impl FnOnce() -> Result<Packed>,
     ) -> Result<Arc<Packed>> {
         self.in_form(weights, form, || {
-            let packed = pack(weights.view())?;
+            let packed = if self == Self::Lasting { pack()?.without_subnormals() } else { pack()? };
             let bytes = packed.byte_len();
             Ok((packed, bytes))
         })
@@ -158,7 +162,7 @@ impl Tensor {
         )
     }
 
-    fn has_contiguous_rows(&self) -> bool {
+    pub(super) fn has_contiguous_rows(&self) -> bool {
         self.shape().last().is_none_or(|&extent| extent <= 1)
             || self.layout.strides.last() == Some(&1)
     }
@@ -170,6 +174,12 @@ impl Tensor {
         } else {
             self.copy_as(DType::F32)
         }
+    }
+
+    /// Like `with_f32_rows`, but matrices whose columns are contiguous will do too.
+    fn with_f32_lines(&self) -> Result<Self> {
+        let has_columns = self.dtype == DType::F32 && self.layout.strides[1] == 1;
+        if has_columns { Ok(self.clone()) } else { self.with_f32_rows() }
     }
 
     /// `[batch, M, K]` times `[batch, K, N]`.
@@ -185,14 +195,26 @@ impl Tensor {
             gemm::multiply_f64(self.view(), a.view(), b.view());
             return Ok(());
         }
+        if self.len() == 0 {
+            return Ok(());
+        }
+        // Turned round, the product reads the large operand where it lies.
+        if self.shape()[2] <= THIN && self.shape()[1] > THIN && !a.has_contiguous_rows() {
+            return self.permute(&[0, 2, 1]).matmul(&b_transposed, &a.permute(&[0, 2, 1]));
+        }
         let multiply = |out: &Self| {
-            let a = a.with_f32_rows()?;
-            if self.is_thin_product(&b_transposed) {
-                gemm::multiply_rows(out.view(), a.view(), b_transposed.with_f32_rows()?.view());
+            if self.shape()[1] <= THIN && self.shape()[2] >= 64 && b.has_contiguous_rows() {
+                let (a, b) = (a.to_dtype(DType::F32)?, b.with_f32_rows()?);
+                gemm::combine_rows(out.view(), a.view(), b.view());
                 return Ok(());
             }
-            let packed = Packed::new(b_transposed.view())?;
-            gemm::multiply(out.view(), a.view(), Operand::Packed(&packed), Epilogue::default())
+            if self.is_thin_product(&b_transposed) {
+                let (a, b) = (a.with_f32_rows()?, b_transposed.with_f32_rows()?);
+                gemm::multiply_rows(out.view(), a.view(), b.view());
+                return Ok(());
+            }
+            let (a, b) = (a.with_f32_lines()?, b_transposed.with_f32_lines()?);
+            unpacked::multiply(out.view(), a.view(), b.view(), Ending::Store)
         };
         if self.dtype == DType::F32 && self.has_contiguous_rows() {
             multiply(self)
@@ -205,21 +227,25 @@ impl Tensor {
         self.shape()[2] <= THIN || self.shape()[1] <= THIN && b_transposed.has_contiguous_rows()
     }
 
-    fn has_packed_kernels(&self) -> bool {
+    pub(super) fn has_packed_kernels(&self) -> bool {
         !self.is_on_gpu() && self.dtype != DType::F64
     }
 
-    /// `matmul`, and then steps that are all formulas.
+    /// `matmul`, and then the steps. The columns are the channels.
     pub(super) fn matmul_then(&self, a: &Self, b: &Self, post: &[PostOp]) -> Result<()> {
         let b_transposed = b.permute(&[0, 2, 1]);
         let is_fused = !post.is_empty() && self.has_packed_kernels() && self.is_plain();
-        if !is_fused || a.len() == 0 || self.is_thin_product(&b_transposed) {
+        if !is_fused
+            || a.len() * b.len() == 0
+            || a.shape()[2] > LONG_SUM
+            || self.is_thin_product(&b_transposed)
+        {
             return self.matmul(a, b).and_then(|()| self.apply(post, 2));
         }
-        let (a, b) = (a.with_f32_rows()?, Packed::new(b_transposed.view())?);
+        let (a, b) = (a.with_f32_lines()?, b_transposed.with_f32_lines()?);
         self.write_fused(post, |out, epilogue| {
             let out = out.reshape(out.shape())?;
-            gemm::multiply(out.view(), a.view(), Operand::Packed(&b), epilogue)
+            unpacked::multiply(out.view(), a.view(), b.view(), Ending::With(epilogue))
         })
     }
 
@@ -232,6 +258,12 @@ impl Tensor {
         if !self.has_packed_kernels() || rows.min(columns) <= THIN {
             self.reshape(&[1, rows, columns])?.matmul(&x, &weights.permute(&[0, 2, 1]))?;
             return self.apply(post, self.rank() - 1);
+        }
+        if life == Weights::Changing {
+            weights.buffer.forget_derived();
+            let out = self.reshape(&[1, rows, columns])?;
+            let post = PostOp::rearrange(post, self.shape(), |all| all.reshape(out.shape()))?;
+            return out.matmul_then(&x, &weights.permute(&[0, 2, 1]), &post);
         }
         let x = x.with_f32_rows()?;
         self.write_fused(post, |out, epilogue| {

@@ -7,8 +7,6 @@
 mod attention;
 pub mod backend;
 mod conv;
-mod conv_gradient;
-mod conv_scatter;
 mod derived;
 mod elementwise;
 mod footprints;

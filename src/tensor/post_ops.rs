@@ -166,7 +166,7 @@ impl Tensor {
         }
         let operands: Vec<_> = operands.iter().map(Self::view).collect();
         let [scale, shift] = [&scale, &shift].map(|vector| vector.as_ref().map(Self::view));
-        let tail = (!ops.is_empty()).then_some(Tail { formula: &formula, operands: &operands });
+        let tail = (!ops.is_empty()).then(|| Tail::new(&formula, &operands));
         kernel(self, Epilogue { scale, shift, residual: residual.map(Self::view), clamp, tail })
     }
 

@@ -127,6 +127,7 @@ impl Tensor {
 }
 
 /// A number of a dtype no wider than float32, from `low` up to, but never, `high`.
+#[inline(always)]
 pub fn narrow_uniform(generator: &mut ChaCha8Rng, low: f64, high: f64, dtype: DType) -> f32 {
     // Rounding to the output's precision can reach the bound that is excluded.
     let rounded = |value: f64| match dtype {

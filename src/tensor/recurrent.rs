@@ -1,10 +1,11 @@
 //! The primitives of recurrent layers. Every tensor is of one compute type.
 
-use super::matmul::Form;
 use super::{Tensor, Weights, gpu};
+use crate::base::math::LONG_SUM;
 use crate::base::{DType, Result};
 use crate::cpu;
 use crate::cpu::gemm::{self, Epilogue, Operand, Packed};
+use crate::engine::{threads_at_hand, try_parallel_for};
 use std::sync::Arc;
 
 pub use crate::cpu::recurrent::{Cell, Clip};
@@ -16,6 +17,8 @@ const ROWS_WORTH_PACKING: usize = 3;
 pub struct Factor {
     weights: Tensor,
     packed: Option<Arc<Packed>>,
+    /// The way in which the last product of one row went through them.
+    went_backwards: std::cell::Cell<bool>,
 }
 
 impl Factor {
@@ -26,8 +29,8 @@ impl Factor {
             && weights.len() > 0
             && rows >= ROWS_WORTH_PACKING
             && !weights.is_on_gpu();
-        let packed = packs.then(|| life.packed(&weights, Form::Panels, Packed::new)).transpose()?;
-        Ok(Self { weights, packed })
+        let packed = packs.then(|| life.panels(&weights)).transpose()?;
+        Ok(Self { weights, packed, went_backwards: false.into() })
     }
 }
 
@@ -38,12 +41,35 @@ impl Tensor {
         let Some(packed) = &factor.packed else {
             return out.matmul(&x, &factor.weights.permute(&[0, 2, 1]));
         };
+        if x.shape()[1] == 1 && x.dtype == DType::F32 && x.is_plain() && x.len() <= LONG_SUM {
+            let backwards = !factor.went_backwards.get();
+            factor.went_backwards.set(backwards);
+            self.view()
+                .with_slice_mut(|out| gemm::multiply_one_row(out, &x.lend(), packed, backwards));
+            return Ok(());
+        }
         gemm::multiply(
             out.view(),
             x.with_f32_rows()?.view(),
             Operand::Packed(packed),
             Epilogue::default(),
         )
+    }
+}
+
+/// Runs the sweeps of one layer, each of whose steps makes `gates` from so many units. They run side
+/// by side if that leaves no thread idle, or if a step is too small to share. Each then keeps its
+/// weights in one core's cache.
+pub fn each_sweep(
+    count: usize,
+    (gates, units): (&Tensor, usize),
+    sweep: &(dyn Fn(usize) -> Result<()> + Sync),
+) -> Result<()> {
+    const SMALL_STEP: usize = 1 << 21;
+    let work = gates.shape()[1..].iter().fold(units, |work, &extent| work.saturating_mul(extent));
+    match !gates.is_on_gpu() && (threads_at_hand() <= count || work <= SMALL_STEP) {
+        true => try_parallel_for(count, sweep),
+        false => (0..count).try_for_each(sweep),
     }
 }
 

@@ -5,16 +5,19 @@ use crate::base::{DType, Element, Result};
 use crate::engine::parallel_chunks;
 use crate::tensor::row_sums::RowSums;
 
-/// A constant length turns the copy of a single element into one load and one store.
-#[inline(always)]
-fn copy_run(to: &mut [u8], from: &[u8], start: usize) {
-    match to.len() {
-        1 => to[0] = from[start],
-        2 => to[..2].copy_from_slice(&from[start..start + 2]),
-        4 => to[..4].copy_from_slice(&from[start..start + 4]),
-        8 => to[..8].copy_from_slice(&from[start..start + 8]),
-        len => to.copy_from_slice(&from[start..start + len]),
-    }
+/// Evaluates `$body` with the usual values of `$len` as constants, which turns the copy of a short
+/// run into a load and a store.
+macro_rules! with_constant_len {
+    ($len:ident => $body:expr) => { with_constant_len!($len in [1, 2, 4, 8, 16, 32] => $body) };
+    ($len:ident in [$($known:literal),*] => $body:expr) => {
+        match $len {
+            $($known => {
+                let $len = $known;
+                $body
+            })*
+            _ => $body,
+        }
+    };
 }
 
 /// As `[slabs, runs, run_len]`.
@@ -45,13 +48,13 @@ pub fn gather_runs(out: &Tensor, source: &Tensor, run_len: usize, runs: &[usize]
     let copy_chunk = |chunk: usize, out: &mut [u8]| {
         let first = chunk * per_chunk;
         let (mut slab_start, mut next) = (first / runs.len() * slab_bytes, first % runs.len());
-        for to in out.chunks_exact_mut(run_bytes) {
-            copy_run(to, source, slab_start + runs[next] * run_bytes);
+        with_constant_len!(run_bytes => for to in out.chunks_exact_mut(run_bytes) {
+            to.copy_from_slice(&source[slab_start + runs[next] * run_bytes..][..run_bytes]);
             next += 1;
             if next == runs.len() {
                 (slab_start, next) = (slab_start + slab_bytes, 0);
             }
-        }
+        })
     };
     out.write_through_plain(out.dtype(), |out| {
         let cost = per_chunk * (run_len / 2 + 2);
@@ -72,9 +75,9 @@ pub fn scatter_runs(
     let (source, run_bytes) = (&*source.bytes(), run_len * out.dtype().size());
     out.update_on_host(|out| {
         out.with_bytes_mut(|out| {
-            for (from, to) in moves {
-                copy_run(&mut out[to * run_bytes..][..run_bytes], source, from * run_bytes);
-            }
+            with_constant_len!(run_bytes in [4] => for (from, to) in moves {
+                out[to * run_bytes..][..run_bytes].copy_from_slice(&source[from * run_bytes..][..run_bytes]);
+            })
         });
         Ok(())
     })

@@ -3,9 +3,10 @@
 
 use super::Tensor;
 use super::runs::{add_runs, gather_runs, in_slabs};
+use crate::base::dtype::BoolByte;
 use crate::base::params::choices;
 use crate::base::room::{self, CollectLarge};
-use crate::base::{DType, Result, bail, ensure};
+use crate::base::{Result, bail, ensure};
 
 choices! {
     pub enum TakeMode { Clip = "clip", Raise = "raise", Wrap = "wrap" }
@@ -60,8 +61,10 @@ fn within_lines(
     let mut elements = positions(indices, extent, mode)?;
     let per_slab = elements.len() / shape[..axis].iter().product::<usize>();
     for (slab, elements) in elements.chunks_mut(per_slab).enumerate() {
-        for (element, line) in elements.iter_mut().zip((0..stride).cycle()) {
-            *element = (slab * extent + *element) * stride + line;
+        for elements in elements.chunks_mut(stride) {
+            for (line, element) in elements.iter_mut().enumerate() {
+                *element = (slab * extent + *element) * stride + line;
+            }
         }
     }
     Ok(elements)
@@ -81,6 +84,31 @@ fn at_coordinates(shape: &[usize], indices: &Tensor) -> Result<(Vec<usize>, usiz
     Ok((runs, run_len))
 }
 
+impl Tensor {
+    /// How many elements are not zero.
+    pub fn count_marked(&self) -> Result<usize> {
+        Ok(count_set(&self.read()?))
+    }
+
+    /// Their row-major numbers.
+    pub fn marked_positions(&self) -> Result<Vec<usize>> {
+        let marks = self.read::<BoolByte>()?;
+        let (mut positions, mut count) = (room::filled(0, count_set(&marks) + 1), 0);
+        // With no branch, since a mask follows no pattern that a processor could guess.
+        for (position, mark) in marks.iter().enumerate() {
+            positions[count] = position;
+            count += usize::from(mark.0 != 0);
+        }
+        positions.pop();
+        Ok(positions)
+    }
+}
+
+fn count_set(marks: &[BoolByte]) -> usize {
+    let of_few = |marks: &[BoolByte]| marks.iter().map(|mark| u8::from(mark.0 != 0)).sum::<u8>();
+    marks.chunks(128).map(|marks| usize::from(of_few(marks))).sum()
+}
+
 impl Selection {
     /// The runs that are selected from an array of this shape, and the length of a run.
     pub fn runs(self, shape: &[usize], indices: &Tensor) -> Result<(Vec<usize>, usize)> {
@@ -91,9 +119,7 @@ impl Selection {
             Self::WithinLines(axis, mode) => Ok((within_lines(shape, indices, axis, mode)?, 1)),
             Self::Coordinates => at_coordinates(shape, indices),
             Self::Mask(axis) => {
-                let mask = indices.to_dtype(DType::Bool)?.read::<u8>()?;
-                let selected = mask.iter().enumerate().filter(|(_, is_set)| **is_set != 0);
-                Ok((selected.map(|(at, _)| at).collect_large(), shape[axis + 1..].iter().product()))
+                Ok((indices.marked_positions()?, shape[axis + 1..].iter().product()))
             }
         }
     }

@@ -6,11 +6,41 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import mxnet as mx
-from workloads import INFERENCE
+from mxnet.gluon import nn
+from mxnet.gluon.model_zoo import vision
+from network_table import stack
 
 SIDE = 4096
+
+
+class EncoderLayer(nn.HybridBlock):  # type: ignore[misc]
+    """One BERT-base layer over 128 tokens, since the GPU's machine may have no GluonNLP."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        with self.name_scope():
+            self.q, self.k, self.v, self.out = (nn.Dense(768, flatten=False) for _ in range(4))
+            self.up, self.down = nn.Dense(3072, flatten=False), nn.Dense(768, flatten=False)
+            self.norm1, self.norm2 = nn.LayerNorm(), nn.LayerNorm()
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        q, k, v = (
+            p(x).reshape((128, 12, 64)).transpose((1, 0, 2)) for p in (self.q, self.k, self.v)
+        )
+        weights = F.softmax(F.batch_dot(q, k.transpose((0, 2, 1))) * 0.125, axis=-1)
+        mixed = F.batch_dot(weights, v).transpose((1, 0, 2)).reshape((1, 128, 768))
+        x = self.norm1(x + self.out(mixed))
+        return self.norm2(x + self.down(F.LeakyReLU(self.up(x), act_type="gelu")))
+
+
+INFERENCE = {
+    "resnet50_b1": (vision.resnet50_v1, (1, 3, 224, 224)),
+    "resnet50_b16": (vision.resnet50_v1, (16, 3, 224, 224)),
+    "bert_base_128": (lambda: stack(*(EncoderLayer() for _ in range(12))), (1, 128, 768)),
+}
 
 
 def milliseconds(step: Callable[[], object]) -> float:
@@ -43,7 +73,7 @@ def network(name: str, trains: bool) -> Callable[[], object]:
 def rows() -> Iterator[tuple[str, Callable[[], object]]]:
     a = mx.nd.random.uniform(shape=(SIDE, SIDE))
     yield f"product of {SIDE}x{SIDE}", lambda: mx.nd.dot(a, a)
-    for name in ["resnet50_b1", "resnet50_b16", "bert_base_128"]:
+    for name in INFERENCE:
         yield name, network(name, trains=False)
     yield "resnet50_b16, training", network("resnet50_b16", trains=True)
 

@@ -15,12 +15,13 @@ def take_turns(step: Callable[[], object]) -> None:
         step()
     for _ in sys.stdin:
         times: list[float] = []
-        # The first step refills the caches, and does not count.
-        while len(times) < 2 or sum(times) < TURN_SECONDS:
+        # The first step refills the caches and does not count, unless it is too long to notice.
+        while sum(times) < (1 if len(times) < 2 else TURN_SECONDS):
             start = time.perf_counter()
             step()
             times.append(time.perf_counter() - start)
         peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
         print(
-            json.dumps({"ms": statistics.median(times[1:]) * 1e3, "peak_mb": peak_mb}), flush=True
+            json.dumps({"ms": statistics.median(times[1:] or times) * 1e3, "peak_mb": peak_mb}),
+            flush=True,
         )

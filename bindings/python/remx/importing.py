@@ -1,4 +1,4 @@
-"""remx's part in `import`: the packed frontend where no other is, and the shims for old code."""
+"""remx's part in `import`: the packed frontend, its native module, and the shims for old code."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from types import CodeType, ModuleType
 
 from remx_startup import find_after, is_package_with_code
 
-from . import old_code
+from . import native, old_code
 from .locations import packed_frontend
 
 LibraryGuard = Callable[[ModuleType], AbstractContextManager[None]]
@@ -24,6 +24,7 @@ def install(library_guard: LibraryGuard) -> None:
 
     for name, repair in REPAIRS.items():
         after_import(name, repair)
+    after_import("mxnet", native.add_short_ways)
     sys.meta_path.insert(0, _Finder(library_guard))
 
 
@@ -47,6 +48,8 @@ class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if name == native.SLOT:
+            return native.slot_spec()
         if not (name in _callbacks or old_code.may_include(name)):
             return None
         spec = find_after(self, name, path, target)

@@ -25,6 +25,12 @@ def library_path() -> Path:
     return _installed_or_in_checkout("lib/libmxnet.so", "target/release/libmxnet.so")
 
 
+def native_module_path() -> Path:
+    """The module that makes the frontend's calls without ctypes. A package may lack it."""
+    name = "libremx_frontend.so"
+    return _installed_or_in_checkout(f"lib/{name}", f"target/release/{name}")
+
+
 def include_path() -> Path:
     """The folder that holds `mxnet/c_api.h` and the other C headers."""
     return _installed_or_in_checkout("include", "include")

@@ -26,15 +26,16 @@ def downloaded_crates() -> list[Path]:
 
 
 def _linked(root: Path) -> set[tuple[str, str]]:
-    """Names and versions of what the library depends on, on any platform, less its build tools."""
-    locked = _read(root / "Cargo.lock")["package"]
-    manifest = _read(root / "Cargo.toml")
-    [own] = [crate for crate in locked if crate["name"] == manifest["package"]["name"]]
-    direct = {
-        entry.get("package", name) if isinstance(entry, dict) else name
-        for name, entry in manifest["dependencies"].items()
-    }
-    waiting = [entry for entry in own["dependencies"] if entry.split()[0] in direct]
+    """Names and versions of what the binaries depend on, on any platform, less build tools."""
+    locked, waiting = _read(root / "Cargo.lock")["package"], []
+    for folder in (root, root / "bindings/python/native"):
+        manifest = _read(folder / "Cargo.toml")
+        [own] = [crate for crate in locked if crate["name"] == manifest["package"]["name"]]
+        direct = {
+            entry.get("package", name) if isinstance(entry, dict) else name
+            for name, entry in manifest["dependencies"].items()
+        }
+        waiting += [entry for entry in own["dependencies"] if entry.split()[0] in direct]
     found: set[tuple[str, str]] = set()
     while waiting:
         # The version follows the name only where several are locked.

@@ -41,9 +41,10 @@ def check_prebuilt(library: Path, expected_version: str) -> Path:
     return library
 
 
-def platform_tag(library: Path) -> str:
+def platform_tag(libraries: list[Path]) -> str:
     """A library that was linked for this machine's own glibc makes no promise to others."""
-    needed = re.findall(rb"\0GLIBC_2\.(\d+)[.\d]*(?=\0)", library.read_bytes())
+    contents = b"".join(library.read_bytes() for library in libraries)
+    needed = re.findall(rb"\0GLIBC_2\.(\d+)[.\d]*(?=\0)", contents)
     platform = sysconfig.get_platform().replace("-", "_")
     if needed and max(map(int, needed)) <= 17:
         return platform.replace("linux", "manylinux_2_17")

@@ -19,11 +19,12 @@ fn can_be_cut(program: &Program, instruction: &Instruction) -> bool {
     let Kind::Conv(spec) = &instruction.kind else { return false };
     let weights = &program.values[instruction.inputs[1]];
     let &[_, channels, height, width] = weights.shape() else { return false };
+    let is_strided_oddly = !height.is_multiple_of(spec.window.stride[0]);
     !spec.is_transposed
         && !spec.channels_last
         && weights.dtype == DType::F32
         && weights.layout.len() <= MAX_WEIGHTS
-        && (channels < 16 || height * width == 1)
+        && (channels < 16 || height * width == 1 || is_strided_oddly)
         && spec.window.padding[0] <= (height - 1) * spec.window.dilation[0]
 }
 

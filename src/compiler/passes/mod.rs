@@ -15,7 +15,7 @@ mod recompute;
 pub mod repeats;
 mod slices;
 mod unused;
-mod views;
+pub mod views;
 
 use super::Compiler;
 use super::ir::{Kind, Program};

@@ -52,7 +52,8 @@ fn recipes(program: &Program, all_cheap_ones: bool) -> (Vec<Instruction>, HashMa
         .instructions
         .split_at(program.instructions.partition_point(|one| !one.origin.is_backward));
     let is_forced = |instruction: &Instruction| {
-        let attribute = instruction.origin.node.attribute("__force_mirroring__");
+        let attribute =
+            instruction.origin.node.as_ref().and_then(|node| node.attribute("__force_mirroring__"));
         attribute.and_then(|text| bool::parse(&text)) == Some(true)
     };
     let (mut recipes, mut makers) = (Vec::new(), HashMap::new());

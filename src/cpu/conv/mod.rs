@@ -3,51 +3,16 @@
 //! Images are `[N, spatial..., C]` and contiguous along `C`. The output's pixels are evenly spaced.
 
 pub mod depthwise;
-mod outliers;
+pub mod direct;
 pub mod winograd;
 
 use super::View;
-use super::gemm::{Epilogue, Operand, Product, Run};
-use crate::base::Result;
-use crate::base::room::CollectLarge;
+use super::gemm::Epilogue;
 
 /// The floats from one pixel of an output to the next. There are more than it has channels if it is
 /// a slice of a concatenation.
 fn pixel_stride(out: View) -> usize {
     out.layout().row_stride().expect("the pixels of an output are evenly spaced")
-}
-
-/// Any convolution, as a product whose rows are read straight from the image. `windows` is that
-/// image seen as `[groups, N, output..., kernel..., C / groups]`, so it must already be padded.
-pub fn direct(out: View, windows: View, weights: Operand, epilogue: Epilogue) -> Result<()> {
-    let [groups, filters, depth] = weights.extents();
-    let (shape, strides) = (windows.shape(), &windows.layout().strides);
-    let (kernel_axis, channel_axis) = (out.shape().len(), shape.len() - 1);
-    let part = |axes| windows.layout().axes(axes);
-    let (pixels, taps, channels) =
-        (part(1..kernel_axis), part(kernel_axis..channel_axis), groups * filters);
-    assert!(
-        out.shape() == [&pixels.shape[..], &[channels]].concat() && epilogue.fits(out, channels)
-    );
-    assert!((groups, depth) == (shape[0], taps.len() * shape[channel_axis]));
-    assert!(shape[channel_axis] <= 1 || strides[channel_axis] == 1);
-    let runs: Vec<_> = taps
-        .positions()
-        .map(|at| Run { offset: at as isize, len: shape[channel_axis] })
-        .collect_large();
-    let product = Product {
-        a: windows.ptr(),
-        a_batches: &part(0..1),
-        a_rows: &pixels.reshape(&[pixels.len()]).unwrap_or(pixels),
-        a_runs: &runs,
-        b: weights,
-        c: out.ptr_mut(),
-        c_batch_stride: filters as isize,
-        c_row_stride: pixel_stride(out) as isize,
-        epilogue,
-    };
-    // SAFETY: the product describes the views that were just checked.
-    unsafe { product.compute() }
 }
 
 /// The geometry of one spatial axis of a convolution that pads as it goes.
@@ -65,6 +30,11 @@ impl Slide {
     #[inline(always)]
     fn origin(&self, index: usize) -> isize {
         (index * self.stride) as isize - self.padding
+    }
+
+    /// The inputs, padding included, that so many outputs read.
+    pub fn reach(&self, outputs: usize) -> usize {
+        (outputs - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
     }
 
     /// The taps of output `index` that fall inside an input of this extent.

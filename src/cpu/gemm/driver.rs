@@ -6,29 +6,38 @@
 //!
 //! A long depth is cut into stretches that each start from zero, and are added up in float64.
 
+use super::Packed;
 use super::epilogue::Finisher;
-use super::micro_kernel::{self, MR, MacroTile, Prefetcher, UNROLL};
+use super::micro_kernel::{MR, MacroTile, Prefetcher, ROW_VECTORS, UNROLL};
 use super::streamed::{self, PackBuffer, Streamed};
-use super::{Epilogue, Packed};
 use crate::base::math::{LONG_SUM, SUM_STRETCH};
 use crate::base::{Layout, Result, room};
 use crate::cpu::simd::{self, vectorized};
 use crate::cpu::view::Ptr;
-use crate::engine::{thread_count, try_parallel_for};
+use crate::engine::{threads_at_hand, try_parallel_for};
 use once_cell::sync::Lazy;
 use smallvec::SmallVec;
 use std::ops::Range;
 
+const ROWS_PER_THREAD: usize = 8 * MR;
 const MAX_MC: usize = 32 * MR;
 /// A piece with fewer multiplications than this is not worth a hand-over.
 const MIN_PIECE_WORK: usize = 1 << 18;
 
 /// The floats in a block of `B`: a quarter of the second-level cache.
-static BLOCK_LEN: Lazy<usize> = Lazy::new(|| {
+pub(super) static BLOCK_LEN: Lazy<usize> = Lazy::new(|| {
     // SAFETY: it only reads a constant of the system.
     let cache = unsafe { libc::sysconf(libc::_SC_LEVEL2_CACHE_SIZE) };
     usize::try_from(cache).unwrap_or(0).clamp(512 << 10, 2 << 20) / 4 / size_of::<f32>()
 });
+
+/// How many pieces so many multiplications are best cut into.
+pub(super) fn pieces_for(work: usize) -> usize {
+    match threads_at_hand() {
+        1 => 1,
+        threads => (work / MIN_PIECE_WORK).clamp(1, 8 * threads),
+    }
+}
 
 /// Consecutive elements of a row of `A`, from its base address.
 #[derive(Clone, Copy)]
@@ -68,7 +77,7 @@ pub struct Product<'a> {
     pub c: Ptr<f32>,
     pub c_batch_stride: isize,
     pub c_row_stride: isize,
-    pub epilogue: Epilogue<'a>,
+    pub finisher: Finisher<'a>,
 }
 
 /// A part of the depth that one pass covers.
@@ -119,7 +128,7 @@ fn depth_blocks_of_channels(runs: &[Run], channels: usize, limit: usize) -> Vec<
 }
 
 /// The size of each of the fewest equal parts of `total` that are at most `limit`, in whole `unit`s.
-fn even_part(total: usize, limit: usize, unit: usize) -> usize {
+pub(super) fn even_part(total: usize, limit: usize, unit: usize) -> usize {
     let units = total.div_ceil(unit).max(1);
     units.div_ceil(units.div_ceil((limit / unit).max(1))) * unit
 }
@@ -132,11 +141,6 @@ vectorized! {
             sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum = *total as f32);
         }
     }
-}
-
-struct Blocking<'a> {
-    depth_blocks: Vec<DepthBlock>,
-    finisher: Finisher<'a>,
 }
 
 /// The part of `C` that one thread computes at a time.
@@ -152,7 +156,7 @@ struct Piece {
 
 impl Product<'_> {
     /// # Safety
-    /// Every row described must lie inside `A` and `C`, `epilogue` must fit `C`, and nothing else may
+    /// Every row described must lie inside `A` and `C`, the epilogue must fit `C`, and nothing else may
     /// use `C` meanwhile.
     pub unsafe fn compute(&self) -> Result<()> {
         let [batches, columns, depth] = self.b.extents();
@@ -160,17 +164,23 @@ impl Product<'_> {
         if batches * rows * columns == 0 {
             return Ok(());
         }
-        let work = (batches * rows * columns).saturating_mul(depth + 8);
-        let pieces_wanted = (work / MIN_PIECE_WORK).clamp(1, 8 * thread_count());
+        // With fewer rows it is reading `B` that takes the time.
+        let work = (batches * rows.max(4) * columns).saturating_mul(depth + 8);
+        let pieces_wanted = pieces_for(work);
         // A streamed block is in the cache twice: as it lies, and packed.
         let is_streamed = matches!(self.b, Operand::Streamed(_));
         let block_len = *BLOCK_LEN >> usize::from(is_streamed);
         let mut nc = even_part(columns, block_len / depth.max(1), width);
         // Threads share out the larger operand, so that each reads only its own part of it.
-        let by_columns = columns > rows || is_streamed;
+        // But a thread that has enough rows keeps them, as they are in its cache from the layer before.
+        let has_rows = rows >= ROWS_PER_THREAD * threads_at_hand();
+        let by_columns = columns > rows && !(has_rows && batches == 1) || is_streamed;
         if by_columns {
             let share = even_part(columns, columns / pieces_wanted.div_ceil(batches), width);
             nc = nc.min(share);
+        }
+        if rows == 1 && !is_streamed {
+            nc = nc.next_multiple_of(ROW_VECTORS * simd::isa().lanes());
         }
         let blocks = columns.div_ceil(nc);
         let max_kc = if depth > LONG_SUM { SUM_STRETCH } else { LONG_SUM };
@@ -183,7 +193,7 @@ impl Product<'_> {
             }
             // Each chunk packs its block again, so there are only as many as idle threads need.
             Operand::Streamed(b) => (
-                even_part(rows, rows.div_ceil(thread_count().div_ceil(blocks)).max(24) + 5, MR),
+                even_part(rows, rows.div_ceil(threads_at_hand().div_ceil(blocks)).max(24) + 5, MR),
                 depth_blocks_of_channels(
                     self.a_runs,
                     b.channels,
@@ -195,11 +205,6 @@ impl Product<'_> {
             depth_blocks.push(DepthBlock { start: 0, depth: 0, runs: SmallVec::new() });
         }
         let chunks = rows.div_ceil(mc);
-        let blocking = Blocking {
-            depth_blocks,
-            finisher: self.epilogue.for_output(self.c, self.c_row_stride as usize),
-        };
-
         let pieces = batches * blocks * chunks;
         let per_item = (pieces / (work / MIN_PIECE_WORK).max(1)).max(1);
         try_parallel_for(pieces.div_ceil(per_item), &|item| {
@@ -218,7 +223,7 @@ impl Product<'_> {
                     has_new_rows: !by_columns && block == 0 && batches == 1,
                 };
                 // SAFETY: by the contract above, and pieces do not overlap.
-                unsafe { self.piece(&blocking, &piece) }
+                unsafe { self.piece(&depth_blocks, &piece) }
             })
         })
     }
@@ -266,28 +271,22 @@ impl Product<'_> {
         }
     }
 
-    unsafe fn piece(&self, blocking: &Blocking, piece: &Piece) -> Result<()> {
+    unsafe fn piece(&self, depth_blocks: &[DepthBlock], piece: &Piece) -> Result<()> {
         let (rows, column, columns) = (piece.rows.len(), piece.columns.start, piece.columns.len());
         let mut starts = [std::ptr::null(); streamed::MAX_ROWS];
         self.row_starts(piece.batch, piece.rows.start, &mut starts[..rows]);
         let first_row = piece.batch as isize * self.c_batch_stride
             + piece.rows.start as isize * self.c_row_stride;
         let c = self.c.offset(first_row).at(column);
-        let (width, lanes, unfinished) =
-            (Packed::panel_width(), simd::isa().lanes(), Finisher::default());
-        // The last panel goes with the others if it has as many vectors.
-        let wide = if columns % width > width - lanes { columns } else { columns / width * width };
-        let groups =
-            [(0, wide, width / lanes), (wide, columns - wide, (columns - wide).div_ceil(lanes))];
-        let follows_a =
-            piece.has_new_rows && blocking.depth_blocks.len() == 1 && self.a_runs.len() == 1;
+        let (width, unfinished) = (Packed::panel_width(), Finisher::default());
+        let follows_a = piece.has_new_rows && depth_blocks.len() == 1 && self.a_runs.len() == 1;
         // SAFETY: the row is part of this piece.
         let row_of_c =
             |row: usize| unsafe { c.offset(row as isize * self.c_row_stride).slice_mut(columns) };
         let is_long = self.b.extents()[2] > LONG_SUM;
         let mut totals = if is_long { room::filled(0.0, rows * columns) } else { Vec::new() };
-        for (index, depth_block) in blocking.depth_blocks.iter().enumerate() {
-            let is_last = index + 1 == blocking.depth_blocks.len();
+        for (index, depth_block) in depth_blocks.iter().enumerate() {
+            let is_last = index + 1 == depth_blocks.len();
             // The last depth block of a long depth is empty. It only applies the epilogue to the total.
             if is_long && index > 0 {
                 for (row, totals) in totals.chunks_mut(columns).enumerate() {
@@ -295,16 +294,11 @@ impl Product<'_> {
                 }
             }
             let turns_per_strip = columns.div_ceil(width) * (depth_block.depth / UNROLL);
-            let mut ahead = if follows_a {
+            let ahead = if follows_a {
                 let stride = self.a_rows.strides.last().map_or(0, |stride| stride.unsigned_abs());
                 Prefetcher::new(starts[0], [MR, depth_block.depth, stride], turns_per_strip)
             } else {
-                self.next_of_b(
-                    &blocking.depth_blocks,
-                    index,
-                    piece,
-                    turns_per_strip * rows.div_ceil(MR),
-                )
+                self.next_of_b(depth_blocks, index, piece, turns_per_strip * rows.div_ceil(MR))
             };
             let (room, panels, panel_depth, skipped) = match self.b {
                 Operand::Packed(b) => {
@@ -322,29 +316,27 @@ impl Product<'_> {
                     (Some(room), panels, depth_block.depth, 0)
                 }
             };
-            for (first, count, vectors) in groups.into_iter().filter(|group| group.1 > 0) {
-                let mut tile = MacroTile {
-                    a: &starts[..rows],
-                    runs: &depth_block.runs,
-                    b: panels.at(first * panel_depth + skipped * vectors * lanes).get(),
-                    panel_stride: width * panel_depth,
-                    c: c.at(first).get(),
-                    c_row_stride: self.c_row_stride,
-                    columns: count,
-                    channel: piece.batch * self.b.extents()[1] + column + first,
-                    resumes: index > 0 && (is_last || !is_long),
-                    finisher: if is_last { &blocking.finisher } else { &unfinished },
-                    ahead,
-                    follows_a,
-                };
-                // SAFETY: the tile is part of this piece.
-                unsafe { micro_kernel::compute(&mut tile, vectors) };
-                ahead = tile.ahead;
-            }
+            let tile = MacroTile {
+                a: &starts[..rows],
+                runs: &depth_block.runs,
+                b: panels.get(),
+                panel_depth,
+                skipped,
+                c: c.get(),
+                c_row_stride: self.c_row_stride,
+                columns,
+                channel: piece.batch * self.b.extents()[1] + column,
+                adds: index > 0 && (is_last || !is_long),
+                finisher: if is_last { &self.finisher } else { &unfinished },
+                ahead,
+                follows_a,
+            };
+            // SAFETY: the tile is part of this piece.
+            unsafe { tile.compute() };
             room.into_iter().for_each(PackBuffer::put_back);
         }
         // SAFETY: these are the rows and columns of this piece.
-        unsafe { blocking.finisher.complete(c, rows, columns) };
+        unsafe { self.finisher.complete(c, rows, columns) };
         Ok(())
     }
 }

@@ -4,7 +4,7 @@
 use super::Run;
 use super::epilogue::Finisher;
 use super::packed::panel_vectors;
-use crate::cpu::simd::{Vector, prefetch, vectorized};
+use crate::cpu::simd::{self, Vector, prefetch, vectorized};
 
 pub const MR: usize = 6;
 /// The steps of depth between two turns of fetching ahead.
@@ -40,20 +40,24 @@ impl Prefetcher {
     }
 }
 
-/// Some rows of `C`, which are computed in strips of tiles. All its panels have one width.
+/// Some rows of `C`, which are computed in strips of tiles.
+#[derive(Clone, Copy)]
 pub struct MacroTile<'a> {
     /// Where each row of `A` starts.
     pub a: &'a [*const f32],
     pub runs: &'a [Run],
+    /// The first panel.
     pub b: *const f32,
-    pub panel_stride: usize,
+    /// The depth of each panel, and how much of that comes before the runs.
+    pub panel_depth: usize,
+    pub skipped: usize,
     pub c: *mut f32,
     pub c_row_stride: isize,
     pub columns: usize,
     /// The first column's channel.
     pub channel: usize,
     /// `c` holds the sums over an earlier part of the depth.
-    pub resumes: bool,
+    pub adds: bool,
     pub finisher: &'a Finisher<'a>,
     pub ahead: Prefetcher,
     /// `ahead` starts again for each strip, at the rows of the strip after it.
@@ -86,18 +90,10 @@ unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize>(tile: &mu
             for panel in 0..tile.columns.div_ceil(width) {
                 let column = panel * width;
                 let mut sums = [[V::zero(); ROWS]; VECTORS];
-                if tile.resumes {
-                    for v in 0..VECTORS {
-                        let column = column + v * V::LANES;
-                        for r in 0..ROWS {
-                            sums[v][r] = V::load_up_to(c[r].add(column), tile.columns - column);
-                        }
-                    }
-                }
                 if V::IS_NATIVE {
                     finisher.fetch(c, column, width);
                 }
-                let mut b = tile.b.add(panel * tile.panel_stride);
+                let mut b = tile.b.add((panel * tile.panel_depth + tile.skipped) * width);
                 for run in tile.runs {
                     let mut a = [std::ptr::null::<f32>(); ROWS];
                     for r in 0..ROWS {
@@ -134,7 +130,7 @@ unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize>(tile: &mu
                 }
                 macro_rules! store {
                     ($($v:literal)*) => {$(
-                        if let Some(&sums) = sums.get($v) {
+                        if let Some(mut sums) = sums.get($v).copied() {
                             let column = column + $v * V::LANES;
                             let mut places = [std::ptr::null_mut(); ROWS];
                             for r in 0..ROWS {
@@ -142,6 +138,11 @@ unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize>(tile: &mu
                             }
                             // Only the last vector can be short.
                             let count = if $v + 1 < VECTORS { V::LANES } else { tile.columns - column };
+                            if tile.adds {
+                                for r in 0..ROWS {
+                                    sums[r] = sums[r] + V::load_up_to(places[r], count);
+                                }
+                            }
                             finisher.store(sums, places, ROWS, tile.channel + column, count);
                         }
                     )*};
@@ -170,9 +171,78 @@ shapes!(one_by_1: 1 x 1, one_by_2: 1 x 2, one_by_3: 1 x 3, one_by_4: 1 x 4);
 shapes!(four_by_1: 4 x 1, four_by_2: 4 x 2, four_by_3: 4 x 3, four_by_4: 4 x 4);
 shapes!(six_by_1: 6 x 1, six_by_2: 6 x 2, six_by_3: 6 x 3, six_by_4: 6 x 4);
 
+/// The vectors of sums that keep the multipliers busy.
+pub const ROW_VECTORS: usize = 8;
+
+vectorized! {
+    /// A single row has too few sums in one panel, so it takes several at once.
+    ///
+    /// # Safety
+    /// As for `multiply`. The columns must be a multiple of `ROW_VECTORS` vectors.
+    unsafe fn one_row<V>(tile: &MacroTile) {
+        let (vectors, width) = (panel_vectors(V::LANES), panel_vectors(V::LANES) * V::LANES);
+        for column in (0..tile.columns).step_by(ROW_VECTORS * V::LANES) {
+            let mut sums = [V::zero(); ROW_VECTORS];
+            // SAFETY: by the contract above.
+            unsafe {
+                let mut b = tile.b.add(column * tile.panel_depth + tile.skipped * width);
+                for run in tile.runs {
+                    for k in 0..run.len {
+                        let x = V::splat(*tile.a[0].offset(run.offset).add(k));
+                        for (v, sum) in sums.iter_mut().enumerate() {
+                            let at = v / vectors * width * tile.panel_depth + v % vectors * V::LANES;
+                            *sum = x.mul_add(V::load(b.add(at)), *sum);
+                        }
+                        b = b.add(width);
+                    }
+                }
+                for (v, sum) in sums.into_iter().enumerate() {
+                    let (column, place) = (column + v * V::LANES, tile.c.add(column + v * V::LANES));
+                    let sum = if tile.adds { sum + V::load(place) } else { sum };
+                    tile.finisher.store([sum], [place], 1, tile.channel + column, V::LANES);
+                }
+            }
+        }
+    }
+}
+
+impl MacroTile<'_> {
+    /// # Safety
+    /// As for `multiply`.
+    pub unsafe fn compute(mut self) {
+        let lanes = simd::isa().lanes();
+        let (width, group) = (panel_vectors(lanes) * lanes, ROW_VECTORS * lanes);
+        // SAFETY: each is a part of this tile, and its panels are so many vectors wide.
+        unsafe {
+            if self.a.len() == 1 && self.columns >= group {
+                one_row(&self.take_columns(self.columns & !(group - 1)));
+            }
+            // The last panel goes with the others if it has as many vectors.
+            let rest = self.columns & (width - 1);
+            let wide = if rest > width - lanes { self.columns } else { self.columns - rest };
+            if wide > 0 {
+                let mut part = self.take_columns(wide);
+                in_strips(&mut part, panel_vectors(lanes));
+                self.ahead = part.ahead;
+            }
+            if self.columns > 0 {
+                in_strips(&mut self, rest.div_ceil(lanes));
+            }
+        }
+    }
+
+    fn take_columns(&mut self, count: usize) -> Self {
+        let first = Self { columns: count, ..*self };
+        (self.b, self.c) =
+            (self.b.wrapping_add(count * self.panel_depth), self.c.wrapping_add(count));
+        (self.columns, self.channel) = (self.columns - count, self.channel + count);
+        first
+    }
+}
+
 /// # Safety
 /// As for `multiply`. Each panel must be `vectors` wide.
-pub unsafe fn compute(tile: &mut MacroTile, vectors: usize) {
+unsafe fn in_strips(tile: &mut MacroTile, vectors: usize) {
     // One or two rows left over go better with the strip before them, as two strips of four.
     let (rows, rest) = (tile.a.len(), tile.a.len() % MR);
     let tail = match rest {

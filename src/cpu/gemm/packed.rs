@@ -1,8 +1,10 @@
 //! The right-hand side of a product, rearranged for the micro-kernel.
 
 use crate::base::{Context, DType, Layout, Result};
+use crate::cpu::simd::vectorized;
 use crate::cpu::view::Ptr;
 use crate::cpu::{Buffer, View, copy, simd};
+use crate::engine::parallel_ranges;
 use once_cell::sync::Lazy;
 
 /// The most vectors in a row of a tile: six such rows, and their operands, fill the registers.
@@ -90,6 +92,16 @@ impl Packed {
         }
     }
 
+    /// For weights that are kept. A subnormal one would slow every product that it is part of.
+    pub fn without_subnormals(self) -> Self {
+        let all = Ptr(self.buffer.for_writing().cast::<f32>());
+        parallel_ranges(self.batches * self.batch_len(), 1, &|part| {
+            // SAFETY: the buffer is filled and this value's own, and each part is one thread's.
+            flush_subnormals(unsafe { all.at(part.start).slice_mut(part.len()) })
+        });
+        self
+    }
+
     fn batch_len(&self) -> usize {
         self.columns.next_multiple_of(simd::isa().lanes()) * self.depth
     }
@@ -99,8 +111,16 @@ impl Packed {
     }
 
     /// The start of the panel whose first column is `column`.
-    pub(super) fn panel(&self, batch: usize, column: usize) -> Ptr<f32> {
+    pub(in crate::cpu) fn panel(&self, batch: usize, column: usize) -> Ptr<f32> {
         Ptr(self.buffer.for_reading().cast::<f32>().cast_mut())
             .at(batch * self.batch_len() + column * self.depth)
+    }
+}
+
+vectorized! {
+    pub fn flush_subnormals<V>(values: &mut [f32]) {
+        for values in values.chunks_mut(V::LANES) {
+            V::read(values).without_subnormals().write(values);
+        }
     }
 }

@@ -86,7 +86,7 @@ vectorized! {
                     };
                     for (i, line) in lines.iter().enumerate().take(V::LANES) {
                         if i < len {
-                            line.store(to.at((tap * channels + channel) * width).get());
+                            line.without_subnormals().store(to.at((tap * channels + channel) * width).get());
                             (channel, tap) = if tap + 1 == taps { (channel + 1, 0) } else { (channel, tap + 1) };
                         }
                     }

@@ -3,6 +3,7 @@
 use crate::base::DType;
 use crate::base::formula::Formula;
 use crate::cpu::formula::{RUN, Runs, evaluate_run, fill};
+use crate::cpu::gate::Gate;
 use crate::cpu::view::Ptr;
 use crate::cpu::{View, unary};
 
@@ -10,8 +11,10 @@ use crate::cpu::{View, unary};
 /// `[samples, pixels, channels]`, with a stride of 0 or 1 along the channels.
 #[derive(Clone, Copy)]
 pub struct Tail<'a> {
-    pub formula: &'a Formula,
-    pub operands: &'a [View<'a>],
+    formula: &'a Formula,
+    operands: &'a [View<'a>],
+    /// The same formula, if it is of that kind.
+    gate: Option<Gate>,
 }
 
 /// Some consecutive channels of some consecutive pixels, counted over all samples.
@@ -23,7 +26,11 @@ struct Patch {
     channels: usize,
 }
 
-impl Tail<'_> {
+impl<'a> Tail<'a> {
+    pub fn new(formula: &'a Formula, operands: &'a [View<'a>]) -> Self {
+        Self { formula, operands, gate: Gate::of(formula) }
+    }
+
     pub fn fits(&self, out: View, channels: usize) -> bool {
         let fits = |operand: &View| {
             (operand.dtype(), operand.len()) == (DType::F32, out.len())
@@ -45,8 +52,12 @@ impl Tail<'_> {
         pixel_stride: usize,
     ) {
         let is_one_run = channels == pixel_stride;
-        if let Some(function) = self.formula.as_unary().filter(|_| is_one_run || channels >= 64) {
-            let [count, len] = if is_one_run { [1, pixels * channels] } else { [pixels, channels] };
+        let [count, len] = if is_one_run { [1, pixels * channels] } else { [pixels, channels] };
+        if let Some(gate) = self.gate {
+            // SAFETY: by the contract above.
+            return unsafe { gate.apply([start; 2], [count, len], pixel_stride) };
+        }
+        if let Some(function) = self.formula.as_unary().filter(|_| is_one_run || channels >= 32) {
             for run in 0..count {
                 // SAFETY: by the contract above.
                 unary::map_in_place(function, unsafe {

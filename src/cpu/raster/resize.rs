@@ -4,6 +4,7 @@ use super::colour::to_byte;
 use super::{Interpolation, Raster, Region};
 use crate::base::room::{self, CollectLarge};
 use crate::base::{Element, Result};
+use crate::cpu::simd::with_vector_instructions;
 use crate::engine;
 use crate::formats::image_file::check_size;
 use std::array::from_fn;
@@ -45,6 +46,11 @@ impl Sample for u8 {
                 (product >> 16) as i16
             };
             return ((high(0) + high(TAPS - 1) + 2) >> 2) as u8;
+        }
+        if TAPS == 4 {
+            // Cubic weights overshoot too little to overflow.
+            let total: i32 = (0..TAPS).map(|tap| sums[tap] * weights[tap]).sum();
+            return ((total + (1 << 21)) >> 22).clamp(0, 255) as u8;
         }
         let total: i64 = (0..TAPS).map(|tap| i64::from(sums[tap]) * i64::from(weights[tap])).sum();
         ((total + (1 << 21)) >> 22).clamp(0, 255) as u8
@@ -110,7 +116,11 @@ impl Axis {
 
     /// For each wanted position, its source positions and their weights. With `snap`, a point
     /// beyond the outermost pixel takes that pixel with a single weight.
-    fn taps<T: Sample, const TAPS: usize>(&self, how: Interpolation, snap: bool) -> Taps<T, TAPS> {
+    fn taps<T: Sample, const TAPS: usize>(
+        &self,
+        how: Interpolation,
+        snap: bool,
+    ) -> Vec<Tap<T, TAPS>> {
         let last = self.old as i64 - 1;
         let taps = |at: usize| {
             let (before, fraction) = self.point(at, how);
@@ -137,7 +147,8 @@ impl Axis {
     }
 }
 
-type Taps<T, const TAPS: usize> = Vec<([usize; TAPS], [<T as Sample>::Sum; TAPS])>;
+/// The source positions of one position, and their weights.
+type Tap<T, const TAPS: usize> = ([usize; TAPS], [<T as Sample>::Sum; TAPS]);
 
 /// Writes `region` of what resizing `image` to `size` gives.
 pub fn resize<T: Sample>(
@@ -209,7 +220,7 @@ fn average<T: Sample>(image: Raster<T>, rows: &Axis, columns: &Axis, out: &mut [
 fn filter_row<T: Sample, const TAPS: usize>(
     row: &[T],
     channels: usize,
-    columns: &Taps<T, TAPS>,
+    columns: &[Tap<T, TAPS>],
     sums: &mut [T::Sum],
 ) {
     for (sums, (sources, weights)) in sums.chunks_exact_mut(channels).zip(columns) {
@@ -219,6 +230,29 @@ fn filter_row<T: Sample, const TAPS: usize>(
             *sum = (1..TAPS).map(term).fold(term(0), Add::add);
         }
     }
+}
+
+/// `filter_row` for three channels. It takes four at a time, which fill a small vector, and the next
+/// pixel writes over the fourth.
+#[inline(always)]
+fn filter_colour_row<T: Sample, const TAPS: usize>(
+    row: &[T],
+    columns: &[Tap<T, TAPS>],
+    sums: &mut [T::Sum],
+) {
+    let inner = columns[..columns.len() - 1]
+        .partition_point(|(sources, _)| sources[TAPS - 1] * 3 + 4 <= row.len());
+    for (at, (sources, weights)) in columns[..inner].iter().enumerate() {
+        let mut totals = [T::Sum::default(); 4];
+        for (tap, (source, &weight)) in sources.iter().zip(weights).enumerate() {
+            let pixel = row[source * 3..].first_chunk::<4>().expect("it is not the last pixel");
+            let terms: [_; 4] = from_fn(|channel| T::Sum::from(pixel[channel]) * weight);
+            totals =
+                if tap == 0 { terms } else { from_fn(|channel| totals[channel] + terms[channel]) };
+        }
+        sums[at * 3..][..4].copy_from_slice(&totals);
+    }
+    filter_row(row, 3, &columns[inner..], &mut sums[inner * 3..]);
 }
 
 fn interpolate<T: Sample, const TAPS: usize>(
@@ -239,15 +273,22 @@ fn interpolate<T: Sample, const TAPS: usize>(
                 let (held, sums) = &mut slots[y % TAPS];
                 match image.channels {
                     _ if std::mem::replace(held, y) == y => {}
-                    // A constant lets the compiler unroll the usual case.
-                    3 => filter_row(image.row(y), 3, &columns, sums),
+                    3 => with_vector_instructions(
+                        #[inline(always)]
+                        || filter_colour_row(image.row(y), &columns, sums),
+                    ),
                     channels => filter_row(image.row(y), channels, &columns, sums),
                 }
             }
             let sums = sources.map(|y| &slots[y % TAPS].1[..out.len()]);
-            for (x, value) in out.iter_mut().enumerate() {
-                *value = T::blend::<TAPS>(from_fn(|tap| sums[tap][x]), weights);
-            }
+            with_vector_instructions(
+                #[inline(always)]
+                || {
+                    for (x, value) in out.iter_mut().enumerate() {
+                        *value = T::blend::<TAPS>(from_fn(|tap| sums[tap][x]), weights);
+                    }
+                },
+            );
         }
     });
 }

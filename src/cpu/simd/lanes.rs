@@ -2,7 +2,8 @@
 //! number at a time.
 
 use super::portable::Portable;
-use super::{Isa, Vector, isa};
+use super::several::Several;
+use super::{Isa, Math, Vector, isa};
 use crate::base::Element;
 use crate::cpu::reduce::fold::Fold;
 use crate::cpu::vector_math;
@@ -25,6 +26,7 @@ pub trait Lanes<T>:
     fn min(self, other: Self) -> Self;
     fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self;
     fn exp(self) -> Self;
+    fn sigmoids(values: [Self; 3]) -> [Self; 3];
     fn sigmoid(self) -> Self;
     fn tanh(self) -> Self;
     /// The sum of the lanes.
@@ -53,17 +55,18 @@ impl<V: Vector> Lanes<f32> for V {
     const COUNT: usize = V::LANES;
 
     inlined! {
-        fn splat(value: f32) -> Self { Vector::splat(value) }
-        fn of(value: f64) -> Self { Vector::splat(value as f32) }
+        fn splat(value: f32) -> Self { Math::splat(value) }
+        fn of(value: f64) -> Self { Math::splat(value as f32) }
         fn read(from: &[f32]) -> Self { Vector::read(from) }
         fn write(self, to: &mut [f32]) { Vector::write(self, to) }
-        fn mul_add(self, factor: Self, addend: Self) -> Self { Vector::mul_add(self, factor, addend) }
-        fn max(self, other: Self) -> Self { Vector::max(self, other) }
-        fn min(self, other: Self) -> Self { Vector::min(self, other) }
+        fn mul_add(self, factor: Self, addend: Self) -> Self { Math::mul_add(self, factor, addend) }
+        fn max(self, other: Self) -> Self { Math::max(self, other) }
+        fn min(self, other: Self) -> Self { Math::min(self, other) }
         fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self {
-            Vector::if_less(self, other, then, otherwise)
+            Math::if_less(self, other, then, otherwise)
         }
         fn exp(self) -> Self { vector_math::exp(self) }
+        fn sigmoids(values: [Self; 3]) -> [Self; 3] { vector_math::sigmoid(Several(values)).0 }
         fn sigmoid(self) -> Self { vector_math::sigmoid(self) }
         fn tanh(self) -> Self { vector_math::tanh(self) }
         fn total(self) -> f64 { Fold::Sum.join_lanes(self).into() }
@@ -85,6 +88,7 @@ impl Lanes<f64> for f64 {
             if self < other { then } else { otherwise }
         }
         fn exp(self) -> Self { f64::exp(self) }
+        fn sigmoids(values: [Self; 3]) -> [Self; 3] { values.map(Lanes::sigmoid) }
         fn sigmoid(self) -> Self { 1.0 / (1.0 + f64::exp(-self)) }
         fn tanh(self) -> Self { f64::tanh(self) }
         fn total(self) -> f64 { self }

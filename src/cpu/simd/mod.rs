@@ -3,6 +3,7 @@
 
 pub mod lanes;
 pub mod portable;
+pub mod several;
 #[cfg(target_arch = "x86_64")]
 pub mod x86;
 
@@ -12,6 +13,9 @@ use std::ops::{Add, Div, Mul, Sub};
 
 /// The widest vector of any instruction set.
 pub const MAX_LANES: usize = 16;
+
+/// Subtracting these bits from a float's leaves the exponent of `exponent_and_mantissa` in its place.
+const ROOT_HALF_BITS: i32 = std::f32::consts::FRAC_1_SQRT_2.to_bits() as i32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isa {
@@ -68,16 +72,41 @@ pub fn isa() -> Isa {
     *CHOSEN
 }
 
-/// Name the implementations only through `vectorized!`, which checks the processor. Everything that
-/// a kernel calls must be `#[inline(always)]`, closures included, or it loses the instruction set.
-pub trait Vector:
+/// Arithmetic on some float32 numbers at once, each by itself.
+pub trait Math:
     Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
 {
+    fn splat(value: f32) -> Self;
+    /// `self * factor + addend`.
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+    /// Gives `other` where either is NaN.
+    fn max(self, other: Self) -> Self;
+    /// Gives `other` where either is NaN.
+    fn min(self, other: Self) -> Self;
+    fn abs(self) -> Self;
+    fn sqrt(self) -> Self;
+    /// This number, negated where `other` has its sign bit set.
+    fn times_sign_of(self, other: Self) -> Self;
+    /// `then` where `self < other`, and `otherwise` elsewhere, NaN included.
+    fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self;
+    /// `2^self`, for whole numbers in `-126..=127`.
+    fn exp2_of_whole(self) -> Self;
+    /// `[n, m]` such that `self` is `2^n * m`, with `m` from √½ to √2. It must be positive and normal.
+    fn exponent_and_mantissa(self) -> [Self; 2];
+
+    #[inline(always)]
+    fn zero() -> Self {
+        Self::splat(0.0)
+    }
+}
+
+/// Name the implementations only through `vectorized!`, which checks the processor. Everything that
+/// a kernel calls must be `#[inline(always)]`, closures included, or it loses the instruction set.
+pub trait Vector: Math {
     const LANES: usize;
     /// Whether it is one register, so that unrolling by hand is worth its code.
     const IS_NATIVE: bool = true;
 
-    fn splat(value: f32) -> Self;
     /// # Safety
     /// `LANES` floats must be readable at `from`.
     unsafe fn load(from: *const f32) -> Self;
@@ -89,30 +118,22 @@ pub trait Vector:
     /// `count <= LANES` floats must be readable at `from`.
     unsafe fn load_first(from: *const f32, count: usize) -> Self;
     /// # Safety
-    /// `count <= LANES` floats must be writable at `to`.
+    /// `count < LANES` floats must be writable at `to`.
     unsafe fn store_first(self, to: *mut f32, count: usize);
 
-    /// `self * factor + addend`.
-    fn mul_add(self, factor: Self, addend: Self) -> Self;
-    /// Gives `other` where either is NaN.
-    fn max(self, other: Self) -> Self;
-    /// Gives `other` where either is NaN.
-    fn min(self, other: Self) -> Self;
-    fn abs(self) -> Self;
-    /// `then` where `self < other`, and `otherwise` elsewhere, NaN included.
-    fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self;
-    /// `2^self`, for whole numbers in `-126..=127`.
-    fn exp2_of_whole(self) -> Self;
+    /// The same vectors. The compiler must compute all three before it goes on with any.
+    #[inline(always)]
+    fn in_step(vectors: [Self; 3]) -> [Self; 3] {
+        vectors
+    }
+
+    /// Lane `i` of the result is lane `i ^ pattern`, where `pattern < LANES`.
+    fn swapped(self, pattern: usize) -> Self;
     /// Transposes the square of the first `LANES` vectors. Every bit is kept.
     fn transposed(rows: [Self; MAX_LANES]) -> [Self; MAX_LANES];
 
-    #[inline(always)]
-    fn zero() -> Self {
-        Self::splat(0.0)
-    }
-
     /// # Safety
-    /// As for `load_first`.
+    /// So many floats, or a whole vector if that is less, must be readable at `from`.
     #[inline(always)]
     unsafe fn load_up_to(from: *const f32, count: usize) -> Self {
         // SAFETY: by the contract above.
@@ -122,11 +143,17 @@ pub trait Vector:
     }
 
     /// # Safety
-    /// As for `store_first`.
+    /// So many floats, or a whole vector if that is less, must be writable at `to`.
     #[inline(always)]
     unsafe fn store_up_to(self, to: *mut f32, count: usize) {
         // SAFETY: by the contract above.
         unsafe { if count >= Self::LANES { self.store(to) } else { self.store_first(to, count) } }
+    }
+
+    /// Multiplying by a subnormal number takes some processors a hundred times as long.
+    #[inline(always)]
+    fn without_subnormals(self) -> Self {
+        self.abs().if_less(Self::splat(f32::MIN_POSITIVE), Self::zero(), self)
     }
 
     /// The first `LANES` values of a slice, padded with zeros.
@@ -228,4 +255,22 @@ pub fn prefetch(address: *const f32) {
         _mm_prefetch(address.cast(), _MM_HINT_T1);
     }
     let _ = address;
+}
+
+/// Runs `body`, which must be `#[inline(always)]`, with its plain loops compiled for the chosen
+/// instruction set. It serves code that is generic over its elements.
+#[inline(always)]
+pub fn with_vector_instructions<R>(body: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,fma")]
+    fn avx2<R>(body: impl FnOnce() -> R) -> R {
+        body()
+    }
+
+    match isa() {
+        // SAFETY: `isa` only names what the processor supports.
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx512 | Isa::Avx2 => unsafe { avx2(body) },
+        _ => body(),
+    }
 }

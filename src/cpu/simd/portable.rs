@@ -1,6 +1,6 @@
 //! Vectors as plain arrays, for any processor.
 
-use super::{MAX_LANES, Vector};
+use super::{MAX_LANES, Math, ROOT_HALF_BITS, Vector};
 use std::ops::{Add, Div, Mul, Sub};
 
 #[derive(Clone, Copy)]
@@ -34,14 +34,66 @@ macro_rules! arithmetic {
 
 arithmetic!(Add add +, Sub sub -, Mul mul *, Div div /);
 
-impl<const LANES: usize> Vector for Portable<LANES> {
-    const LANES: usize = LANES;
-    const IS_NATIVE: bool = false;
-
+impl<const LANES: usize> Math for Portable<LANES> {
     #[inline(always)]
     fn splat(value: f32) -> Self {
         Self([value; LANES])
     }
+
+    /// Not fused: without the instruction, a fused multiply-add is a slow library call.
+    #[inline(always)]
+    fn mul_add(self, factor: Self, addend: Self) -> Self {
+        self * factor + addend
+    }
+
+    #[inline(always)]
+    fn max(self, other: Self) -> Self {
+        other.if_less(self, self, other)
+    }
+
+    #[inline(always)]
+    fn min(self, other: Self) -> Self {
+        self.if_less(other, self, other)
+    }
+
+    #[inline(always)]
+    fn abs(self) -> Self {
+        lanes!(|i| self.0[i].abs())
+    }
+
+    #[inline(always)]
+    fn sqrt(self) -> Self {
+        lanes!(|i| self.0[i].sqrt())
+    }
+
+    #[inline(always)]
+    fn times_sign_of(self, other: Self) -> Self {
+        lanes!(|i| f32::from_bits(self.0[i].to_bits() ^ other.0[i].to_bits() & 1 << 31))
+    }
+
+    #[inline(always)]
+    fn exponent_and_mantissa(self) -> [Self; 2] {
+        let exponent = |x: f32| (x.to_bits() as i32).wrapping_sub(ROOT_HALF_BITS) >> 23;
+        let mantissa =
+            |x: f32| f32::from_bits(x.to_bits().wrapping_sub((exponent(x) << 23) as u32));
+        [lanes!(|i| exponent(self.0[i]) as f32), lanes!(|i| mantissa(self.0[i]))]
+    }
+
+    #[inline(always)]
+    fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self {
+        lanes!(|i| if self.0[i] < other.0[i] { then.0[i] } else { otherwise.0[i] })
+    }
+
+    #[inline(always)]
+    fn exp2_of_whole(self) -> Self {
+        // Adding 2^23 leaves the biased exponent in the low bits.
+        lanes!(|i| f32::from_bits((self.0[i] + (127.0 + 8_388_608.0)).to_bits() << 23))
+    }
+}
+
+impl<const LANES: usize> Vector for Portable<LANES> {
+    const LANES: usize = LANES;
+    const IS_NATIVE: bool = false;
 
     #[inline(always)]
     unsafe fn load(from: *const f32) -> Self {
@@ -69,36 +121,9 @@ impl<const LANES: usize> Vector for Portable<LANES> {
         unsafe { to.copy_from_nonoverlapping(self.0.as_ptr(), count) }
     }
 
-    /// Not fused: without the instruction, a fused multiply-add is a slow library call.
     #[inline(always)]
-    fn mul_add(self, factor: Self, addend: Self) -> Self {
-        self * factor + addend
-    }
-
-    #[inline(always)]
-    fn max(self, other: Self) -> Self {
-        other.if_less(self, self, other)
-    }
-
-    #[inline(always)]
-    fn min(self, other: Self) -> Self {
-        self.if_less(other, self, other)
-    }
-
-    #[inline(always)]
-    fn abs(self) -> Self {
-        lanes!(|i| self.0[i].abs())
-    }
-
-    #[inline(always)]
-    fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self {
-        lanes!(|i| if self.0[i] < other.0[i] { then.0[i] } else { otherwise.0[i] })
-    }
-
-    #[inline(always)]
-    fn exp2_of_whole(self) -> Self {
-        // Adding 2^23 leaves the biased exponent in the low bits.
-        lanes!(|i| f32::from_bits((self.0[i] + (127.0 + 8_388_608.0)).to_bits() << 23))
+    fn swapped(self, pattern: usize) -> Self {
+        lanes!(|i| self.0[(i ^ pattern) % LANES])
     }
 
     #[inline(always)]

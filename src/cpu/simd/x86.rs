@@ -1,6 +1,7 @@
 //! AVX2 and AVX-512 vectors. Only `vectorized!` names these types, after checking the processor.
 
-use super::{MAX_LANES, Vector};
+use super::{MAX_LANES, Math, ROOT_HALF_BITS, Vector};
+use std::arch::asm;
 use std::arch::x86_64::*;
 use std::ops::{Add, Div, Mul, Sub};
 
@@ -46,6 +47,27 @@ macro_rules! interleaved {
     }};
 }
 
+/// An empty instruction that claims to change all three registers.
+macro_rules! in_step {
+    ($register:ty, $class:ident, $feature:literal) => {
+        #[inline(always)]
+        fn in_step(vectors: [Self; 3]) -> [Self; 3] {
+            #[inline]
+            #[target_feature(enable = $feature)]
+            fn tie([mut a, mut b, mut c]: [$register; 3]) -> [$register; 3] {
+                // SAFETY: it does nothing.
+                unsafe {
+                    asm!("/* {} {} {} */", inout($class) a, inout($class) b, inout($class) c, options(pure, nomem, nostack, preserves_flags))
+                };
+                [a, b, c]
+            }
+            // SAFETY: the processor has the registers.
+            let [a, b, c] = unsafe { tie([vectors[0].0, vectors[1].0, vectors[2].0]) };
+            [Self(a), Self(b), Self(c)]
+        }
+    };
+}
+
 arithmetic!(Avx2: Add add _mm256_add_ps, Sub sub _mm256_sub_ps);
 arithmetic!(Avx2: Mul mul _mm256_mul_ps, Div div _mm256_div_ps);
 arithmetic!(Avx512: Add add _mm512_add_ps, Sub sub _mm512_sub_ps);
@@ -58,17 +80,18 @@ impl Avx2 {
     }
 }
 
-impl Vector for Avx2 {
-    const LANES: usize = 8;
-
+impl Math for Avx2 {
     intrinsics! {
         fn splat(value: f32) -> Self => Self(_mm256_set1_ps(value));
-        unsafe fn load(from: *const f32) -> Self => Self(_mm256_loadu_ps(from));
-        unsafe fn store(self, to: *mut f32) => _mm256_storeu_ps(to, self.0);
-        unsafe fn load_first(from: *const f32, count: usize) -> Self =>
-            Self(_mm256_maskload_ps(from, Self::first(count)));
-        unsafe fn store_first(self, to: *mut f32, count: usize) =>
-            _mm256_maskstore_ps(to, Self::first(count), self.0);
+        fn sqrt(self) -> Self => Self(_mm256_sqrt_ps(self.0));
+        fn times_sign_of(self, other: Self) -> Self =>
+            Self(_mm256_xor_ps(self.0, _mm256_and_ps(other.0, _mm256_set1_ps(-0.0))));
+        fn exponent_and_mantissa(self) -> [Self; 2] => {
+            let bits = _mm256_castps_si256(self.0);
+            let exponent = _mm256_srai_epi32::<23>(_mm256_sub_epi32(bits, _mm256_set1_epi32(ROOT_HALF_BITS)));
+            let mantissa = _mm256_sub_epi32(bits, _mm256_slli_epi32::<23>(exponent));
+            [Self(_mm256_cvtepi32_ps(exponent)), Self(_mm256_castsi256_ps(mantissa))]
+        };
         fn mul_add(self, factor: Self, addend: Self) -> Self =>
             Self(_mm256_fmadd_ps(self.0, factor.0, addend.0));
         fn max(self, other: Self) -> Self => Self(_mm256_max_ps(self.0, other.0));
@@ -79,6 +102,38 @@ impl Vector for Avx2 {
         fn exp2_of_whole(self) -> Self => {
             let biased = _mm256_add_epi32(_mm256_cvtps_epi32(self.0), _mm256_set1_epi32(127));
             Self(_mm256_castsi256_ps(_mm256_slli_epi32::<23>(biased)))
+        };
+    }
+}
+
+impl Vector for Avx2 {
+    const LANES: usize = 8;
+
+    in_step!(__m256, ymm_reg, "avx");
+
+    intrinsics! {
+        unsafe fn load(from: *const f32) -> Self => Self(_mm256_loadu_ps(from));
+        unsafe fn store(self, to: *mut f32) => _mm256_storeu_ps(to, self.0);
+        unsafe fn load_first(from: *const f32, count: usize) -> Self =>
+            Self(_mm256_maskload_ps(from, Self::first(count)));
+        // In pieces, since a masked store takes AMD's processors dozens of cycles.
+        unsafe fn store_first(self, to: *mut f32, count: usize) => {
+            let mut rest = _mm256_castps256_ps128(self.0);
+            if count & 4 != 0 {
+                _mm_storeu_ps(to, rest);
+                rest = _mm256_extractf128_ps::<1>(self.0);
+            }
+            if count & 2 != 0 {
+                _mm_storeu_si64(to.add(count & 4).cast(), _mm_castps_si128(rest));
+                rest = _mm_movehl_ps(rest, rest);
+            }
+            if count & 1 != 0 {
+                _mm_store_ss(to.add(count & 6), rest);
+            }
+        };
+        fn swapped(self, pattern: usize) -> Self => {
+            let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+            Self(_mm256_permutevar8x32_ps(self.0, _mm256_xor_si256(lanes, _mm256_set1_epi32(pattern as i32))))
         };
         fn transposed(rows: [Self; MAX_LANES]) -> [Self; MAX_LANES] => {
             let rows = interleaved!(rows, 0 4, _mm256_unpacklo_ps, _mm256_unpackhi_ps);
@@ -99,22 +154,25 @@ impl Avx512 {
     }
 }
 
-impl Vector for Avx512 {
-    const LANES: usize = 16;
-
+impl Math for Avx512 {
     intrinsics! {
         fn splat(value: f32) -> Self => Self(_mm512_set1_ps(value));
-        unsafe fn load(from: *const f32) -> Self => Self(_mm512_loadu_ps(from));
-        unsafe fn store(self, to: *mut f32) => _mm512_storeu_ps(to, self.0);
-        unsafe fn load_first(from: *const f32, count: usize) -> Self =>
-            Self(_mm512_maskz_loadu_ps(Self::first(count), from));
-        unsafe fn store_first(self, to: *mut f32, count: usize) =>
-            _mm512_mask_storeu_ps(to, Self::first(count), self.0);
         fn mul_add(self, factor: Self, addend: Self) -> Self =>
             Self(_mm512_fmadd_ps(self.0, factor.0, addend.0));
         fn max(self, other: Self) -> Self => Self(_mm512_max_ps(self.0, other.0));
         fn min(self, other: Self) -> Self => Self(_mm512_min_ps(self.0, other.0));
         fn abs(self) -> Self => Self(_mm512_abs_ps(self.0));
+        fn sqrt(self) -> Self => Self(_mm512_sqrt_ps(self.0));
+        fn times_sign_of(self, other: Self) -> Self => {
+            let sign = _mm512_and_si512(_mm512_castps_si512(other.0), _mm512_set1_epi32(i32::MIN));
+            Self(_mm512_castsi512_ps(_mm512_xor_si512(_mm512_castps_si512(self.0), sign)))
+        };
+        fn exponent_and_mantissa(self) -> [Self; 2] => {
+            let bits = _mm512_castps_si512(self.0);
+            let exponent = _mm512_srai_epi32::<23>(_mm512_sub_epi32(bits, _mm512_set1_epi32(ROOT_HALF_BITS)));
+            let mantissa = _mm512_sub_epi32(bits, _mm512_slli_epi32::<23>(exponent));
+            [Self(_mm512_cvtepi32_ps(exponent)), Self(_mm512_castsi512_ps(mantissa))]
+        };
         fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self => {
             let less = _mm512_cmp_ps_mask::<_CMP_LT_OQ>(self.0, other.0);
             Self(_mm512_mask_blend_ps(less, otherwise.0, then.0))
@@ -122,6 +180,25 @@ impl Vector for Avx512 {
         fn exp2_of_whole(self) -> Self => {
             let biased = _mm512_add_epi32(_mm512_cvtps_epi32(self.0), _mm512_set1_epi32(127));
             Self(_mm512_castsi512_ps(_mm512_slli_epi32::<23>(biased)))
+        };
+    }
+}
+
+impl Vector for Avx512 {
+    const LANES: usize = 16;
+
+    in_step!(__m512, zmm_reg, "avx512f");
+
+    intrinsics! {
+        unsafe fn load(from: *const f32) -> Self => Self(_mm512_loadu_ps(from));
+        unsafe fn store(self, to: *mut f32) => _mm512_storeu_ps(to, self.0);
+        unsafe fn load_first(from: *const f32, count: usize) -> Self =>
+            Self(_mm512_maskz_loadu_ps(Self::first(count), from));
+        unsafe fn store_first(self, to: *mut f32, count: usize) =>
+            _mm512_mask_storeu_ps(to, Self::first(count), self.0);
+        fn swapped(self, pattern: usize) -> Self => {
+            let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+            Self(_mm512_permutexvar_ps(_mm512_xor_si512(lanes, _mm512_set1_epi32(pattern as i32)), self.0))
         };
         fn transposed(rows: [Self; MAX_LANES]) -> [Self; MAX_LANES] => {
             let rows = interleaved!(rows, 0 4 8 12, _mm512_unpacklo_ps, _mm512_unpackhi_ps);

@@ -43,9 +43,9 @@ pub fn of_unary<'a>(
         Expm1 => g * x.map(Exp),
         Gamma => g * y * x.map(Digamma),
         Gammaln => g * x.map(Digamma),
-        Gelu => {
-            let density = (x * x * -0.5).map(Exp) * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0);
-            g * ((x * FRAC_1_SQRT_2).map(Erf) * 0.5 + 0.5 + x * density)
+        Gelu => g * x.map(GeluSlope),
+        GeluSlope => {
+            g * (2.0 - x * x) * (x * x * -0.5).map(Exp) * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0)
         }
         HardSigmoid(alpha, _) => (g * f64::from(alpha)).where_positive(y * (1.0 - y)),
         LeakyRelu(slope) => leaking(g.constant(slope.into())),

@@ -138,7 +138,7 @@ fn mask_shapes(
 fn masked_sizes(p: &MaskParams, inputs: &[Tensor]) -> Result<Vec<Shape>> {
     let (mut shape, axis) =
         (Shape::from(inputs[0].shape()), resolve_axis(p.axis, inputs[0].rank())?);
-    shape[axis] = Selection::Mask(axis).runs(&shape, &inputs[1])?.0.len();
+    shape[axis] = inputs[1].count_marked()?;
     Ok(vec![shape])
 }
 

@@ -3,6 +3,7 @@
 
 use crate::base::room::{self, CollectLarge};
 use crate::base::{Result, ensure, error};
+use crate::engine::parallel_chunks;
 use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
 use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::evd::{self, ComputeEigenvectors};
@@ -30,8 +31,13 @@ fn workspace(size: StackReq) -> Result<MemBuffer> {
 }
 
 pub fn transposed(a: &[f64], rows: usize, columns: usize) -> Vec<f64> {
-    let mut result = room::with_capacity(a.len());
-    result.extend((0..columns).flat_map(|j| (0..rows).map(move |i| a[i * columns + j])));
+    let mut result = room::filled(0.0, a.len());
+    // A cache line of the result at a time.
+    for first in (0..rows).step_by(8) {
+        for (j, line) in result.chunks_exact_mut(rows).enumerate() {
+            (first..rows.min(first + 8)).for_each(|i| line[i] = a[i * columns + j]);
+        }
+    }
     result
 }
 
@@ -95,8 +101,22 @@ fn substitute(triangle: MatRef<f64>, lower: bool, x: MatMut<f64>) {
 
 /// Multiplies `x`, which has `n` rows, by the inverse of a triangle of `a`.
 pub fn solve_triangular(a: &[f64], n: usize, lower: bool, x: &mut [f64]) {
+    // Each column is a problem of its own.
+    const TOGETHER: usize = 128;
     let columns = x.len() / n;
-    substitute(matrix(a, n, n), lower, matrix_mut(x, n, columns));
+    let (mut rest, mut parts) = (matrix_mut(x, n, columns), Vec::new());
+    while rest.ncols() > TOGETHER {
+        let (part, later) = rest.split_at_col_mut(TOGETHER);
+        rest = later;
+        room::push(&mut parts, part);
+    }
+    if parts.is_empty() {
+        return substitute(matrix(a, n, n), lower, rest);
+    }
+    room::push(&mut parts, rest);
+    parallel_chunks(&mut parts, 1, n * n * TOGETHER / 8, |_, part| {
+        substitute(matrix(a, n, n), lower, part[0].rb_mut())
+    });
 }
 
 /// The inverse of the matrix whose Cholesky factor is the lower triangle of `factor`.

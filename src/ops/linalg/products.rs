@@ -121,7 +121,24 @@ fn product_gradient(p: &ProductParams, b: &Backward) -> Result<()> {
 
 fn syrk(p: &SyrkParams, call: &Call) -> Result<()> {
     let a = transposed_if(p.transpose, &call.inputs[0]);
-    multiply(&call.outputs[0], &a, &transposed_if(true, &a), p.alpha)
+    call.outputs[0].write_through_plain(a.dtype(), |out| {
+        symmetric_product(&stacked(out)?, &stacked(&a)?, p.alpha)
+    })
+}
+
+/// `out = alpha a a'`.
+fn symmetric_product(out: &Tensor, a: &Tensor, alpha: f64) -> Result<()> {
+    // A large result is computed up to its diagonal, in strips, and mirrored.
+    let size = out.shape()[1];
+    let height = if size < 256 || a.len() == 0 { size } else { size.div_ceil(4) };
+    for first in (0..size).step_by(height.max(1)) {
+        let (count, end) = (height.min(size - first), size.min(first + height));
+        let strip = out.narrow(1, first, count).narrow(2, 0, end);
+        strip.matmul(&a.narrow(1, first, count), &transposed_if(true, &a.narrow(1, 0, end)))?;
+        let mirror = out.narrow(1, 0, first).narrow(2, first, count);
+        mirror.assign(&transposed_if(true, &strip.narrow(2, 0, first)))?;
+    }
+    if alpha == 1.0 { Ok(()) } else { out.zip(Binary::Mul, out, &out.constant(alpha)?) }
 }
 
 fn syrk_gradient(p: &SyrkParams, b: &Backward) -> Result<()> {

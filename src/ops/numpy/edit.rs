@@ -82,7 +82,7 @@ impl DeleteParams {
             }
             Ok(())
         })?;
-        super::masks::marked_positions(&marks)
+        marks.marked_positions()
     }
 
     fn sizes(&self, inputs: &[Tensor]) -> Result<Vec<Shape>> {

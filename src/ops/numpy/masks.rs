@@ -2,9 +2,7 @@
 
 use super::along_axis::check_count;
 use super::{giving, once_known};
-use crate::base::dtype::BoolByte;
 use crate::base::params::Params;
-use crate::base::room;
 use crate::base::shape::broadcast;
 use crate::ops::index::scatter_runs;
 use crate::ops::prelude::*;
@@ -47,18 +45,6 @@ params! {
         /// The text of the error.
         msg: String = "Constraint violated.",
     }
-}
-
-/// The row-major numbers of the elements that are not zero.
-pub fn marked_positions(mask: &Tensor) -> Result<Vec<usize>> {
-    let mut positions = room::with_capacity(count_marked(mask)?);
-    let marks = mask.read::<BoolByte>()?;
-    positions.extend(marks.iter().enumerate().filter(|(_, mark)| mark.0 != 0).map(|(i, _)| i));
-    Ok(positions)
-}
-
-fn count_marked(mask: &Tensor) -> Result<usize> {
-    Ok(mask.read::<BoolByte>()?.iter().filter(|mark| mark.0 != 0).count())
 }
 
 /// `sides` tells for each array after the condition whether it is taken where that holds.
@@ -114,7 +100,7 @@ fn assign_scalar(p: &AssignScalarParams, call: &Call) -> Result<()> {
 fn assign_array(p: &AssignArrayParams, call: &Call) -> Result<()> {
     let (out, mask, values) = (&call.outputs[0], &call.inputs[1], &call.inputs[2]);
     let (before, rest) = out.shape().split_at(p.start_axis as usize);
-    let (after, positions) = (&rest[mask.rank()..], marked_positions(mask)?);
+    let (after, positions) = (&rest[mask.rank()..], mask.marked_positions()?);
     out.assign(&call.inputs[0])?;
     if positions.is_empty() {
         return Ok(());
@@ -129,7 +115,7 @@ fn assign_array(p: &AssignArrayParams, call: &Call) -> Result<()> {
 
 fn nonzero(_: &(), call: &Call) -> Result<()> {
     let (x, out) = (&call.inputs[0], &call.outputs[0]);
-    let positions = marked_positions(x)?;
+    let positions = x.marked_positions()?;
     check_count(out.shape()[0], positions.len())?;
     out.write::<i64>(|coordinates| {
         for (row, mut position) in coordinates.chunks_mut(out.shape()[1]).zip(positions) {
@@ -208,7 +194,7 @@ pub fn ops() -> Vec<OpDef> {
             .shapes(|_, _, _| Ok(()))
             .types(giving(DType::I64))
             .sized_by_data(|_, inputs| {
-                Ok(vec![Shape::from(&[count_marked(&inputs[0])?, inputs[0].rank().max(1)][..])])
+                Ok(vec![Shape::from(&[inputs[0].count_marked()?, inputs[0].rank().max(1)][..])])
             })
             .zero_gradient()
             .compute(nonzero),
@@ -219,7 +205,7 @@ pub fn ops() -> Vec<OpDef> {
         .inputs(&["input"])
         .zero_gradient()
         .compute(|p, call| {
-            ensure!(count_marked(&call.inputs[0])? == call.inputs[0].len(), Value: "{}", p.msg);
+            ensure!(call.inputs[0].count_marked()? == call.inputs[0].len(), Value: "{}", p.msg);
             call.outputs[0].fill(1.0)
         }),
         verdict(Op::<()>::new("_npi_share_memory", "Whether two arrays overlap in memory."))

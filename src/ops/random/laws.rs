@@ -156,6 +156,12 @@ impl Law {
         };
         match (self, out.dtype()) {
             (_, DType::F64) => out.draw(call.random, draw),
+            (Self::Uniform, DType::F32) if (first.len(), second.len()) == (1, 1) => {
+                let (low, high) = at(0);
+                out.draw(call.random, |generator, _| {
+                    narrow_uniform(generator, low, high, DType::F32)
+                })
+            }
             (Self::Uniform, dtype) => out.draw(call.random, |generator, i| {
                 let (low, high) = at(i);
                 narrow_uniform(generator, low, high, dtype)

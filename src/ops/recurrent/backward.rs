@@ -7,6 +7,7 @@ use crate::ops::prelude::*;
 use crate::tensor::Weights;
 use crate::tensor::recurrent::{self, Cell, Factor};
 use crate::tensor::reduce::Fold;
+use std::sync::OnceLock;
 
 struct Sweep<'a> {
     network: &'a Network,
@@ -103,22 +104,20 @@ impl Sweep<'_> {
         of: &OfProducts,
         input: &Tensor,
     ) -> Result<()> {
-        let transposed = |matrix: &Tensor| matrix.permute(&[1, 0]).to_plain(matrix.dtype());
-        let multiply = |out: &Tensor, by_unit: &Tensor, operand: &Tensor| {
-            out.insert_axis(0).matmul(&by_unit.insert_axis(0), &as_matrix(operand)?.insert_axis(0))
+        let multiply = |out: &Tensor, of_product: &Tensor, operand: &Tensor| {
+            let by_unit = of_product.permute(&[1, 0]).insert_axis(0);
+            out.insert_axis(0).matmul(&by_unit, &as_matrix(operand)?.insert_axis(0))
         };
-        let mut by_unit = transposed(&of.input)?;
-        multiply(&out.input, &by_unit, input)?;
-        out.input_bias.insert_axis(1).reduce(Fold::Sum, &by_unit)?;
+        multiply(&out.input, &of.input, input)?;
+        out.input_bias.insert_axis(0).reduce(Fold::Sum, &of.input)?;
         if self.network.cell == Cell::Gru {
-            by_unit = transposed(&of.recurrent)?;
-            out.recurrent_bias.insert_axis(1).reduce(Fold::Sum, &by_unit)?;
+            out.recurrent_bias.insert_axis(0).reduce(Fold::Sum, &of.recurrent)?;
         } else {
             out.recurrent_bias.assign(&out.input_bias)?;
         }
-        multiply(&out.recurrent, &by_unit, &self.trace.states_before())?;
+        multiply(&out.recurrent, &of.recurrent, &self.trace.states_before())?;
         if self.network.projection.is_some() {
-            multiply(&out.projection, &transposed(&of.projection)?, &self.trace.unprojected)?;
+            multiply(&out.projection, &of.projection, &self.trace.unprojected)?;
         }
         Ok(())
     }
@@ -127,7 +126,9 @@ impl Sweep<'_> {
     fn of_input(&self, of: &OfProducts, earlier: Option<Tensor>) -> Result<Tensor> {
         let weights = &self.parameters.input;
         let sum = self.scratch(&[self.network.steps, self.network.batch, weights.shape()[1]])?;
-        as_matrix(&sum)?.times(&of.input, &self.factor(weights)?)?;
+        as_matrix(&sum)?
+            .insert_axis(0)
+            .matmul(&of.input.insert_axis(0), &weights.insert_axis(0))?;
         earlier.map_or(Ok(()), |earlier| sum.zip(Binary::Add, &sum, &earlier))?;
         Ok(sum)
     }
@@ -166,10 +167,18 @@ impl Pass {
                     mask.clone(),
                 )?,
             };
-            let mut of_input = None;
-            for (direction, trace) in network.traces_in(reserve, layer)?.iter().enumerate() {
-                let index = layer * network.directions + direction;
-                let sweep = Sweep { network, trace, parameters: &parameters[index], padding };
+            let (traces, first_sweep) =
+                (network.traces_in(reserve, layer)?, layer * network.directions);
+            let sweep_of = |direction: usize| Sweep {
+                network,
+                trace: &traces[direction],
+                parameters: &parameters[first_sweep + direction],
+                padding,
+            };
+            let of_products = [const { OnceLock::new() }; 2];
+            recurrent::each_sweep(traces.len(), (&traces[0].gates, network.units), &|direction| {
+                let (sweep, trace, index) =
+                    (sweep_of(direction), &traces[direction], first_sweep + direction);
                 let mut carried = [
                     sweep.scratch(&trace.states.shape()[1..])?,
                     sweep.scratch(&trace.memories.shape()[1..])?,
@@ -181,16 +190,25 @@ impl Pass {
                         |head| carried.assign(&head.select(0, index)),
                     )?;
                 }
-                let of_products =
+                let own =
                     sweep.go_back(&of_output.narrow(2, direction * width, width), &mut carried)?;
-                for (out, carried) in of_initial.iter().zip(&carried) {
-                    out.select(0, index).assign(carried)?;
-                }
+                of_products[direction].get_or_init(|| own);
+                let mut pairs = of_initial.iter().zip(&carried);
+                pairs.try_for_each(|(out, carried)| out.select(0, index).assign(carried))
+            })?;
+            let mut of_input = None;
+            for (direction, of_products) in of_products.iter().filter_map(OnceLock::get).enumerate()
+            {
+                let sweep = sweep_of(direction);
                 if let Some(of_parameters) = &of_parameters {
-                    sweep.write_parameter_gradients(&of_parameters[index], &of_products, &input)?;
+                    sweep.write_parameter_gradients(
+                        &of_parameters[first_sweep + direction],
+                        of_products,
+                        &input,
+                    )?;
                 }
                 if layer > 0 || !of_data.is_empty() {
-                    of_input = Some(sweep.of_input(&of_products, of_input)?);
+                    of_input = Some(sweep.of_input(of_products, of_input)?);
                 }
             }
             of_output = of_input.unwrap_or(of_output);

@@ -8,19 +8,17 @@ use crate::ops::prelude::*;
 use crate::tensor::Weights;
 use crate::tensor::recurrent::{self, Factor};
 
-/// Fills a trace whose initial slots are set.
+/// Fills a trace whose initial slots are set, and whose gates hold the products of the inputs.
 fn sweep(
     network: &Network,
     trace: &Trace,
-    input: &Tensor,
     parameters: &Parameters,
     life: Weights,
     padding: &Padding,
 ) -> Result<()> {
     let factor = |weights| Factor::new(weights, life, network.steps * network.batch);
-    as_matrix(&trace.gates)?.times(&as_matrix(input)?, &factor(&parameters.input)?)?;
     let (recurrent, projection) = (factor(&parameters.recurrent)?, factor(&parameters.projection)?);
-    let product = input.scratch(&[network.batch, network.gate_width()], input.dtype())?;
+    let product = trace.gates.scratch(&trace.gates.shape()[1..], trace.gates.dtype())?;
     for [time, before, after] in trace.schedule() {
         let [previous_state, state] = [before, after].map(|slot| trace.states.select(0, slot));
         let [previous_memory, memory] = [before, after].map(|slot| trace.memories.select(0, slot));
@@ -74,21 +72,31 @@ pub fn compute(p: &RnnParams, call: &Call) -> Result<()> {
                 network.traces_in(&input.scratch(&[network.traces_len()], input.dtype())?, 0)?
             }
         };
-        for (index, trace) in (layer * network.directions..).zip(&traces) {
-            let (histories, [first, last]) = ([&trace.states, &trace.memories], trace.ends());
-            for (history, initial) in histories.iter().zip(initial) {
-                history.select(0, first).assign(&initial.select(0, index))?;
+        let (first_sweep, life) = (layer * network.directions, Weights::when(call.training));
+        for (index, trace) in (first_sweep..).zip(&traces) {
+            for (history, initial) in [&trace.states, &trace.memories].iter().zip(initial) {
+                history.select(0, trace.ends()[0]).assign(&initial.select(0, index))?;
             }
+            as_matrix(&trace.gates)?.linear(
+                &as_matrix(&input)?,
+                &parameters[index].input,
+                life,
+                &[],
+            )?;
+        }
+        recurrent::each_sweep(traces.len(), (&traces[0].gates, network.units), &|direction| {
             sweep(
                 &network,
-                trace,
-                &input,
-                &parameters[index],
-                Weights::when(call.training),
+                &traces[direction],
+                &parameters[first_sweep + direction],
+                life,
                 &padding,
-            )?;
-            for (history, out) in histories.iter().zip(&call.outputs[1..][..p.returned_states()]) {
-                out.select(0, index).assign(&history.select(0, last))?;
+            )
+        })?;
+        for (index, trace) in (first_sweep..).zip(&traces) {
+            let returned = &call.outputs[1..][..p.returned_states()];
+            for (history, out) in [&trace.states, &trace.memories].iter().zip(returned) {
+                out.select(0, index).assign(&history.select(0, trace.ends()[1]))?;
             }
         }
         if layer + 1 == network.layers {

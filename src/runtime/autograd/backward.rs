@@ -5,6 +5,7 @@ use super::{GradRequest, Origin, Pull, Tracked, Variable};
 use crate::base::{Result, ensure, error};
 use crate::runtime::Array;
 use crate::runtime::imperative::{self, Env};
+use crate::tensor::Footprints;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -173,6 +174,18 @@ impl Pass {
                 .map_err(|error| error.within(format_args!("the head gradient of output {i}")))?;
             self.accumulate(&output.origin, head)?;
         }
+        // A head may be read after any record, so none may write over one.
+        let given = Footprints::of(
+            heads
+                .iter()
+                .flatten()
+                .filter(|head| !head.array.is_sparse())
+                .map(|head| head.array.tensor()),
+        );
+        let given = given.without_repeats();
+        let writes_attached = writes_attached && given.are_apart();
+        let may_be_written =
+            |array: &&Array| writes_attached && given.overlapping(array.tensor()).next().is_none();
         // Each record is let go as soon as it is done, and with it whatever it had saved.
         while let Some((sequence, visit)) = self.visits.pop_last() {
             let inputs = &visit.body.inputs;
@@ -188,7 +201,7 @@ impl Pass {
                     wanted: &wanted,
                     destinations: &inputs
                         .iter()
-                        .map(|input| self.destination(input).filter(|_| writes_attached))
+                        .map(|input| self.destination(input).filter(may_be_written))
                         .collect::<Vec<_>>(),
                     retains: self.options.retain_graph,
                     env: Env { context: visit.record.context, ..self.options.env },

@@ -1,11 +1,13 @@
-//! The backward pass of one recorded operator: its gradient rule's instructions, run one by one.
+//! The backward pass of one recorded operator: its gradient rule's instructions. Large ones are
+//! compiled, unless they are to be differentiated again.
 
 use super::{Origin, Pull, Pullback, Saved, Source, Tracked, record};
 use crate::base::Result;
+use crate::compiler::CompiledFragment;
 use crate::ops::OpInstance;
 use crate::ops::gradient::{Fragment, Slot};
-use crate::runtime::Array;
 use crate::runtime::imperative::{self, Env};
+use crate::runtime::{Array, operator_task};
 use smallvec::SmallVec;
 
 struct OperatorPullback {
@@ -60,6 +62,21 @@ impl OperatorPullback {
         values.resize(fragment.values.len(), None);
         let is_sparse = |value: &Tracked| value.array.is_sparse();
         let all_are_sparse = values.iter().flatten().all(is_sparse);
+        let is_here = |value: &Tracked| {
+            !is_sparse(value) && value.array.context().shares_memory_with(request.env.context)
+        };
+        // A view costs nothing where it is plain, unless it must end up in an attached array anyway.
+        let has_work = request.destinations.iter().any(Option::is_some)
+            || fragment.instructions_for(&needed).any(|step| !step.op.is_view());
+        if !request.env.recording
+            && has_work
+            && values.iter().flatten().all(is_here)
+            && let Some(compiled) =
+                CompiledFragment::of(fragment, request.wanted, request.env.context)
+        {
+            run_compiled(fragment, &compiled, &mut values, request)?;
+            return Ok(gradients(fragment, &values, request));
+        }
         let mut run = |op: &OpInstance, inputs: &[Slot], outputs: &[Slot]| -> Result<()> {
             let operand =
                 |&slot: &Slot| values[slot].clone().expect("what a gradient needs was saved");
@@ -82,10 +99,62 @@ impl OperatorPullback {
                 run(&step.op, &step.inputs, &SmallVec::<[_; 2]>::from_iter(step.outputs.clone()))?;
             }
         }
-        let gradient =
-            |(slot, &wanted): (&Option<usize>, &bool)| values[slot.filter(|_| wanted)?].clone();
-        Ok(fragment.gradients.iter().zip(request.wanted).map(gradient).collect())
+        Ok(gradients(fragment, &values, request))
     }
+}
+
+fn gradients(
+    fragment: &Fragment,
+    values: &[Option<Tracked>],
+    request: &Pull,
+) -> Vec<Option<Tracked>> {
+    let gradient =
+        |(slot, &wanted): (&Option<usize>, &bool)| values[slot.filter(|_| wanted)?].clone();
+    fragment.gradients.iter().zip(request.wanted).map(gradient).collect()
+}
+
+/// A gradient that is one input's alone goes straight into that input's destination.
+fn run_compiled(
+    fragment: &Fragment,
+    compiled: &CompiledFragment,
+    values: &mut [Option<Tracked>],
+    request: &Pull,
+) -> Result<()> {
+    let (mut outputs, mut is_new) = (Vec::<Array>::new(), Vec::new());
+    for &slot in &compiled.outputs {
+        let mut takers = (0..request.wanted.len())
+            .filter(|&input| request.wanted[input] && fragment.gradients[input] == Some(slot));
+        let fits = |array: &&Array| {
+            array.signature() == fragment.values[slot]
+                && array.context().shares_memory_with(request.env.context)
+                && !outputs
+                    .iter()
+                    .chain(values.iter().flatten().map(|value| &value.array))
+                    .any(|other| other.overlaps(array))
+        };
+        let destination = takers
+            .next()
+            .filter(|_| takers.next().is_none())
+            .and_then(|input| request.destinations[input])
+            .filter(fits);
+        is_new.push(destination.is_none());
+        outputs.push(
+            destination
+                .cloned()
+                .map_or_else(|| Array::like(&fragment.values[slot], request.env.context), Ok)?,
+        );
+    }
+    let inputs = compiled
+        .inputs
+        .iter()
+        .map(|&slot| &values[slot].as_ref().expect("what a gradient needs was saved").array);
+    operator_task::push(&compiled.kernel, inputs, &outputs, |output| is_new[output], request.env)?;
+    compiled
+        .outputs
+        .iter()
+        .zip(outputs)
+        .for_each(|(&slot, output)| values[slot] = Some(output.into()));
+    Ok(())
 }
 
 impl Pullback for OperatorPullback {

@@ -5,6 +5,7 @@ Only the copy that is run is changed, so a program saves the same symbols as eve
 
 from __future__ import annotations
 
+import inspect
 import json
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -152,5 +153,5 @@ def _register_custom(mx: Any, arrays: Arrays, sources: list[_Source]) -> None:
 def _invoke(mx: Any, handle: int, inputs: list[Any], settings: dict[str, str]) -> list[Any]:
     """Runs an operator past the probes."""
     invoke = mx.nd._internal._imperative_invoke
-    flags = [False] * (invoke.__code__.co_argcount - 5)
+    flags = [False] * (len(inspect.signature(invoke).parameters) - 5)
     return listed(invoke(handle, inputs, [*settings], [*settings.values()], None, *flags))

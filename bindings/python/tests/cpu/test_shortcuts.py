@@ -123,3 +123,37 @@ def test_a_repeated_call_is_not_mistaken_for_a_like_one():
         with mx.autograd.train_mode():
             assert mx.nd.Dropout(mx.nd.ones(100)).min() == 0
         assert np.all(mx.nd.Dropout(mx.nd.ones(100)).asnumpy() == 1)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
+@pytest.mark.parametrize("seed", range(25))
+def test_random_rearrangements(seed, dtype):
+    pick = random.Random(seed).choice
+    host = values(
+        *(pick([1, 2, 3, 4, 5, 17, 70]) for _ in range(3)), pick([3, 9, 33]), low=0, high=99
+    )
+    host, axes, axis = host.astype(dtype), random.Random(seed).sample(range(4), 4), pick(range(4))
+    x, count = mx.nd.array(host, dtype=dtype), pick([2, 3, 5])
+    assert_same(x.transpose(axes).asnumpy(), host.transpose(axes), 0)
+    assert_same(x.flip(axis).asnumpy(), np.flip(host, axis), 0)
+    assert_same(x.repeat(count, axis).asnumpy(), host.repeat(count, axis), 0)
+    assert_same(mx.nd.concat(x, x, dim=axis).asnumpy(), np.concatenate([host, host], axis), 0)
+    graph = mx.nd.CachedOp(mx.sym.var("x").flip(axis).transpose(axes).astype("float32"))
+    assert_same(graph(x).asnumpy(), np.flip(host, axis).transpose(axes).astype("float32"), 0)
+
+
+@pytest.mark.parametrize("other", [(1, 1, 1), (3, 1, 1), (1, 1, 37), (3, 1, 37), (1, 211, 1)])
+def test_a_large_array_with_a_repeated_operand(other):
+    a, b = values(3, 211, 37), values(*other)
+    assert_same((mx.nd.array(a) * mx.nd.array(b)).asnumpy(), a * b, 0)
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+@pytest.mark.parametrize("count", [2, 3, 5, 12, 13, 24, 51])
+def test_softmax_of_many_short_rows(name, count):
+    check(name, [values(1003, count, low=-30, high=30)], gradients=True)
+
+
+def test_large_copies_in_and_out():
+    host = values(3_000_001)
+    assert_same(mx.nd.array(host).asnumpy(), host, 0)

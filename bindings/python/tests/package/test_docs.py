@@ -49,7 +49,7 @@ def test_the_package_holds_the_stock_frontend_unchanged_and_every_licence():
 
     [package] = user().home.glob("venv/lib/*/site-packages/remx")
     assert sources(package / "stock/mxnet") == sources(Path(mx.__file__).parent)
-    assert list(package.rglob("*.so*")) == [package / "lib/libmxnet.so"]
+    assert {file.name for file in package.rglob("*.so*")} == {"libmxnet.so", "libremx_frontend.so"}
     assert "Apache License" in (package / "stock/LICENSE").read_text()
     assert "Apache Software Foundation" in (package / "stock/NOTICE").read_text()
     [crates] = package.parent.glob("remx-*.dist-info/licenses/crates")
@@ -123,4 +123,4 @@ def test_a_build_refuses_a_frontend_that_is_not_the_published_one(tmp_path):
 def test_the_wheel_promises_only_the_glibc_that_the_library_needs(newest, tag, tmp_path):
     (tmp_path / "library").write_text(f"\0GLIBC_2.2.5\0GLIBC_{newest}\0GLIBC_2.9\0")
     platform_tag = run_path(ROOT / "bindings/python/wheel_parts/library.py")["platform_tag"]
-    assert platform_tag(tmp_path / "library") == f"{tag}_x86_64"
+    assert platform_tag([tmp_path / "library"]) == f"{tag}_x86_64"

@@ -1,13 +1,16 @@
 //! Convolution and its transpose, in one to three dimensions. Images are `[N, C, spatial...]` with
 //! any strides, though channels-last ones need no rearranging.
 
-use super::matmul::Form;
-use super::{PostOp, Tensor, Weights, conv_scatter};
-use crate::base::math::LONG_SUM;
-use crate::base::{DType, Layout, Result, Shape, settings};
-use crate::cpu::conv::{self, Slide, depthwise, winograd};
-use crate::cpu::gemm::Packed;
-use once_cell::sync::Lazy;
+mod frames;
+mod gradient;
+mod host;
+mod phases;
+mod scatter;
+
+use super::{PostOp, Tensor, Weights};
+use crate::base::{Layout, Result, Shape};
+use crate::cpu::conv::Slide;
+use phases::Phases;
 use smallvec::SmallVec;
 
 /// How a kernel moves over an image. Each list has one entry per spatial axis.
@@ -50,7 +53,8 @@ impl Window {
     }
 }
 
-static WINOGRAD: Lazy<bool> = Lazy::new(|| settings::get::<u8>("REMX_WINOGRAD") != Some(0));
+/// A one-dimensional convolution is a two-dimensional one of a single row.
+const ONE_ROW: Slide = Slide { kernel: 1, stride: 1, dilation: 1, padding: 0 };
 
 impl Tensor {
     pub fn conv(&self, spec: &ConvSpec, [x, weights]: [&Self; 2], post: &[PostOp]) -> Result<()> {
@@ -93,8 +97,15 @@ impl Tensor {
     ) -> Result<()> {
         let slides = window.slides(&weights.shape()[2..]);
         let has_work = x.len() > 0 && weights.len() > 0;
-        if has_work && conv_scatter::pays_off(&self.shape()[2..], &x.shape()[2..], &slides) {
+        if has_work && scatter::pays_off(self, x, window.groups, &slides) {
             self.deconvolve_by_scatter(x, weights, window.groups, &slides)?;
+            return self.apply(post, 1);
+        }
+        let [out, image] = [self, x].map(Self::channels_last);
+        if let Some(phases) = Phases::of(&image, &out, &slides, window.groups).filter(|_| has_work)
+            && phases.spreading_pays_off(window.weights)
+        {
+            phases.deconvolve(weights, window.weights)?;
             return self.apply(post, 1);
         }
         let weights = weights.split_first_axis(window.groups).move_axis(2, 1);
@@ -103,6 +114,7 @@ impl Tensor {
             .zip(&self.shape()[2..])
             .map(|(slide, &extent)| slide.stride.min(extent))
             .collect();
+        let is_one_phase = phase_counts.iter().all(|&count| count == 1);
         for mut number in 0..phase_counts.iter().product() {
             let (mut out, mut taps, mut phase_slides) =
                 (self.layout.clone(), weights.layout.clone(), Slides::new());
@@ -140,10 +152,10 @@ impl Tensor {
                 &weights.with_layout(taps),
                 &phase_slides,
                 window.weights,
-                &[],
+                if is_one_phase { post } else { &[] },
             )?;
         }
-        self.apply(post, 1)
+        if is_one_phase { Ok(()) } else { self.apply(post, 1) }
     }
 
     pub(super) fn split_first_axis(&self, parts: usize) -> Self {
@@ -172,76 +184,28 @@ impl Tensor {
             return self.apply(post, 1);
         }
         let (out, x, groups) = (self.channels_last(), x.channels_last(), weights.shape()[0]);
-        if self.is_on_gpu() || self.dtype == DType::F64 {
+        if !self.has_packed_kernels() {
             let taps_then_channels = weights.move_axis(2, weights.rank() - 1);
-            out.convolve_by_im2col(&x.windows(&out, slides, groups)?, &taps_then_channels)?;
+            out.convolve_by_im2col(&x.windows(out.shape(), slides, groups)?, &taps_then_channels)?;
             return self.apply(post, 1);
         }
         let post = PostOp::rearrange(post, self.shape(), |all| Ok(all.channels_last()))?;
-        out.write_fused(&post, |out, epilogue| {
-            match (slides, weights.shape()) {
-                ([down, across], &[_, 1, 1, rows, columns])
-                    if groups > 1 && rows * columns <= LONG_SUM =>
-                {
-                    let taps = weights.select(2, 0).select(1, 0).move_axis(0, 2);
-                    let taps = life.in_form(&taps, Form::Depthwise, || {
-                        Ok((taps.copy_as(DType::F32)?, taps.len() * 4))
-                    })?;
-                    depthwise::convolve(
-                        out.view(),
-                        x.with_f32_rows()?.view(),
-                        taps.view(),
-                        [*down, *across],
-                        epilogue,
-                    );
-                }
-                ([down, across], &[1, filters, channels, 3, 3])
-                    if slides.iter().all(|slide| (slide.stride, slide.dilation) == (1, 1))
-                        && winograd::pays_off(
-                            out.shape()[0],
-                            [out.shape()[1], out.shape()[2]],
-                            channels,
-                            filters,
-                            life == Weights::Lasting,
-                        )
-                        && *WINOGRAD =>
-                {
-                    let filters = life.packed(
-                        &weights.select(0, 0),
-                        Form::Winograd,
-                        winograd::transform_filters,
-                    )?;
-                    let plain_filters =
-                        || life.packed(&weights.move_axis(2, 4), Form::Panels, Packed::new);
-                    winograd::convolve(
-                        out.view(),
-                        x.with_f32_rows()?.view(),
-                        (&filters, &plain_filters),
-                        [down.padding, across.padding],
-                        epilogue,
-                    )?;
-                }
-                _ => {
-                    let windows = x.windows(out, slides, groups)?;
-                    let pixels = out.shape()[..out.rank() - 1].iter().product();
-                    life.as_operand(weights, pixels, |weights| {
-                        conv::direct(out.view(), windows.view(), weights, epilogue)
-                    })?;
-                }
-            }
-            Ok(())
-        })
+        let &[across] = slides else {
+            return out.convolve_on_host(&x, weights, slides, life, &post);
+        };
+        let post = PostOp::rearrange(&post, out.shape(), |all| Ok(all.insert_axis(1)))?;
+        let (out, x, weights) = (out.insert_axis(1), x.insert_axis(1), weights.insert_axis(3));
+        out.convolve_on_host(&x, &weights, &[ONE_ROW, across], life, &post)
     }
 
     /// This channels-last image as `[groups, N, output..., kernel..., C / groups]`, in the compute
-    /// type. It is a view where possible, and otherwise a view of a padded copy.
-    pub(super) fn windows(&self, out: &Self, slides: &[Slide], groups: usize) -> Result<Self> {
+    /// type, for an output of this shape. It is a view of this image if it can be, or of a padded copy.
+    pub(super) fn windows(&self, out: &[usize], slides: &[Slide], groups: usize) -> Result<Self> {
         let (last, dtype) = (self.rank() - 1, self.dtype.compute_type());
         let (mut reached, mut inside, mut starts) =
             (Shape::from(self.shape()), self.clone(), Shape::new());
         for (axis, slide) in (1..).zip(slides) {
-            reached[axis] =
-                (out.shape()[axis] - 1) * slide.stride + (slide.kernel - 1) * slide.dilation + 1;
+            reached[axis] = slide.reach(out[axis]);
             let clamp = |at: isize, extent: usize| at.clamp(0, extent as isize) as usize;
             let [from, to] =
                 [0, reached[axis] as isize].map(|at| clamp(at - slide.padding, self.shape()[axis]));
@@ -249,7 +213,7 @@ impl Tensor {
             starts.push(clamp(slide.padding, reached[axis]));
         }
         let image = if inside.shape() == &reached[..]
-            && (self.is_on_gpu() || self.dtype == dtype && self.layout.strides[last] == 1)
+            && (self.is_on_gpu() || self.dtype == dtype && self.has_contiguous_rows())
         {
             inside
         } else {
@@ -277,9 +241,10 @@ impl Tensor {
         let axes =
             [(groups, group_channels as isize * strides[last]), (self.shape()[0], strides[0])]
                 .into_iter()
-                .chain(spatial().map(|(axis, slide)| {
-                    (out.shape()[axis], slide.stride as isize * strides[axis])
-                }))
+                .chain(
+                    spatial()
+                        .map(|(axis, slide)| (out[axis], slide.stride as isize * strides[axis])),
+                )
                 .chain(
                     spatial().map(|(axis, slide)| {
                         (slide.kernel, slide.dilation as isize * strides[axis])

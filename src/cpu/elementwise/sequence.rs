@@ -1,11 +1,11 @@
-//! The driver under elementwise kernels. It deals with strides, broadcasting, dtypes and threads,
-//! and calls a kernel over plain slices of the compute type, one block at a time.
+//! Reads and writes a view of any strides and dtype, a block at a time.
 
-use super::View;
-use super::view::Ptr;
 use crate::base::dtype::with_element;
 use crate::base::{DType, Element, Layout, Shape};
-use crate::engine::parallel_ranges;
+use crate::cpu::View;
+use crate::cpu::view::Ptr;
+use bytemuck::{cast_slice, cast_slice_mut};
+use half::{f16, slice::HalfFloatSliceExt};
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
 
@@ -22,7 +22,7 @@ impl<T> Scratch<T> {
         Self([const { MaybeUninit::uninit() }; BLOCK])
     }
 
-    fn ptr(&mut self) -> Ptr<T> {
+    pub(super) fn ptr(&mut self) -> Ptr<T> {
         Ptr(self.0.as_mut_ptr().cast())
     }
 }
@@ -40,7 +40,7 @@ pub struct Sequence {
     dtype: DType,
     /// Extent and stride from the inside out, with neighbours merged where possible. Never empty.
     axes: SmallVec<[(usize, isize); 5]>,
-    len: usize,
+    pub(super) len: usize,
 }
 
 impl Sequence {
@@ -60,6 +60,11 @@ impl Sequence {
         let len = axes.iter().map(|axis| axis.0).product();
         assert_eq!(len, view.len(), "the order must name every axis once");
         Self { first: view.ptr(), dtype: view.dtype(), axes, len }
+    }
+
+    /// For a view that is to be written.
+    pub(super) fn of_output(view: View, order: &[usize]) -> Self {
+        Self { first: view.ptr_mut(), ..Self::new(view, order) }
     }
 
     /// Calls `visit(done, position, count)` for each evenly strided run of `start..start + len`.
@@ -95,7 +100,7 @@ impl Sequence {
     }
 
     /// Where the block lies, if it is one plain run of `T`.
-    fn in_place<T: Element>(&self, start: usize, len: usize) -> Option<Ptr<T>> {
+    pub(super) fn in_place<T: Element>(&self, start: usize, len: usize) -> Option<Ptr<T>> {
         assert!(len <= BLOCK && start + len <= self.len, "the block is out of range");
         if self.dtype != T::DTYPE || self.axes[0].1 != 1 {
             return None;
@@ -112,24 +117,30 @@ impl Sequence {
         len: usize,
         scratch: &'a mut Scratch<T>,
     ) -> &'a [T] {
-        let source = self.in_place(start, len).unwrap_or_else(|| self.gather(start, len, scratch));
-        // SAFETY: the run lies inside the view, or in the part of the scratch just filled.
-        unsafe { source.slice(len) }
+        let own = self.in_place(start, len);
+        // SAFETY: the run lies inside the view, or else fits the scratch, which it is copied to.
+        unsafe {
+            if own.is_none() {
+                self.gather(start, len, scratch.ptr());
+            }
+            own.unwrap_or(scratch.ptr()).slice(len)
+        }
     }
 
-    fn gather<T: Element>(&self, start: usize, len: usize, scratch: &mut Scratch<T>) -> Ptr<T> {
-        let (to, stride) = (scratch.ptr(), self.axes[0].1);
+    /// # Safety
+    /// The block must lie in the view, and `len` elements be writable at `to`.
+    pub(super) unsafe fn gather<T: Element>(&self, start: usize, len: usize, to: Ptr<T>) {
+        let stride = self.axes[0].1;
         with_element!(self.dtype, S => self.for_each_run(start, len, |done, position, count| {
             let from = Ptr(self.first.get().cast::<S>()).offset(position);
-            // SAFETY: the run lies inside the view, and the block fits the scratch.
+            // SAFETY: by the contract above.
             unsafe { convert(from, stride, to.at(done), 1, count) }
         }));
-        to
     }
 
     /// # Safety
     /// `len` elements must be readable at `from`, and the block be this thread's alone.
-    unsafe fn scatter<T: Element>(&self, start: usize, len: usize, from: Ptr<T>) {
+    pub(super) unsafe fn scatter<T: Element>(&self, start: usize, len: usize, from: Ptr<T>) {
         let stride = self.axes[0].1;
         with_element!(self.dtype, D => self.for_each_run(start, len, |done, position, count| {
             let to = Ptr(self.first.get().cast::<D>()).offset(position);
@@ -153,6 +164,21 @@ unsafe fn convert<S: Element, D: Element>(
     unsafe {
         match (from_stride, to_stride) {
             (0, 1) => to.slice_mut(count).fill(from.get().read().cast()),
+            // These use the processor's own conversions, where it has them.
+            (1, 1) if (S::DTYPE, D::DTYPE) == (DType::F16, DType::F32) => {
+                cast_slice::<S, f16>(from.slice(count))
+                    .convert_to_f32_slice(cast_slice_mut(to.slice_mut(count)))
+            }
+            (1, 1) if (S::DTYPE, D::DTYPE) == (DType::F32, DType::F16) => {
+                cast_slice_mut::<D, f16>(to.slice_mut(count))
+                    .convert_from_f32_slice(cast_slice(from.slice(count)))
+            }
+            (1, 1) if (S::DTYPE, D::DTYPE) == (DType::F32, DType::Bool) => {
+                let pairs = cast_slice_mut::<D, u8>(to.slice_mut(count))
+                    .iter_mut()
+                    .zip(cast_slice::<S, f32>(from.slice(count)));
+                pairs.for_each(|(to, &from)| *to = u8::from(from != 0.0))
+            }
             (1, 1) => to
                 .slice_mut(count)
                 .iter_mut()
@@ -167,64 +193,34 @@ unsafe fn convert<S: Element, D: Element>(
     }
 }
 
-pub type Kernel<'a, T> = &'a (dyn Fn(&[&[T]], &mut [T]) + Sync);
-
-/// Runs `kernel` over up to three inputs of the output's shape. An input may be the output itself.
-/// `cost` is roughly the number of simple operations per element.
-pub fn run<T: Element>(out: View, inputs: &[View], cost: usize, kernel: Kernel<T>) {
-    run_up_to::<T, 3>(out, inputs, cost, kernel)
+/// A broadcast row or number, written out often enough that any block of it is a slice.
+pub(super) struct Repeats<T> {
+    /// Which of the stretches with one such row it is.
+    stretch: usize,
+    values: Vec<T>,
 }
 
-/// `run` for up to `N` inputs.
-pub fn run_up_to<T: Element, const N: usize>(
-    out: View,
-    inputs: &[View],
-    cost: usize,
-    kernel: Kernel<T>,
-) {
-    assert!(inputs.len() <= N && inputs.iter().all(|input| input.shape().iter().eq(out.shape())));
-    let aliased = inputs.iter().any(|input| input.overlaps(&out));
-    let (len, is_one_run) =
-        (out.len(), |view: &View| view.dtype() == T::DTYPE && view.layout().is_plain());
-    if (1..=BLOCK).contains(&len) && !aliased && is_one_run(&out) && inputs.iter().all(is_one_run) {
-        let mut values: [&[T]; N] = [&[]; N];
-        // SAFETY: each view is one run of that length, and no input overlaps the output.
-        return unsafe {
-            values.iter_mut().zip(inputs).for_each(|(values, x)| *values = x.ptr().slice(len));
-            kernel(&values[..inputs.len()], out.ptr_mut().slice_mut(len))
+impl<T: Element> Repeats<T> {
+    pub const NONE: Self = Self { stretch: usize::MAX, values: Vec::new() };
+
+    /// Gives nothing unless the block lies in a long stretch that repeats a short row.
+    #[inline(always)]
+    pub fn block(&mut self, source: &Sequence, start: usize, len: usize) -> Option<&[T]> {
+        let (period, span) = match source.axes[..] {
+            [(count, 0), ..] => (1, count),
+            [(width @ ..=BLOCK, _), (count, 0), ..] => (width, width * count),
+            _ => return None,
         };
-    }
-    run_by_blocks::<T, N>(out, inputs, aliased, cost, kernel)
-}
-
-#[inline(never)]
-fn run_by_blocks<T: Element, const N: usize>(
-    out: View,
-    inputs: &[View],
-    aliased: bool,
-    cost: usize,
-    kernel: Kernel<T>,
-) {
-    let order = memory_order(out.layout());
-    let sources: SmallVec<[_; 3]> =
-        inputs.iter().map(|input| Sequence::new(*input, &order)).collect();
-    let target = Sequence { first: out.ptr_mut(), ..Sequence::new(out, &order) };
-    parallel_ranges(target.len.div_ceil(BLOCK), BLOCK * cost, &|blocks| {
-        let (mut gathered, mut results) = ([const { Scratch::new() }; N], Scratch::new());
-        for start in blocks.map(|block| block * BLOCK) {
-            let len = BLOCK.min(target.len - start);
-            let mut values: [&[T]; N] = [&[]; N];
-            for ((values, source), scratch) in values.iter_mut().zip(&sources).zip(&mut gathered) {
-                *values = source.block(start, len, scratch);
-            }
-            let direct = target.in_place(start, len).filter(|_| !aliased);
-            let to = direct.unwrap_or(results.ptr());
-            // SAFETY: the block is this thread's alone, no input overlaps it, and it is only written.
-            kernel(&values[..sources.len()], unsafe { to.slice_mut(len) });
-            if direct.is_none() {
-                // SAFETY: the kernel has written the block, which is this thread's alone.
-                unsafe { target.scatter(start, len, to) };
-            }
+        if span < 4 * BLOCK || start % span + len > span {
+            return None;
         }
-    });
+        if std::mem::replace(&mut self.stretch, start / span) != start / span {
+            self.values.resize(period + BLOCK, T::default());
+            // SAFETY: the stretch is longer than the list.
+            unsafe {
+                source.gather(start / span * span, period + BLOCK, Ptr(self.values.as_mut_ptr()))
+            };
+        }
+        Some(&self.values[start % period..][..len])
+    }
 }

@@ -3,9 +3,9 @@
 //! It mixes all the pixels of a patch, so the rounding error of one huge pixel, such as a no-data
 //! value, reaches outputs whose window does not hold it. Such a tile is computed directly.
 
-use super::winograd::{PATCH, Patch, TILE, Tile};
+use super::{PATCH, Patch, Tile};
 use crate::base::{Layout, Result};
-use crate::cpu::gemm::{Epilogue, Operand, Packed, Product, Run};
+use crate::cpu::gemm::{Finisher, Operand, Packed, Product, Run};
 use crate::cpu::memory::Block;
 use crate::cpu::reduce::fold::Fold;
 use crate::cpu::simd::{Vector, vectorized};
@@ -63,11 +63,9 @@ impl<V: Vector> Screen<V> {
 }
 
 vectorized! {
-    /// The tile has so many rows and columns of outputs.
-    ///
     /// # Safety
     /// The patch must point to whole pixels.
-    pub(super) unsafe fn has_outlier<V>(patch: &Patch, channels: usize, extents: [usize; 2]) -> bool {
+    pub(super) unsafe fn has_outlier<V>(patch: &Patch, channels: usize, tile: &Tile) -> bool {
         let mut energies = [[0.0; PATCH]; PATCH];
         for (energy, &pixel) in energies.as_flattened_mut().iter_mut().zip(patch.as_flattened()) {
             // SAFETY: each pixel has that many channels.
@@ -75,11 +73,12 @@ vectorized! {
             *energy = Fold::SumOfSquares.block::<V>(values, 0.0);
         }
         let total: f32 = energies.as_flattened().iter().sum();
+        let kernel = PATCH + 1 - tile.size;
         let window = |y: usize, x: usize| -> f32 {
-            energies[y..y + 3].iter().flat_map(|row| &row[x..x + 3]).sum()
+            energies[y..y + kernel].iter().flat_map(|row| &row[x..x + kernel]).sum()
         };
-        let is_dwarfed = |y| (0..extents[1]).any(|x| total > MAX_ENERGY_RATIO * window(y, x));
-        !total.is_finite() || (0..extents[0]).any(is_dwarfed)
+        let is_dwarfed = |y| (0..tile.width).any(|x| total > MAX_ENERGY_RATIO * window(y, x));
+        !total.is_finite() || (0..tile.height).any(is_dwarfed)
     }
 }
 
@@ -88,9 +87,10 @@ vectorized! {
 ///
 /// # Safety
 /// Each patch must point to whole pixels, and each tile must be this thread's alone.
-pub unsafe fn convolve_directly(tiles: &[(Patch, Tile)], filters: &Packed) -> Result<()> {
-    let (channels, out_channels) = (filters.depth / 9, filters.columns);
-    let (patch_len, tile_len) = (PATCH * PATCH * channels, TILE * TILE * out_channels);
+pub(super) unsafe fn convolve_directly(tiles: &[(Patch, Tile)], filters: &Packed) -> Result<()> {
+    let (size, kernel) = (tiles[0].1.size, PATCH + 1 - tiles[0].1.size);
+    let (channels, out_channels) = (filters.depth / (kernel * kernel), filters.columns);
+    let (patch_len, tile_len) = (PATCH * PATCH * channels, size * size * out_channels);
     let blocks = [Block::floats(tiles.len() * patch_len)?, Block::floats(tiles.len() * tile_len)?];
     let [patches, sums] = blocks.each_ref().map(|block| Ptr::<f32>(block.as_ptr()));
     for (index, &pixel) in tiles.iter().flat_map(|(patch, _)| patch.as_flattened()).enumerate() {
@@ -98,17 +98,17 @@ pub unsafe fn convolve_directly(tiles: &[(Patch, Tile)], filters: &Packed) -> Re
         unsafe { pixel.copy_to_nonoverlapping(patches.at(index * channels).get(), channels) };
     }
     let pixels = Layout::plain(&[tiles.len(), PATCH, PATCH, channels]).select(3, 0);
-    let row_of_taps = |y| Run { offset: (y * PATCH * channels) as isize, len: 3 * channels };
+    let row_of_taps = |y| Run { offset: (y * PATCH * channels) as isize, len: kernel * channels };
     let product = Product {
         a: patches,
         a_batches: &Layout::plain(&[1]),
-        a_rows: &pixels.slice(1, 0, TILE, 1).slice(2, 0, TILE, 1),
-        a_runs: &[0, 1, 2].map(row_of_taps),
+        a_rows: &pixels.slice(1, 0, size, 1).slice(2, 0, size, 1),
+        a_runs: &[0, 1, 2].map(row_of_taps)[..kernel],
         b: Operand::Packed(filters),
         c: sums,
         c_batch_stride: 0,
         c_row_stride: out_channels as isize,
-        epilogue: Epilogue::default(),
+        finisher: Finisher::default(),
     };
     // SAFETY: the product describes the two blocks above.
     unsafe { product.compute()? };
@@ -123,20 +123,16 @@ vectorized! {
     /// # Safety
     /// `sums` must be a whole tile, and `tile` this thread's alone.
     unsafe fn store_tile<V>(sums: Ptr<f32>, tile: &Tile, channels: usize) {
-        for y in 0..tile.height {
-            let row = tile.corner.at(y * tile.row_stride);
-            // SAFETY: the pixels lie inside the sums and the tile, and have these channels.
-            unsafe {
-                for x in 0..tile.width {
-                    for channel in (0..channels).step_by(V::LANES) {
-                        let (count, from) = (channels - channel, (y * TILE + x) * channels + channel);
-                        let value = V::load_up_to(sums.at(from).get(), count);
-                        let place = row.at(x * tile.finisher.pixel_stride + channel).get();
-                        tile.finisher.store([value], [place], 1, channel, count);
-                    }
+        // SAFETY: the pixels lie inside the sums and the tile, and have these channels.
+        unsafe {
+            for (y, x) in (0..tile.height).flat_map(|y| (0..tile.width).map(move |x| (y, x))) {
+                for channel in (0..channels).step_by(V::LANES) {
+                    let (count, from) = (channels - channel, (y * tile.size + x) * channels + channel);
+                    let value = V::load_up_to(sums.at(from).get(), count);
+                    tile.finisher.store([value], [tile.pixel(y, x).at(channel).get()], 1, channel, count);
                 }
-                tile.finisher.complete(row, tile.width, channels);
             }
+            tile.complete(channels);
         }
     }
 }

@@ -1,0 +1,229 @@
+//! The kernels that compute one row of the output.
+
+use super::filters::Order;
+use super::{Row, Windows};
+use crate::cpu::conv::Slide;
+use crate::cpu::simd::{Vector, prefetch, vectorized};
+use crate::cpu::view::Ptr;
+
+/// The kernel for rows of so many inputs and outputs. It is unsafe as `convolve_row` is.
+pub(super) fn kernel_for(
+    order: Order,
+    across: Slide,
+    [width, out_width]: [usize; 2],
+) -> unsafe fn(&Row) {
+    // Maps are mostly a multiple of seven or of eight wide.
+    let pixels = if out_width.next_multiple_of(7) <= out_width.next_multiple_of(8) { 7 } else { 8 };
+    let overhang = across.reach(out_width.max(1)) as isize - across.padding - width as isize;
+    let has_thin_margins = across.padding.max(overhang) <= (across.kernel / 2) as isize;
+    match (across.kernel, across.stride, order.group > 1, pixels) {
+        _ if across.dilation > 1
+            || !order.fills_vectors()
+            || out_width < pixels
+            || !has_thin_margins =>
+        {
+            any_window
+        }
+        (3, 1, false, 7) => three_by_7,
+        (3, 1, false, 8) => three_by_8,
+        (3, 2, false, 7) => three_strided_by_7,
+        (3, 2, false, 8) => three_strided_by_8,
+        (5, 1, false, 7) => five_by_7,
+        (5, 1, false, 8) => five_by_8,
+        (5, 2, false, _) => five_strided,
+        (3, 1, true, 7) => grouped_by_7,
+        (3, 1, true, 8) => grouped_by_8,
+        (3, 2, true, _) => grouped_strided,
+        _ => any_window,
+    }
+}
+
+macro_rules! kernels {
+    ($($name:ident: $pixels:literal, $kernel:literal, $stride:literal, $grouped:literal;)*) => {$(
+        vectorized! {
+            /// # Safety
+            /// As for `convolve_row`.
+            unsafe fn $name<V>(row: &Row) {
+                // SAFETY: by the contract above.
+                unsafe {
+                    // Unrolling gains nothing without vector registers.
+                    match V::IS_NATIVE || $kernel == 0 {
+                        true => convolve_row::<V, $pixels, $kernel, $stride, $grouped>(row),
+                        false => any_window(row),
+                    }
+                }
+            }
+        }
+    )*};
+}
+
+kernels! {
+    any_window: 8, 0, 0, true;
+    three_by_7: 7, 3, 1, false;
+    three_by_8: 8, 3, 1, false;
+    three_strided_by_7: 7, 3, 2, false;
+    three_strided_by_8: 8, 3, 2, false;
+    five_by_7: 7, 5, 1, false;
+    five_by_8: 8, 5, 1, false;
+    five_strided: 7, 5, 2, false;
+    grouped_by_7: 7, 3, 1, true;
+    grouped_by_8: 8, 3, 1, true;
+    grouped_strided: 7, 3, 2, true;
+}
+
+/// Takes `N` pixels at a time through all the channels, so that memory is read in order. A `KERNEL`
+/// that is not zero is the width of a kernel with that `STRIDE`, under the terms of `kernel_for`.
+///
+/// # Safety
+/// The row must lie inside its views, and its output be this thread's alone.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)] // Constant bounds are what keeps the sums in registers.
+unsafe fn convolve_row<
+    V: Vector,
+    const N: usize,
+    const KERNEL: usize,
+    const STRIDE: usize,
+    const GROUPED: bool,
+>(
+    row: &Row,
+) {
+    let (windows, order, finisher) = (&row.windows, row.filters.order, *row.finisher);
+    let count = if KERNEL == 0 { order.channels.min(V::LANES) } else { V::LANES };
+    let (line_len, step, lines) = (
+        if KERNEL == 0 { order.kernel[1] } else { KERNEL } * V::LANES,
+        windows.pixel_stride,
+        windows.kernel_rows.len(),
+    );
+    for x in (0..windows.out_width).step_by(N) {
+        // The last group overlaps the one before it, if there is one.
+        let x = x.min(windows.out_width.saturating_sub(N));
+        let used = if KERNEL == 0 { N.min(windows.out_width) } else { N };
+        let first = windows.across.origin(x);
+        let overhang = first + ((N - 1) * STRIDE + KERNEL) as isize - windows.width as isize;
+        let mut weights = row.filters.start().at(windows.kernel_rows.start * line_len);
+        for block in 0..order.channels.div_ceil(V::LANES) {
+            let (channel, mut totals) = (order.first_channel(block, V::LANES), [V::zero(); N]);
+            let corner = windows.image.offset(first * step).at(channel);
+            if row.fetches_ahead && (block * V::LANES).is_multiple_of(16) {
+                // The next output row is the first to read the input rows below.
+                for below in lines..lines + STRIDE {
+                    let mut at = corner.offset(below as isize * windows.tap_row_stride);
+                    for _ in 0..N * STRIDE {
+                        prefetch(at.get());
+                        at = opaque(at.offset(step));
+                    }
+                }
+            }
+            for pattern in 0..if GROUPED { order.group } else { 1 } {
+                let (mut sums, mut line) = ([V::zero(); N], corner);
+                for taps in (0..lines).map(|y| weights.at(y * line_len)) {
+                    // SAFETY: only columns inside the image are read.
+                    unsafe {
+                        match KERNEL {
+                            0 => add_any_line(&mut sums, windows, (line, first), taps, count),
+                            _ => add_line::<V, N, KERNEL, STRIDE>(
+                                &mut sums,
+                                (line, step),
+                                [-first, overhang],
+                                taps,
+                            ),
+                        }
+                    }
+                    line = line.offset(windows.tap_row_stride);
+                }
+                for i in 0..N {
+                    totals[i] =
+                        if pattern == 0 { sums[i] } else { totals[i] + sums[i].swapped(pattern) };
+                }
+                weights = weights.at(order.kernel[0] * line_len);
+            }
+            let (mut places, corner) = (
+                [std::ptr::null_mut(); N],
+                opaque(row.out.at(x * finisher.pixel_stride + channel)),
+            );
+            for i in 0..N {
+                places[i] = corner.at(i.min(used - 1) * finisher.pixel_stride).get();
+            }
+            // SAFETY: the places are pixels of this row, and have so many more channels.
+            unsafe { finisher.store(totals, places, used, channel, count) };
+        }
+    }
+}
+
+/// Hides where a pointer comes from. The compiler would otherwise keep one pointer for each column,
+/// which is more than there are registers.
+#[inline(always)]
+#[allow(clippy::pointers_in_nomem_asm_block)] // Nothing is read through it.
+fn opaque(Ptr(mut pointer): Ptr<f32>) -> Ptr<f32> {
+    // SAFETY: it does nothing.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) pointer, options(pure, nomem, nostack, preserves_flags))
+    };
+    Ptr(pointer)
+}
+
+/// One row of the kernel. Neighbours share each load of an input.
+///
+/// # Safety
+/// The columns from `line` must lie in the image, but for so many on the left and on the right. Each
+/// margin is at most half the kernel.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)] // As above.
+unsafe fn add_line<V: Vector, const N: usize, const KERNEL: usize, const STRIDE: usize>(
+    sums: &mut [V; N],
+    (mut line, step): (Ptr<f32>, isize),
+    [left, right]: [isize; 2],
+    taps: Ptr<f32>,
+) {
+    let (mut weights, last) = ([V::zero(); KERNEL], ((N - 1) * STRIDE + KERNEL) as isize - 1);
+    let is_inside =
+        |from_edge: isize, margin: isize| from_edge >= (KERNEL / 2) as isize || from_edge >= margin;
+    // SAFETY: by the contract above.
+    unsafe {
+        for tap in 0..KERNEL {
+            weights[tap] = V::load(taps.at(tap * V::LANES).get());
+        }
+        macro_rules! columns {
+            ($($column:literal)*) => {$(
+                if last >= $column && is_inside($column, left) && is_inside(last - $column, right) {
+                    let value = V::load(line.get());
+                    for i in 0..N {
+                        if let Some(&weight) = weights.get(usize::wrapping_sub($column, i * STRIDE)) {
+                            sums[i] = value.mul_add(weight, sums[i]);
+                        }
+                    }
+                }
+                line = opaque(line.offset(step));
+            )*};
+        }
+        columns!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
+    }
+    let _ = line;
+}
+
+/// # Safety
+/// `line` must be column `first` of a row of the image, and have `count` more channels.
+#[inline(always)]
+unsafe fn add_any_line<V: Vector, const N: usize>(
+    sums: &mut [V; N],
+    windows: &Windows,
+    (line, first): (Ptr<f32>, isize),
+    taps: Ptr<f32>,
+    count: usize,
+) {
+    let Slide { kernel, stride, dilation, .. } = windows.across;
+    for tap in 0..kernel {
+        // SAFETY: the filters have whole vectors, and only columns inside the image are read.
+        unsafe {
+            let weight = V::load(taps.at(tap * V::LANES).get());
+            for (i, sum) in sums.iter_mut().enumerate() {
+                let column = (tap * dilation + i * stride) as isize;
+                if ((first + column) as usize) < windows.width {
+                    let value =
+                        V::load_up_to(line.offset(column * windows.pixel_stride).get(), count);
+                    *sum = value.mul_add(weight, *sum);
+                }
+            }
+        }
+    }
+}
