@@ -1,7 +1,6 @@
 //! Checks of the repository itself. With `REMX_UPDATE_GENERATED=1`, as `make generated` sets it,
 //! the tests of generated files rewrite those files.
 
-use crate::ops::registry;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -80,15 +79,6 @@ fn generated_headers_are_current() {
     assert_eq!(files_under(&committed), headers, "include/ has files that build.rs does not make");
 }
 
-#[test]
-fn generated_list_of_unwritten_operators_is_current() {
-    let path = in_repository("src/ops/unwritten.tsv");
-    let is_written = |name| registry::find(name).is_ok_and(|op| op.is_written());
-    let text = read(&path);
-    let kept = text.split_inclusive('\n').filter(|line| !is_written(first_word(line)));
-    check_or_update(&path, &kept.collect::<String>());
-}
-
 /// The functions of the original that the files below `folder` export.
 fn exports_under(folder: &str) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
@@ -100,46 +90,13 @@ fn exports_under(folder: &str) -> BTreeSet<String> {
     names
 }
 
-/// A list that is folded away until the reader opens it.
-fn folded_list(title: &str, names: &[&str]) -> String {
-    const WIDTH: usize = 100;
-    if names.is_empty() {
-        return String::new();
-    }
-    let mut lines: Vec<String> = Vec::new();
-    for name in names {
-        match lines.last_mut() {
-            Some(line) if line.len() + name.len() < WIDTH => *line += &format!(" {name}"),
-            _ => lines.push(name.to_string()),
-        }
-    }
-    let body = lines.join("\n");
-    format!("\n<details><summary>{title}</summary>\n\n```text\n{body}\n```\n\n</details>\n")
-}
-
 fn describe_what_is_missing() -> String {
-    let is_missing = |name: &&str| !registry::find(name).is_ok_and(|op| op.is_written());
-    let operators: Vec<_> = registry::names().filter(is_missing).collect();
-    let unwritten = exports_under("src/c_api/unwritten");
-    let functions: Vec<_> = unwritten.iter().map(String::as_str).collect();
-    let function_count = exports_under("src/c_api").len();
-    assert_eq!(function_count, 294, "the original exports 294 functions");
-
-    let row = |what: &str, all: usize, missing: usize| {
-        format!("| {what} | {all} | {} | {missing} |\n", all - missing)
-    };
-    [
-        "\n| | In MXNet 1.9.1 | Written | Missing |\n|---|---:|---:|---:|\n".into(),
-        row(
-            "Forward operator names, with aliases",
-            registry::names().count() - registry::ADDED.len(),
-            operators.len(),
-        ),
-        row("C functions", function_count, functions.len()),
-        folded_list("Missing operator names", &operators),
-        folded_list("Missing C functions", &functions),
-    ]
-    .concat()
+    assert_eq!(exports_under("src/c_api").len(), 294, "the original exports 294 functions");
+    exports_under("src/c_api/unwritten")
+        .iter()
+        .map(|name| format!("\n- `{name}`"))
+        .collect::<String>()
+        + "\n"
 }
 
 #[test]

@@ -66,6 +66,11 @@ impl DType {
         matches!(self, Self::F32 | Self::F64 | Self::F16 | Self::BF16)
     }
 
+    /// Whether it is one of the two types of quantized numbers.
+    pub fn is_byte(self) -> bool {
+        matches!(self, Self::U8 | Self::I8)
+    }
+
     /// The type that arithmetic on this dtype is done in: `F32`, `F64` or `I64`.
     pub fn compute_type(self) -> Self {
         match self {

@@ -193,6 +193,22 @@ impl Layout {
         (0..self.len()).map(|index| self.position(index))
     }
 
+    /// Calls `visit(count so far, position)` for the elements with these row-major numbers. It
+    /// divides once for each line of the last axis, and not for each element.
+    #[inline(always)]
+    pub fn visit(&self, numbers: std::ops::Range<usize>, mut visit: impl FnMut(usize, isize)) {
+        let (line, stride) = (self.shape[self.shape.len() - 1], self.strides[self.shape.len() - 1]);
+        let mut done = 0;
+        while done < numbers.len() {
+            let (first, left) = (numbers.start + done, numbers.len() - done);
+            let (start, count) = (self.position(first) as isize, left.min(line - first % line));
+            for i in 0..count {
+                visit(done + i, start + i as isize * stride);
+            }
+            done += count;
+        }
+    }
+
     /// The position of the element with row-major number `index`.
     pub fn position(&self, mut index: usize) -> usize {
         let mut position = self.offset;

@@ -121,6 +121,7 @@ macro_rules! params {
                 },
             )*];
 
+            #[allow(unused_variables)] // The set may be empty.
             fn read(pairs: &$crate::base::params::Pairs) -> $crate::base::Result<Self> {
                 let [$($field),*] = Self::TABLE else { unreachable!() };
                 Ok(Self { $($field: $field.read(pairs)?,)* })

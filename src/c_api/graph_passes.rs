@@ -1,8 +1,9 @@
-//! Calls that make one graph from another: subgraphs, back ends and mixed precision.
+//! Calls that make one graph from another: subgraphs, back ends, mixed precision, quantization.
 
 use super::prelude::*;
 use super::symbol::{self, SymbolCell};
 use crate::graph::mixed_precision::Policy;
+use crate::graph::quantization::Request;
 use crate::graph::{Symbol, backends};
 
 /// Cuts a symbol down to what was built in the scope of a control flow operator. Gives a handle to
@@ -26,6 +27,7 @@ pub unsafe extern "C" fn MXSymbolCutSubgraph(
 }
 
 /// Prepares a graph for a back end. `MKLDNN` needs no change, since every plan is fused.
+/// `MKLDNN_QUANTIZE` comes before `MXQuantizeSymbol`, and again after calibration.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXGenBackendSubgraph(
     sym_handle: SymbolHandle,
@@ -137,5 +139,68 @@ pub unsafe extern "C" fn MXReducePrecisionSymbol(
             casts_parameters: cast_optional_params != 0,
         };
         symbol::derive(sym_handle, ret_sym_handle, |symbol| symbol.with_reduced_precision(&policy))
+    })
+}
+
+/// Puts quantized operators into a float32 graph, for any device. It also gives the names of the
+/// float graph's values whose ranges `MXSetCalibTableToQuantizedSymbol` can use.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXQuantizeSymbol(
+    sym_handle: SymbolHandle,
+    ret_sym_handle: *mut SymbolHandle,
+    _dev_type: *const c_int,
+    num_excluded_sym_names: u32,
+    excluded_sym_names: *mut *const c_char,
+    num_excluded_op_names: u32,
+    excluded_op_names: *mut *const c_char,
+    num_offline: u32,
+    offline_params: *mut *const c_char,
+    quantized_dtype: *const c_char,
+    _calib_quantize: CBool,
+    quantize_mode: *const c_char,
+    quantize_granularity: *const c_char,
+    out_num_calib_names: *mut u32,
+    out_calib_names: *mut *mut *const c_char,
+) -> c_int {
+    guard("MXQuantizeSymbol", || {
+        outputs!(out_num_calib_names, out_calib_names);
+        let request = Request {
+            excluded_nodes: texts!(excluded_sym_names, num_excluded_sym_names)
+                .into_iter()
+                .collect(),
+            excluded_operators: texts!(excluded_op_names, num_excluded_op_names)
+                .into_iter()
+                .collect(),
+            stored: texts!(offline_params, num_offline).into_iter().collect(),
+            dtype: text!(quantized_dtype),
+            mode: text!(quantize_mode),
+            granularity: text!(quantize_granularity),
+        };
+        symbol::derive(sym_handle, ret_sym_handle, |symbol| {
+            let (quantized, names) = symbol.quantized(&request)?;
+            *out_num_calib_names = names.len() as u32;
+            *out_calib_names = keep_texts("calibration names", names);
+            Ok(quantized)
+        })
+    })
+}
+
+/// Gives a quantized graph the range of each named value. A range of zero is measured on each call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXSetCalibTableToQuantizedSymbol(
+    qsym_handle: SymbolHandle,
+    num_layers: u32,
+    layer_names: *mut *const c_char,
+    low_quantiles: *const f32,
+    high_quantiles: *const f32,
+    ret_sym_handle: *mut SymbolHandle,
+) -> c_int {
+    guard("MXSetCalibTableToQuantizedSymbol", || {
+        let ends = list!(low_quantiles, num_layers).iter().zip(list!(high_quantiles, num_layers));
+        let ranges = texts!(layer_names, num_layers)
+            .into_iter()
+            .zip(ends.map(|(&low, &high)| [low, high]))
+            .collect();
+        symbol::derive(qsym_handle, ret_sym_handle, |symbol| symbol.calibrated(&ranges))
     })
 }

@@ -69,7 +69,8 @@ pub enum Kind {
     Opaque(OpInstance),
     /// Rearrangements of one input. They copy only where strides cannot express them.
     View(OpInstance),
-    /// An elementwise formula of float32 inputs, which broadcast.
+    /// An elementwise formula of inputs that broadcast, in float32. Quantized numbers can be its
+    /// inputs too, and its result.
     Map(Arc<Formula>),
     /// Of the data and the weights.
     Conv(Box<ConvSpec>),
@@ -239,6 +240,11 @@ impl Program {
 
     pub fn has(&self, is_wanted: impl Fn(&Kind) -> bool) -> bool {
         self.instructions.iter().any(|instruction| is_wanted(&instruction.kind))
+    }
+
+    pub fn multiplies_bytes(&self, instruction: &Instruction) -> bool {
+        matches!(instruction.kind, Kind::Conv(_) | Kind::Linear)
+            && self.values[instruction.inputs[0]].dtype.is_byte()
     }
 
     /// Calls `visit` for each read of a value, and for each result.

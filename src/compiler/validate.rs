@@ -31,6 +31,10 @@ fn is_well_formed(formula: &Formula, input_count: usize) -> bool {
         && (1..=Formula::MAX_PARTS).contains(&formula.0.len())
 }
 
+fn suits_a_formula(dtype: DType) -> bool {
+    matches!(dtype, DType::F32 | DType::I32) || dtype.is_byte()
+}
+
 impl Program {
     pub fn validate(&self) -> Result<()> {
         self.check_order()?;
@@ -66,7 +70,7 @@ impl Program {
 
     fn broadcasts(&self, operands: &[ValueId], shape: &[usize]) -> bool {
         let mut values = operands.iter().map(|&value| &self.values[value]);
-        values.all(|value| value.dtype == DType::F32 && value.layout.broadcast_to(shape).is_ok())
+        values.all(|value| suits_a_formula(value.dtype) && value.layout.broadcast_to(shape).is_ok())
     }
 
     fn post_op_fits(
@@ -110,7 +114,7 @@ impl Program {
             Kind::Map(formula) => {
                 is_well_formed(formula, inputs.len())
                     && self.broadcasts(inputs, out.shape())
-                    && out.dtype == DType::F32
+                    && suits_a_formula(out.dtype)
             }
             Kind::Conv(_) => inputs.len() == 2 && self.shape(inputs[0])[0] == out.shape()[0],
             Kind::Linear => {
@@ -156,7 +160,8 @@ impl Program {
             [PostOp::Bias(_)] => channel_axis.is_some(),
             _ => {
                 kind.takes_post_ops()
-                    && out.dtype == DType::F32
+                    && (out.dtype == DType::F32
+                        || out.dtype.is_byte() && self.multiplies_bytes(instruction))
                     && PostOp::fit_together(post.iter())
             }
         };

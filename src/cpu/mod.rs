@@ -13,6 +13,7 @@ pub mod gate;
 pub mod gemm;
 pub mod heap;
 mod loans;
+pub mod low_precision;
 pub mod memory;
 pub mod normalize;
 pub mod normalize_gradient;

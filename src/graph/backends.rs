@@ -11,6 +11,8 @@ pub enum Backend {
     ByNames,
     /// Fuses layers, which the compiler does for every graph anyway.
     Fusing,
+    /// Fuses the layers that are quantized as one, and afterwards the conversions that follow them.
+    Quantizing,
 }
 
 static OP_NAMES: Mutex<Option<HashSet<String>>> = Mutex::new(None);
@@ -18,7 +20,8 @@ static OP_NAMES: Mutex<Option<HashSet<String>>> = Mutex::new(None);
 pub fn find(name: &str) -> Option<Backend> {
     match name {
         "default" | "default_v2" => Some(Backend::ByNames),
-        "MKLDNN" | "MKLDNN_QUANTIZE" => Some(Backend::Fusing),
+        "MKLDNN" => Some(Backend::Fusing),
+        "MKLDNN_QUANTIZE" => Some(Backend::Quantizing),
         _ => None,
     }
 }
@@ -33,10 +36,15 @@ pub fn set_op_names(names: Option<HashSet<String>>) {
 
 impl Backend {
     pub fn apply(self, symbol: &Symbol) -> Result<Symbol> {
-        if self == Self::Fusing {
-            return Ok(symbol.deep_copy());
+        match self {
+            Self::Fusing => Ok(symbol.deep_copy()),
+            Self::Quantizing => symbol.fuse_layers()?.fold_conversions(),
+            Self::ByNames => {
+                let names = OP_NAMES.lock().clone();
+                symbol.partition(
+                    &names.ok_or_else(|| error!("no op_names were set for this backend"))?,
+                )
+            }
         }
-        let names = OP_NAMES.lock().clone();
-        symbol.partition(&names.ok_or_else(|| error!("no op_names were set for this backend"))?)
     }
 }

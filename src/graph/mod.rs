@@ -9,6 +9,7 @@ mod json_layout;
 mod json_read;
 mod json_write;
 pub mod mixed_precision;
+pub mod quantization;
 pub mod roles;
 mod subgraphs;
 mod symbol;

@@ -48,7 +48,7 @@ pub fn needed_inputs(graph: &Graph, outputs: &[ValueId]) -> Vec<usize> {
 pub fn weights(graph: &Graph) -> Vec<bool> {
     let mut fills_weight_slot = vec![false; graph.value_count];
     for (slot, value) in graph.nodes.iter().flat_map(|x| slots(&x.node, &x.inputs)) {
-        fills_weight_slot[value] |= WEIGHT_NAMES.contains(&slot.as_str());
+        fills_weight_slot[value] |= WEIGHT_NAMES.iter().any(|name| slot.ends_with(name));
     }
     let is_weight = |input: &Input| {
         input.kind == InputKind::Auxiliary

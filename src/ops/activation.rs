@@ -4,13 +4,13 @@ use super::prelude::*;
 use crate::base::params::Params;
 
 choices! {
-    enum Activation {
+    pub enum Activation {
         Relu = "relu", Sigmoid = "sigmoid", Softrelu = "softrelu", Softsign = "softsign", Tanh = "tanh",
     }
 }
 
 params! {
-    struct ActivationParams {
+    pub struct ActivationParams {
         /// The function.
         act_type: Activation,
     }

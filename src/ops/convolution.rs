@@ -4,15 +4,15 @@ use super::prelude::*;
 use crate::tensor::{ConvSpec, PostOp, Weights, Window};
 
 choices! {
-    enum Tuning { Fastest = "fastest", LimitedWorkspace = "limited_workspace", Off = "off" }
+    pub enum Tuning { Fastest = "fastest", LimitedWorkspace = "limited_workspace", Off = "off" }
 }
 
 choices! {
-    enum DataLayout { Ncw = "NCW", Nchw = "NCHW", Ncdhw = "NCDHW", Nhwc = "NHWC", Ndhwc = "NDHWC" }
+    pub enum DataLayout { Ncw = "NCW", Nchw = "NCHW", Ncdhw = "NCDHW", Nhwc = "NHWC", Ndhwc = "NDHWC" }
 }
 
 params! {
-    struct ConvolutionParams {
+    pub struct ConvolutionParams {
         /// The extents of a filter: (w,), (h, w) or (d, h, w).
         kernel: Tuple,
         /// The step along each spatial axis. The default is 1.

@@ -1,8 +1,8 @@
 //! How an operator is declared: `Op::<Params>::new(name, about)`, some rules, then `compute`.
 
-use super::gradient::{Backward, Kernel};
+use super::gradient::{Backward, Kernel, Slot};
 use super::sparse::Routine;
-use super::{Primitive, Site, infer};
+use super::{Primitive, Recipe, Site, infer};
 use crate::base::params::{Pairs, Params};
 use crate::base::{DType, PartialShape, Result, Shape, Storage};
 use crate::tensor::Tensor;
@@ -64,6 +64,7 @@ type SizeRule = Box<dyn Fn(&AnyParams, &[Tensor]) -> Result<Vec<Shape>> + Send +
 type StorageRule = Box<dyn Fn(&AnyParams, &[Storage]) -> Result<Vec<Storage>> + Send + Sync>;
 type ModeRule = Box<dyn Fn(&AnyParams, bool) -> bool + Send + Sync>;
 type LowerRule = Box<dyn Fn(&AnyParams, &Site) -> Option<Primitive> + Send + Sync>;
+type RecipeRule = Arc<dyn Fn(&AnyParams, &mut Recipe) -> Result<Vec<Slot>> + Send + Sync>;
 type CostRule = fn(&[Tensor], &[Tensor]) -> usize;
 type InputRule<T> = Box<dyn Fn(&AnyParams, usize) -> T + Send + Sync>;
 
@@ -118,6 +119,9 @@ pub struct OpDef {
     pub(super) infer_types: InferRule<Option<DType>>,
     pub(super) input_init: Option<InputRule<Option<&'static str>>>,
     pub(super) lower: Option<LowerRule>,
+    pub(super) recipe: Option<RecipeRule>,
+    /// The declaration that takes this one's place for some parameters.
+    pub variant: Option<fn(&Pairs) -> Option<&'static OpDef>>,
     pub(super) cost: Option<CostRule>,
     pub(super) view: Option<ViewRule>,
     pub(super) gradient: Option<GradientRule>,
@@ -126,17 +130,13 @@ pub struct OpDef {
     pub(super) routine: Option<Routine>,
     /// What runs an operator that is declared in `runtime`, in place of `compute`.
     pub driver: Option<Box<dyn Any + Send + Sync>>,
-    /// `None` for an operator that is listed but not written.
+    /// `None` if it has a driver.
     pub(super) compute: Option<Compute>,
 }
 
 pub const ARRAY_TYPE: &str = "NDArray-or-Symbol";
 
 impl OpDef {
-    pub fn is_written(&self) -> bool {
-        self.compute.is_some() || self.driver.is_some()
-    }
-
     fn new(
         name: &'static str,
         about: &'static str,
@@ -169,6 +169,8 @@ impl OpDef {
             infer_types: Box::new(|_, inputs, outputs| infer::same_type(&(), inputs, outputs)),
             input_init: None,
             lower: None,
+            recipe: None,
+            variant: None,
             cost: None,
             view: None,
             gradient: None,
@@ -304,7 +306,11 @@ impl<P: Params> Op<P> {
 
     /// Its states, which only its gradient rule writes.
     pub fn updates_in_backward(self, inputs: &'static [usize]) -> Self {
-        self.mutates(inputs).with(|def| def.only_reads_states = true)
+        self.mutates(inputs).only_reads_its_states()
+    }
+
+    pub fn only_reads_its_states(self) -> Self {
+        self.with(|def| def.only_reads_states = true)
     }
 
     /// Its running statistics, which `compute` only reads, so that threads that serve one model need
@@ -477,8 +483,21 @@ impl<P: Params> Op<P> {
         self.0
     }
 
-    pub(super) fn unwritten(self) -> OpDef {
-        self.0
+    /// In place of `compute`, for an operator that is made of simpler ones. The rule returns the slot
+    /// of each output. Such an operator has a gradient of zero.
+    pub fn made_of(
+        self,
+        rule: impl Fn(&P, &mut Recipe) -> Result<Vec<Slot>> + Send + Sync + 'static,
+    ) -> OpDef {
+        let (mut def, rule) = (self.zero_gradient().0, Arc::new(rule));
+        let (name, own) = (def.name, rule.clone());
+        def.recipe = Some(Arc::new(move |p, recipe| own(typed(p), recipe)));
+        def.compute = Some(Box::new(move |p, call| {
+            let signatures =
+                [call.inputs, call.outputs].map(|all| all.iter().map(Tensor::signature).collect());
+            Recipe::new(name, signatures, call.training, |recipe| rule(typed(p), recipe))?.run(call)
+        }));
+        def
     }
 }
 

@@ -2,11 +2,11 @@
 
 use super::declare::{AnyParams, Inputs, Outputs};
 use super::gradient::Backward;
-use super::{Call, OpDef, OutputOrder, Primitive, Site};
+use super::{Call, OpDef, OutputOrder, Primitive, Recipe, Site};
 use crate::base::checks::Checks;
 use crate::base::params::Pairs;
 use crate::base::shape::check_rank;
-use crate::base::{DType, Error, PartialShape, Result, Shape, bail, ensure};
+use crate::base::{DType, Error, PartialShape, Result, Shape, Signature, bail, ensure};
 use crate::tensor::Tensor;
 use crate::tensor::backend::{self, Operation};
 use std::sync::Arc;
@@ -34,8 +34,8 @@ impl OpDef {
     }
 
     pub fn instantiate(&'static self, pairs: &Pairs) -> Result<OpInstance> {
-        if !self.is_written() {
-            return Err(Error::not_implemented(format_args!("the operator {}", self.name)));
+        if let Some(variant) = self.variant.and_then(|variant| variant(pairs)) {
+            return variant.instantiate(pairs);
         }
         let params = (self.parse)(pairs).map_err(|error| self.blame(error))?;
         let input_count = match &self.inputs {
@@ -142,6 +142,16 @@ impl OpInstance {
         self.def.lower.as_ref()?(&*self.params, site)
     }
 
+    pub fn has_recipe(&self) -> bool {
+        self.def.recipe.is_some()
+    }
+
+    /// The steps that it is made of, for inputs and outputs of these signatures.
+    pub fn recipe(&self, signatures: [Vec<Signature>; 2], training: bool) -> Option<Recipe> {
+        let rule = self.def.recipe.as_ref()?;
+        Recipe::new(self.name, signatures, training, |recipe| rule(&*self.params, recipe)).ok()
+    }
+
     /// Equal for clones, and for no other instance that is alive.
     pub fn identity(&self) -> usize {
         Arc::as_ptr(&self.params).addr()
@@ -213,7 +223,7 @@ impl OpInstance {
     }
 
     pub(super) fn compute_on_its_device(&self, call: &Call) -> Result<()> {
-        let compute = self.def.compute.as_ref().expect("only written operators have instances");
+        let compute = self.def.compute.as_ref().expect("it has no driver");
         let (Call { inputs, outputs, .. }, crosses_devices) = (*call, self.def.crosses_devices);
         Operation { name: self.name, inputs, outputs, crosses_devices }
             .run(self.written_inputs(), |inputs, outputs| {

@@ -5,7 +5,7 @@ use crate::base::Storage;
 use crate::tensor::{MatMulSpec, Matrices, PostOp, Weights};
 
 params! {
-    struct DenseParams {
+    pub struct DenseParams {
         /// The number of outputs per row.
         num_hidden: i32,
         /// Take no bias.

@@ -4,6 +4,7 @@
 pub mod gradient;
 pub mod image;
 pub mod infer;
+pub mod quantized;
 pub mod registry;
 pub mod sparse;
 
@@ -11,6 +12,7 @@ mod checked;
 mod declare;
 mod instance;
 mod primitive;
+mod recipe;
 
 mod activation;
 mod cast;
@@ -39,6 +41,7 @@ mod transforms;
 pub use declare::{Argument, Call, Op, OpDef, OutputOrder};
 pub use instance::{MAX_ARITY, OpInstance};
 pub use primitive::{BatchNorm, Primitive, Site};
+pub use recipe::Recipe;
 
 /// Every family's declarations.
 const FAMILIES: &[fn() -> Vec<OpDef>] = &[
@@ -59,6 +62,7 @@ const FAMILIES: &[fn() -> Vec<OpDef>] = &[
     optimizer::ops,
     ordering::ops,
     pooling::ops,
+    quantized::ops,
     random::ops,
     recurrent::ops,
     reduce::ops,

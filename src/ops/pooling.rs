@@ -4,21 +4,21 @@ use super::prelude::*;
 use crate::tensor::pool::{Pool, Windows};
 
 choices! {
-    enum PoolType { Avg = "avg", Lp = "lp", Max = "max", Sum = "sum" }
+    pub enum PoolType { Avg = "avg", Lp = "lp", Max = "max", Sum = "sum" }
 }
 
 choices! {
-    enum Convention { Full = "full", Same = "same", Valid = "valid" }
+    pub enum Convention { Full = "full", Same = "same", Valid = "valid" }
 }
 
 choices! {
-    enum DataLayout {
+    pub enum DataLayout {
         Ncdhw = "NCDHW", Nchw = "NCHW", Ncw = "NCW", Ndhwc = "NDHWC", Nhwc = "NHWC", Nwc = "NWC",
     }
 }
 
 params! {
-    struct PoolingParams {
+    pub struct PoolingParams {
         /// The size of a window on each spatial axis.
         kernel: Tuple = "[]",
         /// How a window becomes one number.

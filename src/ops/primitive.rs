@@ -27,9 +27,11 @@ pub enum Primitive {
     Map(Formula),
     /// The same, once the last input has been given this shape.
     MapWithLastAs(Formula, Shape),
-    /// Of the data, the weights and perhaps a bias.
+    /// A formula that is computed in float32, though its operands or its result may be integers.
+    Mixed(Formula),
+    /// Of the data and the weights. A bias may follow, or a scale and a shift.
     Conv(ConvSpec),
-    /// `Tensor::linear` of the data, the weights and perhaps a bias.
+    /// `Tensor::linear`, of the same inputs as a convolution.
     Linear,
     /// Of the inputs at these positions.
     MatMul(MatMulSpec, [usize; 2]),

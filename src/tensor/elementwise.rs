@@ -104,10 +104,13 @@ impl Tensor {
         Ok(())
     }
 
-    /// Everything is float32.
+    /// It computes in float32.
     pub fn evaluate(&self, formula: &Formula, inputs: &[Self]) -> Result<()> {
         if self.is_on_gpu() {
             return self.write_formula(formula, &Vec::from_iter(inputs), DType::F32);
+        }
+        if self.round_if_suited(formula, inputs) {
+            return Ok(());
         }
         let stretched = inputs.iter().map(|input| input.stretched_to(self.shape()));
         let inputs = stretched.collect::<Result<SmallVec<[_; 3]>>>()?;

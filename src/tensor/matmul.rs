@@ -255,7 +255,10 @@ impl Tensor {
         let (columns, depth) = (weights.shape()[0], weights.shape()[1]);
         let rows = self.len() / columns;
         let (x, weights) = (x.reshape(&[1, rows, depth])?, weights.insert_axis(0));
-        if !self.has_packed_kernels() || rows.min(columns) <= THIN {
+        if x.len() > 0 && (x.dtype.is_byte() || x.multiplies_halves(&weights, depth, life)) {
+            return self.low_precision_linear(&x, &weights, life, post);
+        }
+        if !self.has_packed_kernels() || rows.min(columns) <= THIN || x.dtype.is_byte() {
             self.reshape(&[1, rows, columns])?.matmul(&x, &weights.permute(&[0, 2, 1]))?;
             return self.apply(post, self.rank() - 1);
         }

@@ -18,6 +18,7 @@ pub mod normalize_gradient;
 pub mod order;
 pub mod pool;
 mod post_ops;
+mod quantized;
 pub mod random;
 pub mod recurrent;
 pub mod reduce;

@@ -40,6 +40,18 @@ impl Tensor {
             return self.pool_on_gpu(pool, axes, x, None);
         }
         let (order, channels) = x.pooling_order();
+        if pool == Pool::Max && x.dtype.is_byte() {
+            if self.is_on_gpu() {
+                let x = x.to_dtype(DType::F32)?;
+                return self
+                    .write_through_plain(DType::F32, |out| out.pool_windows(pool, axes, &x));
+            }
+            let x = x.permute(&order).to_plain(x.dtype)?;
+            return self.permute(&order).write_through_plain(x.dtype, |out| {
+                cpu::pool::pool(&Geometry { pool, axes, channels }, out.view(), x.view());
+                Ok(())
+            });
+        }
         let terms =
             axes.iter().map(|axis| if pool == Pool::Max { 1 } else { axis.widest_window() });
         self.write_in_order(&x.fit_for_sums_of(terms)?, &order, |out, x| {
@@ -115,6 +127,8 @@ fn lowest(dtype: DType) -> f64 {
         DType::F16 => half::f16::MIN.into(),
         DType::BF16 => half::bf16::MIN.into(),
         DType::F32 => f32::MIN.into(),
+        DType::U8 => u8::MIN.into(),
+        DType::I8 => i8::MIN.into(),
         _ => f64::MIN,
     }
 }

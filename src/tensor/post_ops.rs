@@ -8,7 +8,8 @@ use smallvec::SmallVec;
 use std::sync::Arc;
 
 /// One step, whose operands are of type `T`: tensors when it runs, and values in a program.
-/// A result that is not float32 can have a bias alone.
+/// The steps work in float32. A result of another dtype can have a bias alone, unless it is the bytes
+/// that the last step of a product of bytes has rounded to.
 #[derive(Clone, Debug)]
 pub enum PostOp<T = Tensor> {
     /// Adds one number for each channel.
@@ -22,6 +23,18 @@ pub enum PostOp<T = Tensor> {
 pub type PostOps = SmallVec<[PostOp; 3]>;
 
 impl<T> PostOp<T> {
+    /// The step for no vector, for a bias, or for a scale and a shift.
+    pub fn of_vectors(vectors: &[T]) -> Option<Self>
+    where
+        T: Clone,
+    {
+        match vectors {
+            [] => None,
+            [bias] => Some(Self::Bias(bias.clone())),
+            [scale, shift, ..] => Some(Self::Affine([scale.clone(), shift.clone()])),
+        }
+    }
+
     pub fn operands(&self) -> &[T] {
         match self {
             Self::Bias(bias) => std::slice::from_ref(bias),
@@ -65,6 +78,15 @@ impl<T> PostOp<T> {
         if let Self::Map(formula, _) = self { formula.as_unary() } else { None }
     }
 
+    /// The smallest and the largest result, if the step only limits its input.
+    pub(super) fn as_clamp(&self) -> Option<(f32, f32)> {
+        match self.as_unary()? {
+            Unary::Relu => Some((0.0, f32::INFINITY)),
+            Unary::Clip(min, max) if min <= max => Some((min, max)),
+            _ => None,
+        }
+    }
+
     /// The operand, if the step just adds it.
     fn as_addend(&self) -> Option<&T> {
         use Operand::Input;
@@ -77,6 +99,16 @@ impl<T> PostOp<T> {
 }
 
 impl PostOp {
+    /// The factors and the addends that the steps begin with, if any, and the other steps.
+    pub(super) fn split_vectors(ops: &[Self]) -> Result<([Option<Tensor>; 2], &[Self])> {
+        let vector = |vector: &Tensor| vector.to_plain(DType::F32).map(Some);
+        Ok(match ops {
+            [Self::Bias(bias), rest @ ..] => ([None, vector(bias)?], rest),
+            [Self::Affine([scale, shift]), rest @ ..] => ([vector(scale)?, vector(shift)?], rest),
+            _ => ([None, None], ops),
+        })
+    }
+
     /// The steps for a view of a result of this `shape`, which `view` makes of anything that large.
     pub fn rearrange(
         ops: &[Self],
@@ -138,31 +170,22 @@ impl Tensor {
     /// The kernel is given float32 memory whose rows are evenly spaced.
     pub(super) fn write_fused(
         &self,
-        mut ops: &[PostOp],
+        ops: &[PostOp],
         kernel: impl FnOnce(&Self, Epilogue) -> Result<()>,
     ) -> Result<()> {
         if self.dtype != DType::F32 || self.layout.row_stride().is_none() {
             return self.write_through_plain(DType::F32, |out| out.write_fused(ops, kernel));
         }
-        let vector = |vector: &Self| vector.to_plain(DType::F32);
-        let (scale, shift) = match ops.first() {
-            Some(PostOp::Bias(bias)) => (None, Some(vector(bias)?)),
-            Some(PostOp::Affine([scale, shift])) => (Some(vector(scale)?), Some(vector(shift)?)),
-            _ => (None, None),
-        };
-        ops = &ops[usize::from(shift.is_some())..];
+        let ([scale, shift], mut ops) = PostOp::split_vectors(ops)?;
         let addend = ops.first().and_then(PostOp::as_addend);
-        let residual = addend.filter(|all| all.layout.has_arrangement_of(&self.layout));
+        let residual = addend
+            .filter(|all| all.dtype == DType::F32 && all.layout.has_arrangement_of(&self.layout));
         ops = &ops[usize::from(residual.is_some())..];
-        let clamp = match ops.first().and_then(PostOp::as_unary) {
-            Some(Unary::Relu) => Some((0.0, f32::INFINITY)),
-            Some(Unary::Clip(min, max)) if min <= max => Some((min, max)),
-            _ => None,
-        };
+        let clamp = ops.first().and_then(PostOp::as_clamp);
         ops = &ops[usize::from(clamp.is_some())..];
         let (formula, mut operands) = as_formula(ops, self, self.rank() - 1)?;
         for operand in &mut operands {
-            *operand = operand.as_tail_operand(self.shape())?;
+            *operand = operand.to_dtype(DType::F32)?.as_tail_operand(self.shape())?;
         }
         let operands: Vec<_> = operands.iter().map(Self::view).collect();
         let [scale, shift] = [&scale, &shift].map(|vector| vector.as_ref().map(Self::view));

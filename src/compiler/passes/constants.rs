@@ -1,7 +1,7 @@
 //! Writes a constant into the formulas that read it, so that no array is filled with it.
 
 use crate::base::{Context, DType, Result};
-use crate::compiler::ir::{Instruction, Kind, Program, Values};
+use crate::compiler::ir::{Instruction, Kind, Program, Value, Values};
 use crate::compiler::rewrite::{Patch, rewrite};
 use crate::tensor::{Formula, Operand, Tensor};
 use std::sync::Arc;
@@ -16,6 +16,12 @@ pub fn run(program: &mut Program) -> usize {
             Kind::Map(formula) => formula.as_constant(),
             _ => None,
         };
+        if let ([input], [output]) = (&instruction.inputs[..], &instruction.outputs[..])
+            && keeps_codes(formula, rewriter.value(*input), rewriter.value(*output))
+            && !rewriter.program.outputs.contains(output)
+        {
+            return Some(Patch { replaces: vec![(*output, *input)], ..Patch::default() });
+        }
         instruction.inputs.iter().find_map(constant)?;
         let mut inputs = Values::new();
         let operand = |input| {
@@ -35,6 +41,14 @@ pub fn run(program: &mut Program) -> usize {
             Instruction { kind: Kind::Map(Arc::new(folded)), inputs, ..instruction.clone() },
         ))
     })
+}
+
+/// Whether it puts bytes into the very range that they have.
+fn keeps_codes(formula: &Formula, input: &Value, output: &Value) -> bool {
+    let all = if input.dtype == DType::U8 { [0.0, 255.0] } else { [-128.0, 127.0] };
+    input.dtype.is_byte()
+        && input.signature() == output.signature()
+        && formula.as_rounding() == Some((Operand::Number(1.0), all))
 }
 
 /// That of a formula with no inputs.

@@ -11,6 +11,7 @@ mod layout;
 pub mod memory;
 mod post_ops;
 mod primitives;
+mod recipes;
 mod recompute;
 pub mod repeats;
 mod slices;
@@ -58,6 +59,7 @@ impl Pipeline<'_, '_> {
     pub fn compile_forward(&mut self, program: &mut Program, only_infers: bool) {
         self.run("unused", program, unused::run);
         if self.optimizes {
+            self.run("recipes", program, recipes::run);
             self.run("primitives", program, primitives::run);
             self.fuse(program);
             self.run("layout", program, layout::run);

@@ -33,7 +33,15 @@ pub fn as_post_op(map: &Instruction, value: ValueId) -> Option<PostOp<ValueId>> 
 fn absorb(rewriter: &Rewriter, value: ValueId, next: &Instruction) -> Option<Patch> {
     let host = rewriter.sole_feeder(value, next).filter(|host| host.kind.takes_post_ops())?;
     let shape = rewriter.shape(value);
-    if rewriter.value(value).dtype != DType::F32 || shape != rewriter.shape(next.outputs[0]) {
+    // Only a product of bytes can go on from integer sums, or end in bytes.
+    let fits = match [value, next.outputs[0]].map(|value| rewriter.value(value).dtype) {
+        [DType::F32, DType::F32] => true,
+        [DType::F32 | DType::I32, DType::F32 | DType::U8 | DType::I8] => {
+            rewriter.program.multiplies_bytes(host)
+        }
+        _ => false,
+    };
+    if !fits || shape != rewriter.shape(next.outputs[0]) {
         return None;
     }
     let channel_axis = host.kind.channel_axis(shape.len());

@@ -38,7 +38,7 @@ fn lower(rewriter: &Rewriter, opaque: &Instruction) -> Option<Vec<Instruction>> 
         inputs.iter().map(|&input| rewriter.value(input).signature()).collect();
     let primitive = op.lower(&Site { inputs: &signatures, training: rewriter.program.training })?;
     let with_bias = |kind| Instruction {
-        post: inputs.get(2).map(|&bias| PostOp::Bias(bias)).into_iter().collect(),
+        post: PostOp::of_vectors(&inputs[2..]).into_iter().collect(),
         ..like(kind, &inputs[..2])
     };
     let reshape = |shape: &[usize]| Kind::View(Kernel::reshape(origin.name, shape).instance(1, 1));
@@ -50,6 +50,7 @@ fn lower(rewriter: &Rewriter, opaque: &Instruction) -> Option<Vec<Instruction>> 
             let inputs = if formula.as_constant().is_some() { &[] } else { &inputs[..] };
             like(Kind::Map(Arc::new(formula)), inputs)
         }
+        Primitive::Mixed(formula) => like(Kind::Map(Arc::new(formula)), inputs),
         Primitive::MapWithLastAs(formula, shape) if are_f32 => {
             let (last, others) = inputs.split_last()?;
             let reshaped = rewriter.add_value(&shape, DType::F32);

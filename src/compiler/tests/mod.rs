@@ -5,7 +5,8 @@ mod random_graph;
 use super::ir::{Kind, Place, Program};
 use super::{Compiler, Mode, Options, Plan, RunOptions};
 use crate::base::{Context, Signature};
-use crate::graph::{Graph, InputKind};
+use crate::graph::quantization::Request;
+use crate::graph::{Graph, Input, InputKind};
 use crate::tensor::Tensor;
 use crate::tensor::backend::Target;
 use crate::tensor::random::RandomStream;
@@ -109,6 +110,51 @@ fn check_inference(seed: u64, firings: &mut Firings) {
     }
 }
 
+/// The graph in one of the ways of quantizing it, and the signatures of its inputs.
+fn quantized(seed: u64) -> (Graph, Vec<Signature>) {
+    let (graph, signatures) = RandomGraph::generate(seed, false);
+    let (excluded_nodes, excluded_operators, stored) = Default::default();
+    let granularity = ["tensor-wise", "channel-wise"][seed as usize / 4 % 2];
+    let request = Request {
+        excluded_nodes,
+        excluded_operators,
+        stored,
+        dtype: "auto",
+        mode: "smart",
+        granularity,
+    };
+    let fused = if seed.is_multiple_of(3) {
+        graph.symbol.clone()
+    } else {
+        graph.symbol.fuse_layers().unwrap()
+    };
+    let (symbol, names) = fused.quantized(&request).unwrap();
+    let ranges =
+        names.iter().filter(|_| !seed.is_multiple_of(4)).map(|name| (&**name, [-3.0, 4.0]));
+    let quantized =
+        Graph::new(&symbol.calibrated(&ranges.collect()).unwrap().fold_conversions().unwrap());
+    let signature =
+        |input: &Input| signatures[graph.input_named(&input.node.name).unwrap()].clone();
+    let signatures = quantized.inputs.iter().map(signature).collect();
+    (quantized, signatures)
+}
+
+/// Rounding can move a code by one, so only the distance between whole results is small.
+fn check_quantized(seed: u64, firings: &mut Firings) {
+    let (graph, signatures) = quantized(seed);
+    let mode =
+        Mode { target: TARGET, training: false, moves_statistics: false, wanted: Vec::new() };
+    let plain = compile(&graph, &signatures, &mode, PLAIN, &mut Firings::new());
+    let optimized = compile(&graph, &signatures, &mode, OPTIMIZED, firings);
+    let inputs = inputs_of(&graph, &signatures);
+    for (got, want) in results(&optimized, &inputs).iter().zip(results(&plain, &inputs)) {
+        let (got, want) = (got.read::<f32>().unwrap(), want.read::<f32>().unwrap());
+        let error: f32 = got.iter().zip(&*want).map(|(got, want)| (got - want).powi(2)).sum();
+        let size: f32 = want.iter().map(|want| want * want + 1.0).sum();
+        assert!(error <= 1e-3 * size, "{error} of {size} in graph {seed}\n{}", optimized.forward);
+    }
+}
+
 fn check_gradients(seed: u64, firings: &mut Firings) {
     let (graph, signatures) = RandomGraph::generate(seed, true);
     let wanted = graph.inputs.iter().map(|input| input.kind == InputKind::Argument).collect();
@@ -129,6 +175,7 @@ fn random_graphs_agree_with_the_plain_program_and_every_pass_takes_part() {
     for seed in 0..GRAPHS {
         check_inference(seed, &mut firings);
         check_gradients(seed, &mut firings);
+        check_quantized(seed, &mut firings);
     }
     let passes = include_str!("../passes/mod.rs").split("self.run(\"").skip(1);
     for pass in passes.filter_map(|rest| rest.split('"').next()) {

@@ -25,14 +25,14 @@ const MAX_MC: usize = 32 * MR;
 const MIN_PIECE_WORK: usize = 1 << 18;
 
 /// The floats in a block of `B`: a quarter of the second-level cache.
-pub(super) static BLOCK_LEN: Lazy<usize> = Lazy::new(|| {
+pub static BLOCK_LEN: Lazy<usize> = Lazy::new(|| {
     // SAFETY: it only reads a constant of the system.
     let cache = unsafe { libc::sysconf(libc::_SC_LEVEL2_CACHE_SIZE) };
     usize::try_from(cache).unwrap_or(0).clamp(512 << 10, 2 << 20) / 4 / size_of::<f32>()
 });
 
 /// How many pieces so many multiplications are best cut into.
-pub(super) fn pieces_for(work: usize) -> usize {
+pub fn pieces_for(work: usize) -> usize {
     match threads_at_hand() {
         1 => 1,
         threads => (work / MIN_PIECE_WORK).clamp(1, 8 * threads),
@@ -230,17 +230,7 @@ impl Product<'_> {
 
     fn row_starts(&self, batch: usize, first: usize, starts: &mut [*const f32]) {
         let a = self.a.at(self.a_batches.position(batch));
-        let (shape, strides) = (&self.a_rows.shape, &self.a_rows.strides);
-        let (line, stride) = (shape[shape.len() - 1], strides[shape.len() - 1]);
-        let mut done = 0;
-        while done < starts.len() {
-            let (start, count) =
-                (a.at(self.a_rows.position(first + done)), line - (first + done) % line);
-            for (i, slot) in starts[done..].iter_mut().take(count).enumerate() {
-                *slot = start.offset(i as isize * stride).get();
-            }
-            done += count;
-        }
+        self.a_rows.visit(first..first + starts.len(), |row, at| starts[row] = a.offset(at).get());
     }
 
     /// The part of `B` that the pass after depth block `index` reads, to be fetched over so many turns.

@@ -30,7 +30,7 @@ impl Prefetcher {
     }
 
     #[inline(always)]
-    fn turn(&mut self) {
+    pub fn turn(&mut self) {
         prefetch(self.at);
         prefetch(self.at.wrapping_byte_offset(self.pace >> 1));
         (self.at, self.left) = (self.at.wrapping_byte_offset(self.pace), self.left - self.pace);

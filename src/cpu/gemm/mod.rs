@@ -26,9 +26,10 @@ mod tail;
 mod thin;
 pub mod unpacked;
 
-pub use driver::{Operand, Product, Run};
+pub use driver::{BLOCK_LEN, Operand, Product, Run, pieces_for};
 pub use epilogue::{Epilogue, Finisher};
-pub use packed::{Packed, flush_subnormals};
+pub use micro_kernel::{MR, Prefetcher, UNROLL};
+pub use packed::{Packed, flush_subnormals, panel_vectors};
 pub use small::{Spaced, multiply_each, multiply_one_row};
 pub use streamed::Streamed;
 pub use tail::Tail;

@@ -1,5 +1,6 @@
 //! Pooling over three spatial axes, of plain views that are not empty.
 
+mod bytes;
 mod channels_last;
 pub mod gradient;
 mod planes;
@@ -122,6 +123,12 @@ pub fn pool(geometry: &Geometry, out: View, x: View) {
     let middle_window = |axis: &Axis| axis.window(axis.out_extent / 2).0.len().max(1);
     let row_cost = row_len.saturating_mul(geometry.axes.iter().map(middle_window).product());
     match x.dtype() {
+        DType::U8 if geometry.pool == Pool::Max => {
+            bytes::max(geometry, out, x, u8::MIN, row_cost / 16)
+        }
+        DType::I8 if geometry.pool == Pool::Max => {
+            bytes::max(geometry, out, x, i8::MIN, row_cost / 16)
+        }
         DType::F32 if geometry.channels == 1 => {
             out.with_slice_mut(|out| planes::pool(geometry, out, x.as_slice(), row_cost / 2))
         }

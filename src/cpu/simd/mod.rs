@@ -1,6 +1,7 @@
 //! Float32 vectors. A kernel is written once over `Vector`, and `vectorized!` compiles it for each
 //! instruction set and picks one at run time.
 
+pub mod dot;
 pub mod lanes;
 pub mod portable;
 pub mod several;
@@ -49,7 +50,7 @@ impl Isa {
     fn is_supported(self) -> bool {
         match self {
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512 => is_x86_feature_detected!("avx512f") && Self::Avx2.is_supported(),
+            Self::Avx512 => is_x86_feature_detected!("avx512bw") && Self::Avx2.is_supported(),
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
             other => matches!(other, Self::Portable | Self::Portable16),
@@ -121,6 +122,23 @@ pub trait Vector: Math {
     /// `count < LANES` floats must be writable at `to`.
     unsafe fn store_first(self, to: *mut f32, count: usize);
 
+    /// # Safety
+    /// `LANES` bytes must be readable at `from`.
+    unsafe fn load_unsigned(from: *const u8) -> Self;
+    /// # Safety
+    /// `LANES` bytes must be readable at `from`.
+    unsafe fn load_signed(from: *const i8) -> Self;
+    /// Rounds numbers from -128 to 255, halves to even, and stores their low bytes. NaN gives 0.
+    /// # Safety
+    /// `LANES` bytes must be writable at `to`.
+    unsafe fn store_bytes(self, to: *mut u8);
+
+    /// The bits of each lane as an integer, added with wrapping.
+    fn add_as_integers(self, other: Self) -> Self;
+    fn sub_as_integers(self, other: Self) -> Self;
+    /// The bits of each lane as a signed integer, divided by four and rounded down.
+    fn quarter_as_integers(self) -> Self;
+
     /// The same vectors. The compiler must compute all three before it goes on with any.
     #[inline(always)]
     fn in_step(vectors: [Self; 3]) -> [Self; 3] {
@@ -150,6 +168,36 @@ pub trait Vector: Math {
         unsafe { if count >= Self::LANES { self.store(to) } else { self.store_first(to, count) } }
     }
 
+    /// # Safety
+    /// So many bytes, or `LANES` if that is less, must be readable at `from`.
+    #[inline(always)]
+    unsafe fn load_bytes_up_to(mut from: *const u8, count: usize, are_signed: bool) -> Self {
+        let mut room = [0; MAX_LANES];
+        // SAFETY: by the contract above, and the room holds any vector.
+        unsafe {
+            if count < Self::LANES {
+                copy_few(room.as_mut_ptr(), from, count);
+                from = room.as_ptr();
+            }
+            if are_signed { Self::load_signed(from.cast()) } else { Self::load_unsigned(from) }
+        }
+    }
+
+    /// # Safety
+    /// So many bytes, or `LANES` if that is less, must be writable at `to`.
+    #[inline(always)]
+    unsafe fn store_bytes_up_to(self, to: *mut u8, count: usize) {
+        // SAFETY: by the contract above, and the room holds any vector.
+        unsafe {
+            if count >= Self::LANES {
+                return self.store_bytes(to);
+            }
+            let mut room = [0; MAX_LANES];
+            self.store_bytes(room.as_mut_ptr());
+            copy_few(to, room.as_ptr(), count);
+        }
+    }
+
     /// Multiplying by a subnormal number takes some processors a hundred times as long.
     #[inline(always)]
     fn without_subnormals(self) -> Self {
@@ -171,6 +219,21 @@ pub trait Vector: Math {
     }
 }
 
+/// Copies without a call, which would drive a kernel's sums out of their registers.
+///
+/// # Safety
+/// `count < 16` bytes must be valid at both pointers.
+#[inline(always)]
+unsafe fn copy_few(to: *mut u8, from: *const u8, count: usize) {
+    for size in [8, 4, 2, 1] {
+        if count & size != 0 {
+            let done = count & !(2 * size - 1);
+            // SAFETY: by the contract above.
+            unsafe { to.add(done).copy_from_nonoverlapping(from.add(done), size) };
+        }
+    }
+}
+
 /// Defines `fn $name(args)`, which runs the body with `$V` as the chosen instruction set's vector.
 /// Plain loops in the body are auto-vectorised for that instruction set too.
 macro_rules! vectorized {
@@ -180,42 +243,42 @@ macro_rules! vectorized {
     ($(#[$meta:meta])* $vis:vis unsafe fn $($rest:tt)*) => {
         $crate::cpu::simd::vectorized! { @[$(#[$meta])* $vis unsafe] $($rest)* }
     };
-    (@[$($head:tt)*] $name:ident<$V:ident>($($arg:ident: $type:ty),* $(,)?)
+    (@[$($head:tt)*] $name:ident<$V:ident $(, $T:ident: $bound:path)?>($($arg:ident: $type:ty),* $(,)?)
         $(-> $result:ty)? $body:block
     ) => {
-        $($head)* fn $name($($arg: $type),*) $(-> $result)? {
+        $($head)* fn $name<$($T: $bound)?>($($arg: $type),*) $(-> $result)? {
             use $crate::cpu::simd::{self, Isa, portable::Portable};
 
             #[inline(always)]
             #[allow(clippy::extra_unused_type_parameters)]
-            fn generic<$V: simd::Vector>($($arg: $type),*) $(-> $result)? $body
+            fn generic<$V: simd::Vector $(, $T: $bound)?>($($arg: $type),*) $(-> $result)? $body
 
             #[cfg(target_arch = "x86_64")]
             #[target_feature(enable = "avx512f,avx2,fma")]
-            fn avx512($($arg: $type),*) $(-> $result)? {
-                generic::<simd::x86::Avx512>($($arg),*)
+            fn avx512<$($T: $bound)?>($($arg: $type),*) $(-> $result)? {
+                generic::<simd::x86::Avx512 $(, $T)?>($($arg),*)
             }
 
             #[cfg(target_arch = "x86_64")]
             #[target_feature(enable = "avx2,fma")]
-            fn avx2($($arg: $type),*) $(-> $result)? {
-                generic::<simd::x86::Avx2>($($arg),*)
+            fn avx2<$($T: $bound)?>($($arg: $type),*) $(-> $result)? {
+                generic::<simd::x86::Avx2 $(, $T)?>($($arg),*)
             }
 
             #[inline(never)]
-            fn portable<const LANES: usize>($($arg: $type),*) $(-> $result)? {
-                generic::<Portable<LANES>>($($arg),*)
+            fn portable<const LANES: usize $(, $T: $bound)?>($($arg: $type),*) $(-> $result)? {
+                generic::<Portable<LANES> $(, $T)?>($($arg),*)
             }
 
             match simd::isa() {
                 // SAFETY: `isa` only names what the processor supports.
                 #[cfg(target_arch = "x86_64")]
-                Isa::Avx512 => unsafe { avx512($($arg),*) },
+                Isa::Avx512 => unsafe { avx512::<$($T)?>($($arg),*) },
                 // SAFETY: as above.
                 #[cfg(target_arch = "x86_64")]
-                Isa::Avx2 => unsafe { avx2($($arg),*) },
-                Isa::Portable16 => portable::<16>($($arg),*),
-                _ => portable::<4>($($arg),*),
+                Isa::Avx2 => unsafe { avx2::<$($T)?>($($arg),*) },
+                Isa::Portable16 => portable::<16 $(, $T)?>($($arg),*),
+                _ => portable::<4 $(, $T)?>($($arg),*),
             }
         }
     };

@@ -4,7 +4,7 @@ use super::{MAX_LANES, Math, ROOT_HALF_BITS, Vector};
 use std::ops::{Add, Div, Mul, Sub};
 
 #[derive(Clone, Copy)]
-pub struct Portable<const LANES: usize>([f32; LANES]);
+pub struct Portable<const LANES: usize>(pub(super) [f32; LANES]);
 
 /// The vector whose lane `$i` is `$value`.
 macro_rules! lanes {
@@ -119,6 +119,44 @@ impl<const LANES: usize> Vector for Portable<LANES> {
     unsafe fn store_first(self, to: *mut f32, count: usize) {
         // SAFETY: by the trait's contract.
         unsafe { to.copy_from_nonoverlapping(self.0.as_ptr(), count) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_unsigned(from: *const u8) -> Self {
+        // SAFETY: by the trait's contract.
+        let bytes = unsafe { from.cast::<[u8; LANES]>().read() };
+        lanes!(|i| f32::from(bytes[i]))
+    }
+
+    #[inline(always)]
+    unsafe fn load_signed(from: *const i8) -> Self {
+        // SAFETY: by the trait's contract.
+        let bytes = unsafe { from.cast::<[i8; LANES]>().read() };
+        lanes!(|i| f32::from(bytes[i]))
+    }
+
+    #[inline(always)]
+    unsafe fn store_bytes(self, to: *mut u8) {
+        // A float of this size has no bits for a fraction, so adding to it rounds.
+        let shift = Self::splat(12_582_912.0);
+        let bytes = ((self + shift) - shift).0.map(|whole| whole as i32 as u8);
+        // SAFETY: by the trait's contract.
+        unsafe { to.cast::<[u8; LANES]>().write(bytes) }
+    }
+
+    #[inline(always)]
+    fn add_as_integers(self, other: Self) -> Self {
+        lanes!(|i| f32::from_bits(self.0[i].to_bits().wrapping_add(other.0[i].to_bits())))
+    }
+
+    #[inline(always)]
+    fn sub_as_integers(self, other: Self) -> Self {
+        lanes!(|i| f32::from_bits(self.0[i].to_bits().wrapping_sub(other.0[i].to_bits())))
+    }
+
+    #[inline(always)]
+    fn quarter_as_integers(self) -> Self {
+        lanes!(|i| f32::from_bits((self.0[i].to_bits() as i32 >> 2) as u32))
     }
 
     #[inline(always)]

@@ -6,10 +6,10 @@ use std::arch::x86_64::*;
 use std::ops::{Add, Div, Mul, Sub};
 
 #[derive(Clone, Copy)]
-pub struct Avx2(__m256);
+pub struct Avx2(pub(super) __m256);
 
 #[derive(Clone, Copy)]
-pub struct Avx512(__m512);
+pub struct Avx512(pub(super) __m512);
 
 /// Methods whose bodies are intrinsics.
 macro_rules! intrinsics {
@@ -131,6 +131,22 @@ impl Vector for Avx2 {
                 _mm_store_ss(to.add(count & 6), rest);
             }
         };
+        unsafe fn load_unsigned(from: *const u8) -> Self =>
+            Self(_mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(from.cast()))));
+        unsafe fn load_signed(from: *const i8) -> Self =>
+            Self(_mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(from.cast()))));
+        unsafe fn store_bytes(self, to: *mut u8) => {
+            // Each half gathers its four low bytes, and the two are then joined.
+            let picks = _mm256_setr_epi32(0x0c08_0400, -1, -1, -1, -1, 0x0c08_0400, -1, -1);
+            let halves = _mm256_shuffle_epi8(_mm256_cvtps_epi32(self.0), picks);
+            _mm_storel_epi64(to.cast(), _mm_or_si128(_mm256_castsi256_si128(halves), _mm256_extracti128_si256::<1>(halves)))
+        };
+        fn add_as_integers(self, other: Self) -> Self =>
+            Self(_mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(self.0), _mm256_castps_si256(other.0))));
+        fn sub_as_integers(self, other: Self) -> Self =>
+            Self(_mm256_castsi256_ps(_mm256_sub_epi32(_mm256_castps_si256(self.0), _mm256_castps_si256(other.0))));
+        fn quarter_as_integers(self) -> Self =>
+            Self(_mm256_castsi256_ps(_mm256_srai_epi32::<2>(_mm256_castps_si256(self.0))));
         fn swapped(self, pattern: usize) -> Self => {
             let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
             Self(_mm256_permutevar8x32_ps(self.0, _mm256_xor_si256(lanes, _mm256_set1_epi32(pattern as i32))))
@@ -196,6 +212,18 @@ impl Vector for Avx512 {
             Self(_mm512_maskz_loadu_ps(Self::first(count), from));
         unsafe fn store_first(self, to: *mut f32, count: usize) =>
             _mm512_mask_storeu_ps(to, Self::first(count), self.0);
+        unsafe fn load_unsigned(from: *const u8) -> Self =>
+            Self(_mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast()))));
+        unsafe fn load_signed(from: *const i8) -> Self =>
+            Self(_mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(from.cast()))));
+        unsafe fn store_bytes(self, to: *mut u8) =>
+            _mm_storeu_si128(to.cast(), _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(self.0)));
+        fn add_as_integers(self, other: Self) -> Self =>
+            Self(_mm512_castsi512_ps(_mm512_add_epi32(_mm512_castps_si512(self.0), _mm512_castps_si512(other.0))));
+        fn sub_as_integers(self, other: Self) -> Self =>
+            Self(_mm512_castsi512_ps(_mm512_sub_epi32(_mm512_castps_si512(self.0), _mm512_castps_si512(other.0))));
+        fn quarter_as_integers(self) -> Self =>
+            Self(_mm512_castsi512_ps(_mm512_srai_epi32::<2>(_mm512_castps_si512(self.0))));
         fn swapped(self, pattern: usize) -> Self => {
             let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
             Self(_mm512_permutexvar_ps(_mm512_xor_si512(lanes, _mm512_set1_epi32(pattern as i32)), self.0))

@@ -2,7 +2,7 @@
 
 mod coordinates;
 mod diag;
-mod gather;
+pub mod gather;
 mod scatter;
 mod selection;
 

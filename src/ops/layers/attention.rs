@@ -1,10 +1,10 @@
 //! The two products of multi-head attention, on projections of shape `steps x batch x features` in
 //! which each head has its queries, keys and values side by side. All operands are strided views.
 
-use crate::base::Error;
 use crate::base::params::Params;
 use crate::ops::declare::Argument;
 use crate::ops::prelude::*;
+use crate::ops::quantized::attention_variant;
 use crate::tensor::{MatMulSpec, Matrices};
 use std::sync::Arc;
 
@@ -16,16 +16,16 @@ params! {
 }
 
 params! {
-    struct FusedParams {
+    pub struct FusedParams {
         /// The number of attention heads.
         heads: i32,
-        /// The inputs are quantized, which is not implemented.
+        /// The inputs are 8-bit codes, and their ranges follow them.
         quantized: bool = "0",
-        /// For quantized inputs.
+        /// Give a quantized result as float32, with no range.
         enable_float_output: bool = "0",
-        /// For quantized inputs.
+        /// The smallest result seen in calibration.
         min_calib_range: Option<f32> = "None",
-        /// For quantized inputs.
+        /// The largest result seen in calibration.
         max_calib_range: Option<f32> = "None",
     }
 }
@@ -169,13 +169,11 @@ fn weighted_values(op: Op<AttentionParams>, count: usize) -> OpDef {
 }
 
 /// Gives a product the parameters that it has after the original's MKLDNN passes.
-fn as_fused(mut def: OpDef) -> OpDef {
+fn as_fused<const INPUTS: usize>(mut def: OpDef) -> OpDef {
     def.arguments.pop();
     def.arguments.extend(Argument::of::<FusedParams>());
-    def.parse = |pairs| match FusedParams::parse(pairs)? {
-        FusedParams { quantized: true, .. } => Err(Error::not_implemented("quantized attention")),
-        FusedParams { heads, .. } => Ok(Arc::new(AttentionParams { heads })),
-    };
+    def.parse = |pairs| Ok(Arc::new(AttentionParams { heads: FusedParams::parse(pairs)?.heads }));
+    def.variant = Some(attention_variant::<INPUTS>);
     def
 }
 
@@ -193,8 +191,8 @@ pub fn ops() -> Vec<OpDef> {
     vec![
         own_scores("_contrib_interleaved_matmul_selfatt_qk"),
         own_values("_contrib_interleaved_matmul_selfatt_valatt"),
-        as_fused(own_scores("_sg_mkldnn_selfatt_qk")),
-        as_fused(own_values("_sg_mkldnn_selfatt_valatt")),
+        as_fused::<1>(own_scores("_sg_mkldnn_selfatt_qk")),
+        as_fused::<2>(own_values("_sg_mkldnn_selfatt_valatt")),
         scores(
             declare("_contrib_interleaved_matmul_encdec_qk", SCORES, &["queries", "keys_values"]),
             WHOLE,

@@ -1,6 +1,6 @@
 //! Layers that have no family of their own.
 
-mod attention;
+pub mod attention;
 mod contrib;
 mod ctc;
 pub mod dropout;

@@ -9,7 +9,7 @@ use crate::ops::prelude::*;
 use crate::tensor::normalize::Rescaling;
 
 params! {
-    struct BatchNormParams {
+    pub struct BatchNormParams {
         /// Added to the variance.
         eps: f64 = "0.0010000000474974513",
         /// The share of the moving statistics that a training step keeps.
@@ -24,9 +24,9 @@ params! {
         axis: i32 = "1",
         /// Has no effect.
         cudnn_off: bool = "0",
-        /// The smallest result seen in calibration. Only quantisation uses it.
+        /// The smallest result seen in calibration. Only quantization uses it.
         min_calib_range: Option<f32> = "None",
-        /// The largest result seen in calibration. Only quantisation uses it.
+        /// The largest result seen in calibration. Only quantization uses it.
         max_calib_range: Option<f32> = "None",
     }
 }

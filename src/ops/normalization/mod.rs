@@ -1,6 +1,6 @@
 //! Normalisation layers.
 
-mod batch;
+pub mod batch;
 mod gradient;
 mod sample;
 

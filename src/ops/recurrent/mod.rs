@@ -9,11 +9,11 @@ use crate::tensor::recurrent::{Cell, Clip};
 use network::Network;
 
 choices! {
-    enum Mode { Gru = "gru", Lstm = "lstm", Relu = "rnn_relu", Tanh = "rnn_tanh" }
+    pub enum Mode { Gru = "gru", Lstm = "lstm", Relu = "rnn_relu", Tanh = "rnn_tanh" }
 }
 
 params! {
-    struct RnnParams {
+    pub struct RnnParams {
         /// The number of units in each layer and direction.
         state_size: u32,
         /// The number of stacked layers.

@@ -3,12 +3,14 @@
 
 use super::{callable, run, value_of};
 use crate::base::params::{Pairs, ParamRow, ParamType, Params};
-use crate::base::{Error, Result, error};
-use crate::graph::{Entry, InputKind, subgraph_key};
+use crate::base::{Result, error};
+use crate::graph::{Entry, InputKind, Symbol, subgraph_key};
+use crate::ops::quantized::fused::{self, Fused};
 use crate::ops::{Op, OpDef};
 use crate::runtime::autograd::Tracked;
 use crate::runtime::graph_call::Callable;
 use crate::runtime::imperative::{Application, Driver};
+use once_cell::sync::Lazy;
 
 struct Wrapped(Callable);
 
@@ -17,12 +19,38 @@ impl Params for Wrapped {
     const TABLE: &'static [ParamRow] = &[];
 
     fn read(pairs: &Pairs) -> Result<Self> {
-        if value_of(pairs, "quantized").and_then(bool::parse) == Some(true) {
-            return Err(Error::not_implemented("a quantized subgraph"));
-        }
-        let json = value_of(pairs, &subgraph_key(0)).or_else(|| value_of(pairs, "subgraph"));
-        callable(json.ok_or_else(|| error!("it has no subgraph"))?).map(Self)
+        callable(subgraph_of(pairs)?).map(Self)
     }
+}
+
+fn subgraph_of<'a>(pairs: &Pairs<'a>) -> Result<&'a str> {
+    let json = value_of(pairs, &subgraph_key(0)).or_else(|| value_of(pairs, "subgraph"));
+    json.ok_or_else(|| error!("it has no subgraph"))
+}
+
+/// A fused node that computes on codes. It is not inlined, as its subgraph is that of the floats.
+struct Quantized(Fused);
+
+impl Params for Quantized {
+    const TABLE: &'static [ParamRow] = &[];
+
+    fn read(pairs: &Pairs) -> Result<Self> {
+        let nodes = Symbol::from_json(subgraph_of(pairs)?.as_bytes())?.nodes();
+        Fused::new(nodes.iter().filter_map(|node| node.op.clone()), pairs).map(Self)
+    }
+}
+
+impl AsRef<Fused> for Quantized {
+    fn as_ref(&self) -> &Fused {
+        &self.0
+    }
+}
+
+const FUSED: [&str; 2] = ["_sg_mkldnn_conv", "_sg_mkldnn_fully_connected"];
+
+fn quantized_variant<const INDEX: usize>(pairs: &Pairs) -> Option<&'static OpDef> {
+    static BOTH: Lazy<[OpDef; 2]> = Lazy::new(|| FUSED.map(fused::declare::<Quantized>));
+    value_of(pairs, "quantized").and_then(bool::parse)?.then(|| &BOTH[INDEX])
 }
 
 fn call_subgraph(call: &Application) -> Result<Vec<Tracked>> {
@@ -50,12 +78,10 @@ pub fn ops() -> Vec<OpDef> {
     };
     let input_names =
         |p: &Wrapped| p.0.graph().inputs.iter().map(|input| input.node.name.clone()).collect();
-    [
-        cached("_CachedOp"),
-        cached("_CachedOpThreadSafe"),
-        fused("_sg_mkldnn_conv"),
-        fused("_sg_mkldnn_fully_connected"),
-    ]
-    .map(|op| op.listed_inputs(input_names).driven_by(call_subgraph as Driver))
-    .into()
+    let mut all =
+        [cached("_CachedOp"), cached("_CachedOpThreadSafe"), fused(FUSED[0]), fused(FUSED[1])]
+            .map(|op| op.listed_inputs(input_names).driven_by(call_subgraph as Driver));
+    all[2].variant = Some(quantized_variant::<0>);
+    all[3].variant = Some(quantized_variant::<1>);
+    all.into()
 }

@@ -10,6 +10,7 @@ use crate::engine::{threads_at_hand, try_parallel_for};
 use crate::tensor::matmul::{Form, THIN};
 use crate::tensor::{PostOp, Tensor, Weights};
 use once_cell::sync::Lazy;
+use std::sync::Arc;
 
 static WINOGRAD: Lazy<bool> = Lazy::new(|| settings::get::<u8>("REMX_WINOGRAD") != Some(0));
 
@@ -40,11 +41,7 @@ impl Tensor {
         if let &[down, across] = slides
             && let Some((weights, copies)) = weights.as_depthwise()
         {
-            let filters = life.in_form(&weights, Form::Depthwise, || {
-                let filters = depthwise::Filters::new(weights.to_dtype(DType::F32)?.view())?;
-                let bytes = filters.byte_len();
-                Ok((filters, bytes))
-            })?;
+            let filters = weights.depthwise_filters(life)?;
             return self.write_images(x, post, &|out, x, epilogue| {
                 depthwise::convolve(
                     out.view(),
@@ -68,6 +65,9 @@ impl Tensor {
             Phases::of(self, x, slides, groups).filter(|all| all.gathering_pays_off(life))
         {
             return phases.convolve(&weights.select(0, 0), life, post);
+        }
+        if x.multiplies_halves(weights, weights.shape()[2..].iter().product(), life) {
+            return self.convolve_halves(x, weights, slides, life, post);
         }
         let is_point = |slide: &Slide| (slide.kernel, slide.stride, slide.padding) == (1, 1, 0);
         let is_pointwise = slides.len() == 2 && slides.iter().all(is_point);
@@ -116,6 +116,15 @@ impl Tensor {
         };
         let layout = self.layout.reshape(&[groups * filters, 1, 1, rows, columns])?;
         depthwise::Filters::suit(&layout.shape).then(|| (self.with_layout(layout), filters))
+    }
+
+    /// These are weights that `as_depthwise` has given.
+    pub(super) fn depthwise_filters(&self, life: Weights) -> Result<Arc<depthwise::Filters>> {
+        life.in_form(self, Form::Depthwise, || {
+            let filters = depthwise::Filters::new(self.to_dtype(DType::F32)?.view())?;
+            let bytes = filters.byte_len();
+            Ok((filters, bytes))
+        })
     }
 
     /// These images in float32, with so many copies of each channel side by side.

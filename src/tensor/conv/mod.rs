@@ -4,11 +4,12 @@
 mod frames;
 mod gradient;
 mod host;
+mod low_precision;
 mod phases;
 mod scatter;
 
 use super::{PostOp, Tensor, Weights};
-use crate::base::{Layout, Result, Shape};
+use crate::base::{DType, Layout, Result, Shape};
 use crate::cpu::conv::Slide;
 use phases::Phases;
 use smallvec::SmallVec;
@@ -184,24 +185,36 @@ impl Tensor {
             return self.apply(post, 1);
         }
         let (out, x, groups) = (self.channels_last(), x.channels_last(), weights.shape()[0]);
-        if !self.has_packed_kernels() {
+        if !self.has_packed_kernels() && !x.dtype.is_byte() {
             let taps_then_channels = weights.move_axis(2, weights.rank() - 1);
             out.convolve_by_im2col(&x.windows(out.shape(), slides, groups)?, &taps_then_channels)?;
             return self.apply(post, 1);
         }
         let post = PostOp::rearrange(post, self.shape(), |all| Ok(all.channels_last()))?;
+        let convolve =
+            if x.dtype.is_byte() { Self::convolve_bytes } else { Self::convolve_on_host };
         let &[across] = slides else {
-            return out.convolve_on_host(&x, weights, slides, life, &post);
+            return convolve(&out, &x, weights, slides, life, &post);
         };
         let post = PostOp::rearrange(&post, out.shape(), |all| Ok(all.insert_axis(1)))?;
         let (out, x, weights) = (out.insert_axis(1), x.insert_axis(1), weights.insert_axis(3));
-        out.convolve_on_host(&x, &weights, &[ONE_ROW, across], life, &post)
+        convolve(&out, &x, &weights, &[ONE_ROW, across], life, &post)
     }
 
     /// This channels-last image as `[groups, N, output..., kernel..., C / groups]`, in the compute
     /// type, for an output of this shape. It is a view of this image if it can be, or of a padded copy.
     pub(super) fn windows(&self, out: &[usize], slides: &[Slide], groups: usize) -> Result<Self> {
-        let (last, dtype) = (self.rank() - 1, self.dtype.compute_type());
+        self.windows_as(self.dtype.compute_type(), out, slides, groups)
+    }
+
+    fn windows_as(
+        &self,
+        dtype: DType,
+        out: &[usize],
+        slides: &[Slide],
+        groups: usize,
+    ) -> Result<Self> {
+        let last = self.rank() - 1;
         let (mut reached, mut inside, mut starts) =
             (Shape::from(self.shape()), self.clone(), Shape::new());
         for (axis, slide) in (1..).zip(slides) {

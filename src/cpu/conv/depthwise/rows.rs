@@ -1,17 +1,17 @@
 //! The kernels that compute one row of the output.
 
 use super::filters::Order;
-use super::{Row, Windows};
+use super::{Finish, Row, Windows};
 use crate::cpu::conv::Slide;
 use crate::cpu::simd::{Vector, prefetch, vectorized};
 use crate::cpu::view::Ptr;
 
 /// The kernel for rows of so many inputs and outputs. It is unsafe as `convolve_row` is.
-pub(super) fn kernel_for(
+pub(super) fn kernel_for<F: Finish>(
     order: Order,
     across: Slide,
     [width, out_width]: [usize; 2],
-) -> unsafe fn(&Row) {
+) -> unsafe fn(&Row<F>) {
     // Maps are mostly a multiple of seven or of eight wide.
     let pixels = if out_width.next_multiple_of(7) <= out_width.next_multiple_of(8) { 7 } else { 8 };
     let overhang = across.reach(out_width.max(1)) as isize - across.padding - width as isize;
@@ -43,12 +43,12 @@ macro_rules! kernels {
         vectorized! {
             /// # Safety
             /// As for `convolve_row`.
-            unsafe fn $name<V>(row: &Row) {
+            unsafe fn $name<V, F: Finish>(row: &Row<F>) {
                 // SAFETY: by the contract above.
                 unsafe {
                     // Unrolling gains nothing without vector registers.
                     match V::IS_NATIVE || $kernel == 0 {
-                        true => convolve_row::<V, $pixels, $kernel, $stride, $grouped>(row),
+                        true => convolve_row::<V, F, $pixels, $kernel, $stride, $grouped>(row),
                         false => any_window(row),
                     }
                 }
@@ -80,12 +80,13 @@ kernels! {
 #[allow(clippy::needless_range_loop)] // Constant bounds are what keeps the sums in registers.
 unsafe fn convolve_row<
     V: Vector,
+    F: Finish,
     const N: usize,
     const KERNEL: usize,
     const STRIDE: usize,
     const GROUPED: bool,
 >(
-    row: &Row,
+    row: &Row<F>,
 ) {
     let (windows, order, finisher) = (&row.windows, row.filters.order, *row.finisher);
     let count = if KERNEL == 0 { order.channels.min(V::LANES) } else { V::LANES };
@@ -104,12 +105,13 @@ unsafe fn convolve_row<
         for block in 0..order.channels.div_ceil(V::LANES) {
             let (channel, mut totals) = (order.first_channel(block, V::LANES), [V::zero(); N]);
             let corner = windows.image.offset(first * step).at(channel);
-            if row.fetches_ahead && (block * V::LANES).is_multiple_of(16) {
+            if row.fetches_ahead && (block * V::LANES * size_of::<F::Element>()).is_multiple_of(64)
+            {
                 // The next output row is the first to read the input rows below.
                 for below in lines..lines + STRIDE {
                     let mut at = corner.offset(below as isize * windows.tap_row_stride);
                     for _ in 0..N * STRIDE {
-                        prefetch(at.get());
+                        prefetch(at.get().cast());
                         at = opaque(at.offset(step));
                     }
                 }
@@ -120,8 +122,14 @@ unsafe fn convolve_row<
                     // SAFETY: only columns inside the image are read.
                     unsafe {
                         match KERNEL {
-                            0 => add_any_line(&mut sums, windows, (line, first), taps, count),
-                            _ => add_line::<V, N, KERNEL, STRIDE>(
+                            0 => add_any_line::<V, F, N>(
+                                &mut sums,
+                                windows,
+                                (line, first),
+                                taps,
+                                count,
+                            ),
+                            _ => add_line::<V, F, N, KERNEL, STRIDE>(
                                 &mut sums,
                                 (line, step),
                                 [-first, overhang],
@@ -137,12 +145,10 @@ unsafe fn convolve_row<
                 }
                 weights = weights.at(order.kernel[0] * line_len);
             }
-            let (mut places, corner) = (
-                [std::ptr::null_mut(); N],
-                opaque(row.out.at(x * finisher.pixel_stride + channel)),
-            );
+            let (mut places, corner) =
+                ([std::ptr::null_mut(); N], opaque(row.out.at(x * row.out_stride + channel)));
             for i in 0..N {
-                places[i] = corner.at(i.min(used - 1) * finisher.pixel_stride).get();
+                places[i] = corner.at(i.min(used - 1) * row.out_stride).get();
             }
             // SAFETY: the places are pixels of this row, and have so many more channels.
             unsafe { finisher.store(totals, places, used, channel, count) };
@@ -154,7 +160,7 @@ unsafe fn convolve_row<
 /// which is more than there are registers.
 #[inline(always)]
 #[allow(clippy::pointers_in_nomem_asm_block)] // Nothing is read through it.
-fn opaque(Ptr(mut pointer): Ptr<f32>) -> Ptr<f32> {
+fn opaque<T>(Ptr(mut pointer): Ptr<T>) -> Ptr<T> {
     // SAFETY: it does nothing.
     unsafe {
         std::arch::asm!("/* {} */", inout(reg) pointer, options(pure, nomem, nostack, preserves_flags))
@@ -169,9 +175,15 @@ fn opaque(Ptr(mut pointer): Ptr<f32>) -> Ptr<f32> {
 /// margin is at most half the kernel.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)] // As above.
-unsafe fn add_line<V: Vector, const N: usize, const KERNEL: usize, const STRIDE: usize>(
+unsafe fn add_line<
+    V: Vector,
+    F: Finish,
+    const N: usize,
+    const KERNEL: usize,
+    const STRIDE: usize,
+>(
     sums: &mut [V; N],
-    (mut line, step): (Ptr<f32>, isize),
+    (mut line, step): (Ptr<F::Element>, isize),
     [left, right]: [isize; 2],
     taps: Ptr<f32>,
 ) {
@@ -186,7 +198,7 @@ unsafe fn add_line<V: Vector, const N: usize, const KERNEL: usize, const STRIDE:
         macro_rules! columns {
             ($($column:literal)*) => {$(
                 if last >= $column && is_inside($column, left) && is_inside(last - $column, right) {
-                    let value = V::load(line.get());
+                    let value = F::load::<V>(line, V::LANES);
                     for i in 0..N {
                         if let Some(&weight) = weights.get(usize::wrapping_sub($column, i * STRIDE)) {
                             sums[i] = value.mul_add(weight, sums[i]);
@@ -204,10 +216,10 @@ unsafe fn add_line<V: Vector, const N: usize, const KERNEL: usize, const STRIDE:
 /// # Safety
 /// `line` must be column `first` of a row of the image, and have `count` more channels.
 #[inline(always)]
-unsafe fn add_any_line<V: Vector, const N: usize>(
+unsafe fn add_any_line<V: Vector, F: Finish, const N: usize>(
     sums: &mut [V; N],
-    windows: &Windows,
-    (line, first): (Ptr<f32>, isize),
+    windows: &Windows<F::Element>,
+    (line, first): (Ptr<F::Element>, isize),
     taps: Ptr<f32>,
     count: usize,
 ) {
@@ -219,8 +231,7 @@ unsafe fn add_any_line<V: Vector, const N: usize>(
             for (i, sum) in sums.iter_mut().enumerate() {
                 let column = (tap * dilation + i * stride) as isize;
                 if ((first + column) as usize) < windows.width {
-                    let value =
-                        V::load_up_to(line.offset(column * windows.pixel_stride).get(), count);
+                    let value = F::load::<V>(line.offset(column * windows.pixel_stride), count);
                     *sum = value.mul_add(weight, *sum);
                 }
             }

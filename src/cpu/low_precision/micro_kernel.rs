@@ -1,0 +1,168 @@
+//! The micro-kernel: a few rows of words times panels of words, summed in registers. It is written
+//! once, over the kind of dot product and the tile's shape.
+
+use super::Panels;
+use super::ending::Output;
+use crate::cpu::gemm::{MR, Prefetcher, UNROLL, panel_vectors};
+use crate::cpu::simd::dot::{Dot, DotKernel};
+use crate::cpu::simd::{self, Math, Vector};
+use crate::cpu::view::Ptr;
+use std::ops::Range;
+
+/// Some rows of the output, in some whole panels of one group.
+pub(super) struct MacroTile<'a> {
+    /// The words of the first row.
+    pub a: Ptr<f32>,
+    pub a_stride: usize,
+    pub b: &'a Panels,
+    pub group: usize,
+    pub columns: Range<usize>,
+    /// By channel.
+    pub first_sums: Option<&'a [i32]>,
+    pub output: &'a Output<'a>,
+    pub rows: Range<usize>,
+    /// The channel of the output that the first column goes to.
+    pub channel: usize,
+}
+
+/// A part of a macro-tile whose tiles all have one shape.
+struct Part<'a> {
+    tile: &'a MacroTile<'a>,
+    /// Both count from the macro-tile's first.
+    rows: Range<usize>,
+    columns: Range<usize>,
+    ahead: &'a mut Prefetcher,
+}
+
+struct Shaped<'a, const ROWS: usize, const VECTORS: usize>(Part<'a>);
+
+impl<const ROWS: usize, const VECTORS: usize> DotKernel for Shaped<'_, ROWS, VECTORS> {
+    /// # Safety
+    /// As for `MacroTile::compute`. The part's panels must be `VECTORS` wide.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)] // Constant bounds are what keeps the sums in registers.
+    unsafe fn run<D: Dot>(self) {
+        let lanes = D::V::LANES;
+        if VECTORS > panel_vectors(lanes) {
+            unreachable!("no panel of this instruction set is so wide");
+        }
+        let Part { tile, rows, columns, ahead: prefetcher } = self.0;
+        let (width, steps, output, mut ahead) =
+            (VECTORS * lanes, tile.b.steps(), *tile.output, *prefetcher);
+        let panels = tile.b.panel(tile.group, tile.columns.start + columns.start);
+        // SAFETY: by the contract above.
+        unsafe {
+            for first in rows.clone().step_by(ROWS) {
+                // Rows past the end repeat the last, and store its results again.
+                let (mut a, mut c) =
+                    ([std::ptr::null::<f32>(); ROWS], [std::ptr::null_mut(); ROWS]);
+                for r in 0..ROWS {
+                    let row = (first + r).min(rows.end - 1);
+                    (a[r], c[r]) =
+                        (tile.a.at(row * tile.a_stride).get(), output.row(tile.rows.start + row));
+                }
+                let mut b = panels.get();
+                for column in columns.clone().step_by(width) {
+                    let (mut sums, channel) =
+                        ([[D::V::zero(); ROWS]; VECTORS], tile.channel + column);
+                    if let Some(first_sums) = tile.first_sums {
+                        for v in 0..VECTORS {
+                            sums[v] =
+                                [D::V::load(first_sums.as_ptr().add(channel + v * lanes).cast());
+                                    ROWS];
+                        }
+                    }
+                    macro_rules! step {
+                        ($k:expr) => {{
+                            let mut weights = [D::V::zero(); VECTORS];
+                            for v in 0..VECTORS {
+                                weights[v] = D::V::load(b.add(v * lanes));
+                            }
+                            for r in 0..ROWS {
+                                let x = D::V::splat(*a[r].add($k));
+                                for v in 0..VECTORS {
+                                    sums[v][r] = D::add_products(sums[v][r], x, weights[v]);
+                                }
+                            }
+                            b = b.add(width);
+                        }};
+                    }
+                    let mut k = 0;
+                    while D::V::IS_NATIVE && k + UNROLL <= steps {
+                        ahead.turn();
+                        step!(k);
+                        step!(k + 1);
+                        step!(k + 2);
+                        step!(k + 3);
+                        k += UNROLL;
+                    }
+                    while k < steps {
+                        step!(k);
+                        k += 1;
+                    }
+                    macro_rules! store {
+                        ($($v:literal)*) => {$(
+                            if let Some(&sums) = sums.get($v) {
+                                // Only the last vector can be short.
+                                let count = if $v + 1 < VECTORS { lanes } else { columns.end - column - $v * lanes };
+                                output.store::<D, ROWS>(sums, c, channel + $v * lanes, count);
+                            }
+                        )*};
+                    }
+                    store!(0 1 2 3);
+                }
+            }
+        }
+        *prefetcher = ahead;
+    }
+}
+
+impl Part<'_> {
+    /// # Safety
+    /// As for `MacroTile::compute`. Its panels must be so many vectors wide.
+    unsafe fn compute<const ROWS: usize>(self, vectors: usize) {
+        let word = self.tile.b.word;
+        // SAFETY: by the contract above, and panels are made only of a word that is supported.
+        unsafe {
+            match vectors {
+                1 => word.run(Shaped::<ROWS, 1>(self)),
+                2 => word.run(Shaped::<ROWS, 2>(self)),
+                3 => word.run(Shaped::<ROWS, 3>(self)),
+                _ => word.run(Shaped::<ROWS, 4>(self)),
+            }
+        }
+    }
+}
+
+impl MacroTile<'_> {
+    /// Meanwhile it fetches as many weights as it uses, from `next`.
+    ///
+    /// # Safety
+    /// The tile must lie inside `A`, `B` and the output, and its part of that be this thread's alone.
+    pub unsafe fn compute(&self, next: Ptr<f32>) {
+        let (lanes, rows, columns) = (simd::isa().lanes(), self.rows.len(), self.columns.len());
+        let (width, len) = (panel_vectors(lanes) * lanes, columns * self.b.steps());
+        let turns = rows.div_ceil(MR) * columns.div_ceil(width) * (self.b.steps() / UNROLL);
+        let ahead = &mut Prefetcher::new(next.get(), [1, len, len], turns);
+        // The last panel goes with the others if it has as many vectors.
+        let wide =
+            if columns % width > width - lanes { columns } else { columns - columns % width };
+        let tall = if rows % MR > MR / 2 { rows } else { rows - rows % MR };
+        for columns in [0..wide, wide..columns].into_iter().filter(|part| !part.is_empty()) {
+            let vectors = columns.len().min(width).div_ceil(lanes);
+            for rows in [0..tall, tall..rows] {
+                let (count, part) =
+                    (rows.len(), Part { tile: self, rows, columns: columns.clone(), ahead });
+                // SAFETY: each is a part of this tile.
+                unsafe {
+                    match count {
+                        0 => {}
+                        1 => part.compute::<1>(vectors),
+                        2 | 3 => part.compute::<3>(vectors),
+                        _ => part.compute::<MR>(vectors),
+                    }
+                }
+            }
+        }
+    }
+}

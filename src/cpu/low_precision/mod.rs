@@ -1,0 +1,24 @@
+//! Products and convolutions of 8-bit integers and of bfloat16, in the terms of `gemm`.
+//!
+//! A *word* is the 32 bits of consecutive numbers that one lane multiplies at once, and a *step* is
+//! one word of depth. Unlike the float32 product, this one packs `A` too: each piece copies its rows
+//! into words, which also widens them and gathers the taps of a convolution. So one micro-kernel
+//! serves every shape, and it goes through the whole depth with its sums in registers.
+
+mod ending;
+mod micro_kernel;
+mod panels;
+mod product;
+mod rows;
+#[cfg(test)]
+mod tests;
+pub mod winograd;
+
+pub use ending::{Ending, Requantization, Requantizer, Rounding, round};
+pub use panels::Panels;
+pub use product::multiply;
+
+/// The most products of bytes whose sum always fits 32 bits.
+pub const MAX_DEPTH: usize = i32::MAX as usize / (255 * 128);
+/// The most whose sum is always exact in float32.
+pub const MAX_FLOAT_DEPTH: usize = (1 << 24) / (255 * 128);

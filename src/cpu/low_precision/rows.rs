@@ -1,0 +1,174 @@
+//! Packs rows of `A` into words.
+
+use crate::base::{DType, Layout, room};
+use crate::cpu::View;
+use crate::cpu::gemm::Run;
+use crate::cpu::simd::dot::Word;
+use crate::cpu::simd::with_vector_instructions;
+use crate::cpu::view::Ptr;
+use std::ops::Range;
+
+/// The windows of an image, each of which is a row.
+pub(super) struct Rows {
+    start: Ptr<u8>,
+    dtype: DType,
+    group_stride: isize,
+    pub starts: Layout,
+    runs: Vec<Run>,
+}
+
+/// A byte as a 16-bit number. `sign` is 128 if it is signed, and else 0.
+#[inline(always)]
+pub(super) fn widen(byte: u8, sign: u8) -> i16 {
+    i16::from(byte ^ sign) - i16::from(sign)
+}
+
+pub(super) fn sign_of(dtype: DType) -> u8 {
+    if dtype == DType::I8 { 128 } else { 0 }
+}
+
+impl Rows {
+    /// `windows` is `[groups, rows..., taps..., channels]`, with so many axes of taps.
+    pub fn new(windows: View, tap_axes: usize) -> Self {
+        let (layout, last) = (windows.layout(), windows.shape().len() - 1);
+        let (starts, channels) = (layout.axes(1..last - tap_axes), layout.shape[last]);
+        assert!(channels == 1 || layout.strides[last] == 1);
+        let mut runs = Vec::<Run>::new();
+        for offset in layout.axes(last - tap_axes..last).positions().map(|at| at as isize) {
+            match runs.last_mut() {
+                Some(run) if run.offset + run.len as isize == offset => run.len += channels,
+                _ => room::push(&mut runs, Run { offset, len: channels }),
+            }
+        }
+        let starts = starts.reshape(&[starts.len()]).unwrap_or(starts);
+        Self {
+            start: windows.ptr(),
+            dtype: windows.dtype(),
+            group_stride: layout.strides[0],
+            starts,
+            runs,
+        }
+    }
+
+    pub fn depth(&self) -> usize {
+        self.runs.iter().map(|run| run.len).sum()
+    }
+
+    /// # Safety
+    /// The group and rows must exist. `to` must have room for those, `stride` words apart.
+    pub unsafe fn pack(
+        &self,
+        word: Word,
+        group: usize,
+        rows: Range<usize>,
+        to: Ptr<f32>,
+        stride: usize,
+    ) {
+        let (sign, place) = (sign_of(self.dtype), (to, stride));
+        assert!(if word == Word::Halves {
+            self.dtype == DType::BF16
+        } else {
+            self.dtype.is_byte()
+        });
+        // SAFETY: by the contract above, and each function takes numbers of the dtype's size.
+        unsafe {
+            match word {
+                Word::Bytes => self.convert(
+                    group,
+                    rows,
+                    place,
+                    #[inline(always)]
+                    move |byte: u8| byte ^ sign,
+                ),
+                Word::Shorts if sign == 0 => self.convert(
+                    group,
+                    rows,
+                    place,
+                    #[inline(always)]
+                    |byte: u8| i16::from(byte),
+                ),
+                Word::Shorts => self.convert(
+                    group,
+                    rows,
+                    place,
+                    #[inline(always)]
+                    |byte: i8| i16::from(byte),
+                ),
+                Word::Halves => self.convert(
+                    group,
+                    rows,
+                    place,
+                    #[inline(always)]
+                    |half: u16| half,
+                ),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `pack`.
+    unsafe fn convert<S: Copy, T: Copy + Default>(
+        &self,
+        group: usize,
+        rows: Range<usize>,
+        (to, stride): (Ptr<f32>, usize),
+        convert: impl Fn(S) -> T + Copy,
+    ) {
+        let start =
+            self.start.get().cast::<S>().wrapping_offset(group as isize * self.group_stride);
+        let last_word = (self.depth() * size_of::<T>() - 1) / size_of::<f32>();
+        with_vector_instructions(
+            #[inline(always)]
+            || {
+                // SAFETY: by the contract above.
+                self.starts.visit(
+                    rows,
+                    #[inline(always)]
+                    |row, at| unsafe {
+                        let words = to.at(row * stride).get();
+                        words.add(last_word).write(0.0);
+                        let mut to = words.cast::<T>();
+                        for &Run { offset, len } in &self.runs {
+                            let from = start.offset(at + offset);
+                            match len {
+                                32.. => copy::<S, T, 32>(to, from, len, convert),
+                                16.. => copy::<S, T, 16>(to, from, len, convert),
+                                8.. => copy::<S, T, 8>(to, from, len, convert),
+                                _ => (0..len).for_each(|i| *to.add(i) = convert(*from.add(i))),
+                            }
+                            to = to.add(len);
+                        }
+                    },
+                )
+            },
+        )
+    }
+}
+
+/// `N` numbers at a time. The last lot overlaps the one before it.
+///
+/// # Safety
+/// `len >= N` numbers must be valid at both pointers.
+#[inline(always)]
+unsafe fn copy<S: Copy, T: Copy + Default, const N: usize>(
+    to: *mut T,
+    from: *const S,
+    len: usize,
+    convert: impl Fn(S) -> T,
+) {
+    let mut at = 0;
+    loop {
+        // SAFETY: by the contract above.
+        let (given, mut converted) =
+            (unsafe { from.add(at).cast::<[S; N]>().read() }, [T::default(); N]);
+        for i in 0..N {
+            converted[i] = convert(given[i]);
+        }
+        // SAFETY: as above.
+        unsafe { to.add(at).cast::<[T; N]>().write(converted) };
+        if at + N == len {
+            return;
+        }
+        at = (at + N).min(len - N);
+    }
+}
