@@ -115,7 +115,7 @@ stand-in: venv
 		NVRTC=$(dir $(ORIGINAL))nvidia/cu13/lib/libnvrtc.so.13 test
 
 test-gpu: build stand-in
-	$(PYTHON_ON_REMX) bindings/python/tests/gpu/run.py $(STAND_IN)
+	$(PYTHON_ON_REMX) bindings/python/tests/gpu/run.py $(STAND_IN) build/remx-gpu-report.txt
 
 gpu-bundle: build stand-in
 	bindings/python/tests/gpu/bundle.sh $(VENV_PYTHON) $(LIBRARY) $(STAND_IN) build/remx-gpu-suite.tar.xz

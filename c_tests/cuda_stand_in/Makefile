@@ -1,4 +1,4 @@
-# make -j2 OUT=folder                builds folder/libcuda.so.1
+# make -j2 OUT=folder                builds folder/libcuda.so.1, and cuBLAS and cuDNN in folder/libraries
 # make -j2 OUT=folder NVRTC=path test  tests it; the path is that of libnvrtc.so.13 or .12
 
 OUT ?= ../../build/cuda_stand_in
@@ -17,6 +17,15 @@ OPTIMIZE := -Og
 $(HOT): OPTIMIZE := -O2 -fvect-cost-model=dynamic -fno-math-errno -fno-trapping-math $(MACHINE)
 $(TEST_OBJECTS): OPTIMIZE := -O0 -frounding-math
 
+.PHONY: all
+all: $(OUT)/libcuda.so.1 $(OUT)/libraries/libcublas.so.13 $(OUT)/libraries/libcudnn.so.9
+
+$(OUT)/libraries/libcublas.so.13: libraries/cublas.cc
+$(OUT)/libraries/libcudnn.so.9: libraries/cudnn.cc
+$(OUT)/libraries/lib%: libraries/elements.h cuda_api.h | $(OUT)/libcuda.so.1
+	@mkdir -p $(@D)
+	$(filter-out -MMD,$(COMPILE)) -O1 -shared $(filter %.cc,$^) $| -o $@
+
 $(OUT)/libcuda.so.1: $(LIBRARY_OBJECTS)
 	$(COMPILE) -shared -Wl,-soname,libcuda.so.1 -Wl,-z,defs -Wl,-Bsymbolic $^ -o $@
 
@@ -29,7 +38,7 @@ $(OUT)/objects/%.o: %.cc Makefile
 	$(COMPILE) $(OPTIMIZE) -c $< -o $@
 
 .PHONY: test
-test: $(OUT)/self_test
+test: $(OUT)/self_test all
 	$(if $(NVRTC),,$(error set NVRTC to the path of libnvrtc))
 	LD_LIBRARY_PATH=$(dir $(NVRTC)) $< $(NVRTC)
 

@@ -40,14 +40,20 @@ Allocation& Memory::allocate(int device, u64 size) {
     // Aligned as the driver promises, and no better.
     base = first_address(device) + next_offset[device] + GAP + ALIGNMENT / 2;
     next_offset[device] += round_up(size, GAP) + GAP;
-    used[device] += size;
+    peak_used = std::max(peak_used, used[device] += size);
   }
   return live[base] = {base, size, device, static_cast<u8*>(bytes), {}};
 }
 
+void Memory::adopt(u8* bytes, u64 size) {
+  u64 base = reinterpret_cast<u64>(bytes);
+  if (find(base) || find(base + size - 1)) fault(CUDA_ERROR_INVALID_VALUE, "it is pinned already");
+  live[base] = {base, size, HOST, bytes, {}, true};
+}
+
 void Memory::release(Allocation& allocation) {
   if (allocation.device != HOST) used[allocation.device] -= allocation.size;
-  free(allocation.bytes);
+  if (!allocation.is_adopted) free(allocation.bytes);
   live.erase(u64(allocation.base));
 }
 

@@ -44,6 +44,7 @@ struct Allocation {
   int device;
   u8* bytes;
   std::vector<Use> uses;
+  bool is_adopted = false;
 
   bool holds(u64 address, u64 length) const {
     return length <= size && address - base <= size - length;
@@ -53,6 +54,8 @@ struct Allocation {
 class Memory {
  public:
   Allocation& allocate(int device, u64 size);
+  // Makes pinned memory of the caller's own.
+  void adopt(u8* bytes, u64 size);
   void release(Allocation& allocation);
   // The live allocation that holds this byte, or null.
   Allocation* find(u64 address);
@@ -62,7 +65,7 @@ class Memory {
   void note_use(Allocation& allocation, u64 begin, u64 end, bool writes, const Actor& actor);
 
   u64 capacity = 0;
-  u64 used[DEVICE_COUNT] = {};
+  u64 used[DEVICE_COUNT] = {}, peak_used = 0;
   // What every queued or future operation comes after. Uses this old cannot race.
   Clock settled;
 

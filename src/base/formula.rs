@@ -1,5 +1,6 @@
 //! Elementwise functions of a few inputs, as data that every device can evaluate in one pass.
 
+use super::DType;
 use super::math::{Binary, Unary};
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -50,6 +51,10 @@ impl Formula {
         Self(vec![Part::Zip(function, Operand::Input(0), Operand::Input(1))])
     }
 
+    pub fn copy() -> Self {
+        Self(vec![Part::Copy(Operand::Input(0))])
+    }
+
     pub fn constant(value: f64) -> Self {
         Self(vec![Part::Copy(Operand::Number(value))])
     }
@@ -78,6 +83,17 @@ impl Formula {
         } else {
             None
         }
+    }
+
+    /// With each number as an array of this dtype would hold it, which is how an operator takes it.
+    pub fn with_numbers_of(mut self, dtype: DType) -> Self {
+        let round = |operand| match (operand, dtype) {
+            (Operand::Number(x), DType::F16) => Operand::Number(half::f16::from_f64(x).into()),
+            (Operand::Number(x), DType::BF16) => Operand::Number(half::bf16::from_f64(x).into()),
+            _ => operand,
+        };
+        self.0.iter_mut().for_each(|part| *part = part.with_operands(round));
+        self
     }
 
     pub fn as_constant(&self) -> Option<f64> {

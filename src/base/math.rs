@@ -1,5 +1,7 @@
 //! The names of the scalar functions that every device implements.
 
+use super::DType;
+
 /// The most terms that a kernel adds up in float32 alone. Each can lose half a unit in the last place
 /// of the total, and terms of one sign tend to lose it in the same direction.
 pub const LONG_SUM: usize = 8192;
@@ -18,6 +20,10 @@ pub enum Unary {
     Arcsinh,
     Arctan,
     Arctanh,
+    /// To the nearest bfloat16.
+    AsBrainFloat,
+    /// To the nearest float16.
+    AsHalf,
     /// Of an integer.
     BitwiseNot,
     Cbrt,
@@ -80,6 +86,15 @@ pub enum Unary {
 }
 
 impl Unary {
+    /// What storing a float32 in this dtype does to it, if that is a narrower float.
+    pub fn rounding_to(dtype: DType) -> Option<Self> {
+        match dtype {
+            DType::F16 => Some(Self::AsHalf),
+            DType::BF16 => Some(Self::AsBrainFloat),
+            _ => None,
+        }
+    }
+
     /// The numbers that it holds.
     pub fn parameters(self) -> impl Iterator<Item = f32> {
         let both = match self {

@@ -8,7 +8,7 @@ use super::run::{Run, RunOptions};
 use super::{Compiler, lower};
 use crate::base::{Result, Signature};
 use crate::tensor::Tensor;
-use crate::tensor::backend::Target;
+use crate::tensor::backend::{Replays, Target};
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -34,6 +34,7 @@ pub struct Plan {
     pub is_random: bool,
     /// Roughly the number of simple element operations.
     pub cost: usize,
+    replays: Replays,
 }
 
 pub struct BackwardPass {
@@ -140,6 +141,7 @@ impl Plan {
             updated_inputs,
             is_random,
             cost,
+            replays: Replays::default(),
         })
     }
 
@@ -165,6 +167,23 @@ impl Plan {
     /// The tensors have the signatures that the plan was made for, and no output overlaps an input.
     pub fn run(&self, inputs: &[Tensor], outputs: &[Tensor], options: RunOptions) -> Result<Frame> {
         self.forward.run(inputs.iter().cloned(), outputs, options).map(Frame)
+    }
+
+    /// Like `run`, but a device may keep the memory of the pass, and replay its launches.
+    pub fn run_statically(
+        &self,
+        inputs: &[Tensor],
+        outputs: &[Tensor],
+        options: RunOptions,
+    ) -> Result<Frame> {
+        let is_always_alike =
+            self.backward.is_none() && self.written_inputs.is_empty() && !self.is_random;
+        if !is_always_alike || options.profiled {
+            return self.run(inputs, outputs, options);
+        }
+        let work =
+            |inputs: &[Tensor], outputs: &[Tensor]| self.run(inputs, outputs, options).map(drop);
+        self.replays.run(inputs, outputs, work).map(|()| Frame(Vec::new()))
     }
 
     /// Runs several times, and prints the forward program with each instruction's shortest time.

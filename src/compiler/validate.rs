@@ -32,7 +32,7 @@ fn is_well_formed(formula: &Formula, input_count: usize) -> bool {
 }
 
 fn suits_a_formula(dtype: DType) -> bool {
-    matches!(dtype, DType::F32 | DType::I32) || dtype.is_byte()
+    dtype.compute_type() == DType::F32 || dtype == DType::I32 || dtype.is_byte()
 }
 
 impl Program {
@@ -160,7 +160,7 @@ impl Program {
             [PostOp::Bias(_)] => channel_axis.is_some(),
             _ => {
                 kind.takes_post_ops()
-                    && (out.dtype == DType::F32
+                    && (out.dtype.compute_type() == DType::F32
                         || out.dtype.is_byte() && self.multiplies_bytes(instruction))
                     && PostOp::fit_together(post.iter())
             }

@@ -27,6 +27,8 @@ enum Owner {
     Shared(SharedBlock),
     /// Memory of another library, which lives until this value is dropped.
     Foreign(#[allow(dead_code)] Box<dyn Send + Sync>),
+    /// Host memory that GPUs reach directly.
+    Pinned(#[allow(dead_code)] Box<dyn Send + Sync>),
     /// No `View` of it can be made.
     Gpu(Box<dyn GpuMemory>),
     /// There is no memory.
@@ -113,7 +115,7 @@ impl Buffer {
         match &self.owner {
             Owner::Ours(block) => block.has_whole_guards(),
             Owner::Gpu(memory) => memory.has_whole_guards(),
-            Owner::Shared(_) | Owner::Foreign(_) | Owner::Absent => true,
+            Owner::Shared(_) | Owner::Foreign(_) | Owner::Pinned(_) | Owner::Absent => true,
         }
     }
 
@@ -151,6 +153,21 @@ impl Buffer {
         owner: Box<dyn Send + Sync>,
     ) -> Self {
         Self::with_owner(start, len, context, Owner::Foreign(owner))
+    }
+
+    /// # Safety
+    /// As for `foreign`.
+    pub unsafe fn pinned(
+        start: *mut u8,
+        len: usize,
+        context: Context,
+        owner: Box<dyn Send + Sync>,
+    ) -> Self {
+        Self::with_owner(start, len, context, Owner::Pinned(owner)).counted()
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        matches!(self.owner, Owner::Pinned(_))
     }
 
     fn with_owner(start: *mut u8, len: usize, context: Context, owner: Owner) -> Self {

@@ -1,21 +1,50 @@
-//! Products on cuBLAS, where it is installed and agrees with our own kernel.
+//! Products on cuBLAS, where it is installed.
 
-use super::{Device, Operand, Source, fault, libraries};
-use crate::base::sync::Mutex;
-use crate::base::{DType, Layout, Result, ensure, settings};
-use cudarc::cublas::sys::{self, cublasHandle_t, cublasOperation_t as Form, cublasStatus_t};
+use super::driver::Driver;
+use super::library::{Library, Status, functions};
+use super::precision::{may_use_tensor_cores, rounds_float32};
+use super::{Allocation, Device, Operand, Source};
+use crate::base::{DType, Result, ensure, settings};
+use cudarc::cublas::sys::{
+    cublasComputeType_t as Compute, cublasGemmAlgo_t as Algorithm, cublasHandle_t as Handle,
+    cublasMath_t as Math, cublasOperation_t as Form, cudaDataType_t as Type,
+};
+use cudarc::driver::sys::CUstream;
 use once_cell::sync::Lazy;
+use parking_lot::Mutex;
+use std::ffi::c_void;
 
-static IS_INSTALLED: Lazy<Result<bool>> = Lazy::new(|| match settings::get::<u8>("REMX_CUBLAS") {
-    Some(0) => Ok(false),
-    _ => libraries::cublas(),
+functions!(Api {
+    cublasCreate_v2(*mut Handle);
+    cublasSetStream_v2(Handle, CUstream);
+    cublasSetWorkspace_v2(Handle, u64, usize);
+    cublasSetMathMode(Handle, Math);
+    cublasGemmStridedBatchedEx(
+        Handle, Form, Form, i32, i32, i32, *const c_void, u64, Type, i32, i64, u64, Type, i32, i64,
+        *const c_void, u64, Type, i32, i64, i32, Compute, Algorithm
+    );
 });
 
-/// A handle on the compute stream. Its default math mode keeps full precision.
-pub struct Blas(cublasHandle_t);
+pub(super) fn find_library() -> Option<Library> {
+    let files: Vec<_> = Driver::majors().map(|major| format!("libcublas.so.{major}")).collect();
+    Library::find(&files, &["libcublasLt"])
+}
 
-fn check(status: cublasStatus_t) -> Result<()> {
-    ensure!(status == cublasStatus_t::CUBLAS_STATUS_SUCCESS, "cuBLAS failed with {status:?}");
+static API: Lazy<Result<Option<Api>>> = Lazy::new(|| {
+    let is_wanted = settings::get::<u8>("REMX_CUBLAS") != Some(0);
+    is_wanted.then(find_library).flatten().as_ref().map(Api::of).transpose()
+});
+
+pub struct Blas {
+    api: &'static Api,
+    handle: Handle,
+    stream: CUstream,
+    /// With one of our own, cuBLAS allocates nothing inside a graph.
+    workspace: Allocation,
+}
+
+fn check(status: Status) -> Result<()> {
+    ensure!(status == 0, "cuBLAS failed with status {status}");
     Ok(())
 }
 
@@ -58,116 +87,116 @@ impl Matrices {
 }
 
 impl Blas {
-    /// `[batch, M, K]` times the transpose of `[batch, N, K]`.
-    fn multiply(&self, dtype: DType, [out, a, b]: [Matrices; 3]) -> Result<()> {
+    fn start(device: &'static Device, api: &'static Api) -> Result<Self> {
+        // The sizes that NVIDIA recommends.
+        let workspace =
+            device.allocate(if device.architecture >= 90 { 32 << 20 } else { 4 << 20 })?;
+        let (mut handle, stream) = (std::ptr::null_mut(), std::ptr::null_mut());
+        // SAFETY: the context is current, and cuBLAS only writes the handle.
+        unsafe {
+            device.or_with_room(|| check((api.cublasCreate_v2)(&mut handle)))?;
+            // Otherwise the parts of a long sum may be rounded to 16 bits.
+            let math = Math::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+            check((api.cublasSetMathMode)(handle, math))?;
+        }
+        Ok(Self { api, handle, stream, workspace })
+    }
+
+    fn use_stream(&mut self, stream: CUstream) -> Result<()> {
+        let Self { api, handle, workspace, .. } = self;
+        if stream != self.stream {
+            // SAFETY: both last for good. A new stream has cuBLAS forget the workspace.
+            unsafe {
+                check((api.cublasSetStream_v2)(*handle, stream))?;
+                check((api.cublasSetWorkspace_v2)(*handle, workspace.address, workspace.size))?;
+            }
+            self.stream = stream;
+        }
+        Ok(())
+    }
+
+    fn multiply(&self, dtype: DType, [out, a, b]: [Matrices; 3], scale: f64) -> Result<()> {
         // To cuBLAS a row-major output is the transpose, and so the product the other way round.
         let (first, second) = if out.is_row_major { (b, a) } else { (a, b) };
         let form = |transposes| if transposes { Form::CUBLAS_OP_T } else { Form::CUBLAS_OP_N };
-        macro_rules! gemm {
-            ($function:ident) => {
-                sys::$function(
-                    self.0,
-                    form(first.is_row_major),
-                    form(!second.is_row_major),
-                    first.shape[1],
-                    second.shape[1],
-                    first.shape[2],
-                    &1.0,
-                    first.address as _,
-                    first.leading,
-                    first.batch_stride,
-                    second.address as _,
-                    second.leading,
-                    second.batch_stride,
-                    &0.0,
-                    out.address as _,
-                    out.leading,
-                    out.batch_stride,
-                    out.shape[0],
-                )
-            };
-        }
-        // SAFETY: the matrices lie inside their buffers, on the GPU of the handle.
-        check(unsafe {
-            if dtype == DType::F64 {
-                gemm!(cublasDgemmStridedBatched)
-            } else {
-                gemm!(cublasSgemmStridedBatched)
+        let (kind, compute) = match dtype {
+            DType::F64 => (Type::CUDA_R_64F, Compute::CUBLAS_COMPUTE_64F),
+            DType::F32 if rounds_float32() => {
+                (Type::CUDA_R_32F, Compute::CUBLAS_COMPUTE_32F_FAST_TF32)
             }
+            DType::F32 => (Type::CUDA_R_32F, Compute::CUBLAS_COMPUTE_32F),
+            _ => (
+                if dtype == DType::F16 { Type::CUDA_R_16F } else { Type::CUDA_R_16BF },
+                match may_use_tensor_cores() {
+                    true => Compute::CUBLAS_COMPUTE_32F,
+                    false => Compute::CUBLAS_COMPUTE_32F_PEDANTIC,
+                },
+            ),
+        };
+        let factors = Factors::new(scale);
+        let [alpha, beta] = factors.for_dtype(dtype);
+        // SAFETY: the matrices lie inside their buffers, on the GPU of the handle.
+        #[rustfmt::skip]
+        let status = unsafe {
+            (self.api.cublasGemmStridedBatchedEx)(
+                self.handle, form(first.is_row_major), form(!second.is_row_major),
+                first.shape[1], second.shape[1], first.shape[2], alpha,
+                first.address, kind, first.leading, first.batch_stride,
+                second.address, kind, second.leading, second.batch_stride, beta,
+                out.address, kind, out.leading, out.batch_stride,
+                out.shape[0], compute, Algorithm::CUBLAS_GEMM_DEFAULT,
+            )
+        };
+        check(status)
+    }
+}
+
+/// The factor on a library's result, and the zero on what the output held, in both widths.
+pub(super) struct Factors([f32; 2], [f64; 2]);
+
+impl Factors {
+    pub fn new(scale: f64) -> Self {
+        Self([scale as f32, 0.0], [scale, 0.0])
+    }
+
+    pub fn for_dtype(&self, dtype: DType) -> [*const c_void; 2] {
+        [0, 1].map(|i| match dtype {
+            DType::F64 => (&raw const self.1[i]).cast(),
+            _ => (&raw const self.0[i]).cast(),
         })
     }
 }
 
 impl Device {
-    fn start_blas(&'static self) -> Result<Option<Blas>> {
-        if !IS_INSTALLED.clone()? {
-            return Ok(None);
-        }
-        self.bind()?;
-        let mut handle = std::ptr::null_mut();
-        // SAFETY: the context is current, and the stream lasts for good.
-        unsafe {
-            check(sys::cublasCreate_v2(&mut handle))?;
-            check(sys::cublasSetStream_v2(handle, self.compute.0.cast()))?;
-        }
-        let blas = Blas(handle);
-        ensure!(self.agrees_with(&blas)?, "it gives another product than remx's own kernel");
-        Ok(Some(blas))
-    }
-
-    /// The factors have more digits than TF32 keeps, and every sum is exact in float32.
-    fn agrees_with(&'static self, blas: &Blas) -> Result<bool> {
-        const M: usize = 40;
-        const N: usize = 24;
-        const K: usize = 32;
-        let mut values: Vec<_> = (0..M * K).map(|i| (4097 + i * 7 % 61) as f32).collect();
-        values.extend((0..N * K).map(|i| (i * 5 % 11) as f32 - 5.0));
-        values.resize(values.len() + 2 * M * N, f32::NAN);
-        let room = self.allocate(size_of_val(&values[..]))?;
-        self.upload(room.address(), bytemuck::cast_slice(&values))?;
-        let at = |offset: usize, shape: &[usize], strides: &[usize]| Operand {
-            source: Source::Memory { device: self.id, address: room.address() },
-            dtype: DType::F32,
-            layout: Layout {
-                offset,
-                shape: shape.into(),
-                strides: strides.iter().map(|&s| s as isize).collect(),
-            },
+    fn blas(&'static self) -> Result<Option<&'static Mutex<Blas>>> {
+        let _bound = self.bind()?;
+        let start = || {
+            let api = API.as_ref().map_err(Clone::clone)?.as_ref();
+            api.map(|api| Blas::start(self, api).map(Mutex::new)).transpose()
         };
-        let (b, ours, theirs, all) = (M * K, (M + N) * K, (M + N) * K + M * N, [1, N, M, K]);
-        let operands =
-            [at(ours, &all, &[0, 1, N, 0]), at(0, &all, &[0, 0, K, 1]), at(b, &all, &[0, K, 0, 1])];
-        self.multiply("product", &operands, 1)?;
-        let matrices = [(theirs, M, N), (0, M, K), (b, N, K)].map(|(offset, rows, columns)| {
-            Matrices::of(&at(offset, &[1, rows, columns], &[0, columns, 1])).expect("it is plain")
-        });
-        blas.multiply(DType::F32, matrices)?;
-        self.download(bytemuck::cast_slice_mut(&mut values), room.address())?;
-        Ok(values[ours..theirs] == values[theirs..])
+        self.blas.get_or_init(start).as_ref().map(Option::as_ref).map_err(Clone::clone)
     }
 
-    fn blas(&'static self) -> Option<&'static Mutex<Blas>> {
-        let unused = |error: crate::base::Error| {
-            settings::warn(&format!(
-                "cuBLAS is left unused on gpu({}): {}",
-                self.id,
-                error.message()
-            ));
-            None
-        };
-        self.blas.get_or_init(|| self.start_blas().unwrap_or_else(unused).map(Mutex::new)).as_ref()
+    /// False if it is not installed, and an error if it does not start.
+    pub fn has_blas(&'static self) -> Result<bool> {
+        self.blas().map(|blas| blas.is_some())
     }
 
-    pub fn has_blas(&'static self) -> bool {
-        self.blas().is_some()
-    }
-
-    /// For a GPU that `has_blas`, and float32 or float64 matrices on it.
-    pub fn multiply_by_blas(&'static self, dtype: DType, matrices: [Matrices; 3]) -> Result<()> {
-        self.bind()?;
-        let blas = self.blas().expect("the GPU has cuBLAS");
-        // A fault of an earlier kernel shows here as a plain failure, and a wait tells which it was.
-        fault::noted(self.id, || blas.lock().multiply(dtype, matrices))
-            .or_else(|error| self.synchronize().and(Err(error)))
+    /// `scale` times `[batch, M, K]` times the transpose of `[batch, N, K]`, for a GPU that
+    /// `has_blas`. The matrices are floats of one dtype, which are added up in 32 bits or more.
+    pub fn multiply_by_blas(
+        &'static self,
+        dtype: DType,
+        matrices: [Matrices; 3],
+        scale: f64,
+    ) -> Result<()> {
+        let (_bound, blas) = (self.bind()?, self.blas()?.expect("the GPU has cuBLAS"));
+        self.through_library(|| {
+            self.or_with_room(|| {
+                let mut blas = blas.lock();
+                blas.use_stream(self.stream())?;
+                blas.multiply(dtype, matrices, scale)
+            })
+        })
     }
 }

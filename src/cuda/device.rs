@@ -1,88 +1,55 @@
-//! The driver and its GPUs. Nothing starts before it is needed, and nothing is ever torn down.
+//! One GPU, and its context.
 
 use super::blas::Blas;
 use super::compiler::Kernels;
-use super::fault::{self, driver};
-use super::libraries;
-use super::memory::Pool;
+use super::dnn::Dnn;
+use super::driver::{self, Driver, api, driver};
+use super::memory::{Allocation, Pool};
 use super::stream::Stream;
 use super::transfer::Staging;
-use crate::base::sync::Mutex;
-use crate::base::{Result, ensure, error};
-use cudarc::driver::sys::{self, CUcontext, CUdevice_attribute as Attribute, CUresult};
+use super::{fault, graph};
+use crate::base::{Error, Result, error, settings};
+use cudarc::driver::sys::{CUcontext, CUdevice, CUdevice_attribute as Attribute};
 use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+use std::marker::PhantomData;
+use std::sync::Once;
 
-struct Driver {
-    /// CUDA does not survive a fork.
-    process: u32,
-    devices: Vec<OnceCell<Device>>,
-}
-
-/// `None` where no driver is installed.
-static DRIVER: OnceCell<Result<Option<Driver>>> = OnceCell::new();
-
-impl Driver {
-    fn start() -> Result<Option<Self>> {
-        if !libraries::driver()? {
-            return Ok(None);
-        }
-        let mut count = 0;
-        // SAFETY: the driver only writes the count.
-        unsafe {
-            match sys::cuInit(0) {
-                CUresult::CUDA_ERROR_NO_DEVICE => {}
-                // A toolkit has a stub of the driver, for linking.
-                CUresult::CUDA_ERROR_STUB_LIBRARY => return Ok(None),
-                status => {
-                    fault::check(status, "starting the NVIDIA driver")?;
-                    driver!(cuDeviceGetCount(&mut count))?;
-                }
-            }
-        }
-        let devices = (0..count).map(|_| OnceCell::new()).collect();
-        Ok(Some(Self { process: std::process::id(), devices }))
-    }
-
-    fn get() -> Result<Option<&'static Self>> {
-        DRIVER.get_or_init(Self::start).as_ref().map(Option::as_ref).map_err(Clone::clone)
-    }
-
-    fn check_usable(&self) -> Result<()> {
-        ensure!(
-            self.process == std::process::id(),
-            "a forked process cannot use a GPU once its parent has: start it with `spawn`"
-        );
-        fault::check_none()
-    }
-}
-
-/// Zero where there is no driver, or it does not start.
+/// Zero where there is no driver. So it is where the driver does not start, since programs choose
+/// the CPU by this, but then a warning gives the cause.
 pub fn count() -> usize {
-    Driver::get().ok().flatten().map_or(0, |driver| driver.devices.len())
+    static WARNING: Once = Once::new();
+    let found =
+        Driver::get().inspect_err(|why| WARNING.call_once(|| settings::warn(why.message())));
+    found.ok().flatten().map_or(0, |driver| driver.devices.len())
 }
 
-/// Waits for the GPUs that have work. After a fault none has, so a program on the CPU goes on.
+/// Waits for every GPU that has been used. After a fault none has work, so the CPU's goes on.
 pub fn synchronize_all() -> Result<()> {
-    let Some(Ok(Some(driver))) = DRIVER.get() else { return Ok(()) };
-    let usable =
-        driver.devices.iter().filter_map(OnceCell::get).filter(|_| driver.check_usable().is_ok());
-    usable.filter(|device| fault::has_unfinished_work(device.id)).try_for_each(Device::synchronize)
+    Device::in_use().try_for_each(Device::synchronize)
 }
 
 pub struct Device {
     pub id: i32,
-    driver: &'static Driver,
+    pub(super) handle: CUdevice,
     pub(super) context: CUcontext,
     pub(super) compute: Stream,
     pub(super) copy: Stream,
+    /// Graphs are recorded on it, one at a time.
+    pub(super) recording: Mutex<Stream>,
     /// 90 for compute capability 9.0.
     pub(super) architecture: i32,
     pub(super) processors: usize,
     pub(super) pool: Mutex<Pool>,
     pub(super) uploads: Mutex<Staging>,
     pub(super) downloads: Mutex<Staging>,
+    /// The GPUs whose memory it has tried to map.
+    pub(super) peers: Mutex<Vec<i32>>,
     pub(super) kernels: Kernels,
-    pub(super) blas: OnceCell<Option<Mutex<Blas>>>,
+    /// See `kernels/reduce.cu`.
+    pub(super) arrivals: OnceCell<Allocation>,
+    pub(super) blas: OnceCell<Result<Option<Mutex<Blas>>>>,
+    pub(super) dnn: OnceCell<Result<Option<Mutex<Dnn>>>>,
 }
 
 // SAFETY: the driver's handles may be used from any thread, and each use binds the context first.
@@ -90,36 +57,56 @@ unsafe impl Send for Device {}
 // SAFETY: as above; what changes is behind locks.
 unsafe impl Sync for Device {}
 
+/// While it lives, a context is the thread's current one. Then the one before it is again, since
+/// the thread may be the caller's, and run PyTorch or CuPy.
+#[must_use]
+pub struct Bound(PhantomData<CUcontext>);
+
+impl Bound {
+    fn to(context: CUcontext) -> Result<Self> {
+        driver::check_usable()?;
+        // SAFETY: the context is retained for good.
+        unsafe { driver!(cuCtxPushCurrent_v2(context)) }.map(|()| Self(PhantomData))
+    }
+}
+
+impl Drop for Bound {
+    fn drop(&mut self) {
+        let mut ours = std::ptr::null_mut();
+        // SAFETY: this thread has pushed a context.
+        unsafe { (api().cuCtxPopCurrent_v2)(&mut ours) };
+    }
+}
+
 impl Device {
     pub fn get(id: i32) -> Result<&'static Self> {
-        let open = || {
+        let find = || {
             let driver = Driver::get()?.ok_or_else(|| {
                 error!("the NVIDIA driver is missing: libcuda.so.1 was not found")
             })?;
             let slot = usize::try_from(id).ok().and_then(|id| driver.devices.get(id));
-            Ok((
-                driver,
-                slot.ok_or_else(|| error!("this machine has {} GPUs", driver.devices.len()))?,
-            ))
+            slot.ok_or_else(|| error!("this machine has {} GPUs", driver.devices.len()))
         };
-        let (driver, slot) = open().map_err(|error: crate::base::Error| {
-            error.within(format_args!("gpu({id}) is not available"))
-        })?;
-        if let Some(device) = slot.get() {
-            return Ok(device);
-        }
-        driver.check_usable()?;
-        slot.get_or_try_init(|| Self::open(driver, id))
+        let slot = find()
+            .map_err(|error: Error| error.within(format_args!("gpu({id}) is not available")))?;
+        driver::check_usable()?;
+        slot.get_or_try_init(|| Self::open(id))
     }
 
-    fn open(driver: &'static Driver, id: i32) -> Result<Self> {
+    /// Those that have been opened, unless none can be used any more.
+    pub(super) fn in_use() -> impl Iterator<Item = &'static Self> {
+        let driver = Driver::if_started().filter(|_| driver::check_usable().is_ok());
+        driver.into_iter().flat_map(|driver| &driver.devices).filter_map(OnceCell::get)
+    }
+
+    fn open(id: i32) -> Result<Self> {
         let (mut handle, mut context) = (0, std::ptr::null_mut());
         // SAFETY: the driver only writes the results.
         unsafe {
             driver!(cuDeviceGet(&mut handle, id))?;
             driver!(cuDevicePrimaryCtxRetain(&mut context, handle))?;
-            driver!(cuCtxSetCurrent(context))?;
         }
+        let _bound = Bound::to(context)?;
         let ask = |attribute| {
             let mut value = 0;
             // SAFETY: as above.
@@ -127,40 +114,58 @@ impl Device {
         };
         Ok(Self {
             id,
-            driver,
+            handle,
             context,
             compute: Stream::new()?,
             copy: Stream::new()?,
+            recording: Mutex::new(Stream::new()?),
             architecture: 10 * ask(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
                 + ask(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
             processors: ask(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?.max(1) as usize,
             pool: Mutex::default(),
             uploads: Mutex::default(),
             downloads: Mutex::default(),
+            peers: Mutex::default(),
             kernels: Kernels::default(),
+            arrivals: OnceCell::new(),
             blas: OnceCell::new(),
+            dnn: OnceCell::new(),
         })
     }
 
-    /// Makes this the calling thread's GPU. Everything that calls the driver starts here, because
-    /// any other code on the thread may have chosen another.
-    pub fn bind(&self) -> Result<()> {
-        self.driver.check_usable()?;
-        // SAFETY: the context is retained for good.
-        unsafe { driver!(cuCtxSetCurrent(self.context)) }
+    /// Everything that calls the driver, or takes a lock of this layer, starts here.
+    pub(super) fn bind(&self) -> Result<Bound> {
+        Bound::to(self.context)
     }
 
     /// Waits for the work queued so far.
     pub fn synchronize(&self) -> Result<()> {
-        self.bind()?;
+        let _bound = self.bind()?;
+        graph::forbid("a wait")?;
         fault::cleared_by(self.id, || self.compute.mark()?.wait())
+    }
+
+    /// Also waits for the streams of the process's other libraries, whose memory we may share.
+    pub fn synchronize_with_others(&self) -> Result<()> {
+        let _bound = self.bind()?;
+        graph::forbid("a wait")?;
+        // Such a wait fails while any stream records.
+        let _not_recording = self.recording.lock();
+        // SAFETY: it only waits.
+        fault::cleared_by(self.id, || unsafe { driver!(cuCtxSynchronize()) })
     }
 
     /// The free and the total bytes.
     pub fn memory(&self) -> Result<[usize; 2]> {
-        self.bind()?;
+        let _bound = self.bind()?;
         let (mut free, mut total) = (0, 0);
         // SAFETY: the driver only writes the results.
         unsafe { driver!(cuMemGetInfo_v2(&mut free, &mut total)) }.map(|()| [free, total])
+    }
+
+    /// Queues a library's work. A fault of an earlier kernel shows there as a plain failure, and a
+    /// wait tells which it was.
+    pub(super) fn through_library(&self, call: impl FnOnce() -> Result<()>) -> Result<()> {
+        fault::noted(self.id, call).or_else(|error| self.synchronize().and(Err(error)))
     }
 }

@@ -1,9 +1,10 @@
 //! Errors of the driver. After a fault in a kernel CUDA cannot go on, so the first is kept, with the
 //! operators that may have caused it, and every later GPU call returns it.
 
-use crate::base::sync::Mutex;
+use super::driver::api;
+use super::library::Status;
 use crate::base::{Error, Result, error};
-use cudarc::driver::sys::CUresult;
+use parking_lot::Mutex;
 use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -54,16 +55,12 @@ pub fn cleared_by(device: i32, wait: impl FnOnce() -> Result<()>) -> Result<()> 
     Ok(())
 }
 
-pub fn has_unfinished_work(device: i32) -> bool {
-    SUSPECTS.lock().iter().any(|suspect| suspect.1 == device)
-}
-
 pub fn check_none() -> Result<()> {
     FAULT.get().map_or(Ok(()), |fault| Err(fault.clone()))
 }
 
-pub fn check(status: CUresult, what: &str) -> Result<()> {
-    match status as u32 {
+pub fn check(status: Status, what: &str) -> Result<()> {
+    match status {
         0 => Ok(()),
         // Memory errors of the hardware, and whatever ends a running kernel.
         214 | 220 | 226 | 700 | 702 | 710 | 714..=719 => Err(FAULT
@@ -71,21 +68,13 @@ pub fn check(status: CUresult, what: &str) -> Result<()> {
                 let suspects = std::mem::take(&mut *SUSPECTS.lock());
                 let names = suspects.iter().map(|(name, id, _)| format!("{name} on gpu({id})"));
                 error!(
-                    "the GPU faulted with {status:?}, and cannot be used again in this process. \
+                    "the GPU faulted with {}, and cannot be used again in this process. \
                      The operators launched just before were: {}",
+                    api().name_of(status),
                     names.collect::<Vec<_>>().join(", ")
                 )
             })
             .clone()),
-        _ => Err(error!("{what} failed with {status:?}")),
+        _ => Err(error!("{what} failed with {}", api().name_of(status))),
     }
 }
-
-/// Calls the driver, whose function's name goes into an error. It must be in an `unsafe` block.
-macro_rules! driver {
-    ($function:ident($($argument:expr),* $(,)?)) => {
-        $crate::cuda::fault::check(cudarc::driver::sys::$function($($argument),*), stringify!($function))
-    };
-}
-
-pub(crate) use driver;

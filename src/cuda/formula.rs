@@ -6,16 +6,18 @@ use crate::base::formula::{self, Formula, Part};
 use crate::base::{DType, Result, Scalar};
 use std::fmt::Write;
 
-impl Device {
-    /// The operands are one for each of `results`, then the formula's inputs. All of those are read
-    /// before any result is written.
-    pub fn evaluate(
-        &self,
-        formula: &Formula,
-        results: &[formula::Operand],
-        compute_type: DType,
-        operands: &[Operand],
-    ) -> Result<()> {
+pub struct Evaluation<'a> {
+    pub formula: &'a Formula,
+    pub results: Vec<formula::Operand>,
+    pub compute_type: DType,
+    /// One for each of the results, then the formula's inputs, in one shape that is not empty. All
+    /// inputs are read before any result is written.
+    pub operands: Vec<Operand>,
+}
+
+impl Evaluation<'_> {
+    fn body_and_numbers(&self) -> (String, Vec<Scalar>) {
+        let Self { formula, results, operands, .. } = self;
         let (mut body, mut numbers) = (String::new(), Vec::<Scalar>::new());
         let mut spell = |operand| match operand {
             formula::Operand::Input(index) => format!("x{index}"),
@@ -56,9 +58,23 @@ impl Device {
         for (index, &result) in results.iter().enumerate() {
             let _ = write!(body, "SET({index}, {}); ", spell(result));
         }
-        self.each(
-            Routine { name: "formula", body: Some(&body), compute_type, numbers: &numbers },
-            operands,
-        )
+        (body, numbers)
+    }
+}
+
+impl Device {
+    /// None may write what another uses, so those that differ only in their arrays and their
+    /// numbers can share a launch.
+    pub fn evaluate(&self, evaluations: &[Evaluation]) -> Result<()> {
+        let codes: Vec<_> = evaluations.iter().map(Evaluation::body_and_numbers).collect();
+        let mut all = evaluations.iter().zip(&codes).map(|(one, (body, numbers))| {
+            let compute_type = one.compute_type;
+            (Routine { name: "formula", body: Some(body), compute_type, numbers }, &one.operands)
+        });
+        if evaluations.len() < 2 {
+            return all.try_for_each(|(routine, operands)| self.each(routine, operands));
+        }
+        let prepared = all.map(|(routine, operands)| self.prepare_each(routine, operands, true));
+        self.start_together(prepared.collect::<Result<_>>()?)
     }
 }

@@ -1,20 +1,19 @@
-//! Runs a routine for each element of some strided operands, or folds its values along some axes.
+//! Runs a routine for each element of some strided operands.
 //!
 //! A kernel is compiled for its routine, its dtypes and its number of axes. Everything else reaches
 //! it as one array of words, which `kernels/operands.cu` reads.
 
-use super::Device;
+use super::routines::Kind;
+use super::{Device, Routine};
 use crate::base::{DType, Layout, Result, Scalar, Shape, ensure};
+use smallvec::SmallVec;
 use std::fmt::Write;
 
-const COMMON: [&str; 5] = [
-    include_str!("kernels/operands.cu"),
-    include_str!("kernels/math.cu"),
-    include_str!("kernels/layers.cu"),
-    include_str!("kernels/recurrent.cu"),
-    include_str!("kernels/indexing.cu"),
-];
-const BLOCK: usize = 256;
+pub(super) const BLOCK: usize = 256;
+/// The widest load.
+const RUN_BYTES: usize = 16;
+/// What a launch can be given on every GPU.
+const MAX_PARAMETER_WORDS: usize = 512;
 
 #[derive(Clone, Copy)]
 pub enum Source {
@@ -33,28 +32,8 @@ pub struct Operand {
     pub layout: Layout,
 }
 
-#[derive(Clone, Copy)]
-pub struct Routine<'a> {
-    /// That of a `ROUTINE` or `TERM` in `kernels/`, unless there is a body.
-    pub name: &'a str,
-    pub body: Option<&'a str>,
-    /// What its inputs are converted to.
-    pub compute_type: DType,
-    pub numbers: &'a [Scalar],
-}
-
-/// How the terms of a reduction are put together. The first two give NaN if any term is.
-#[derive(Clone, Copy, Debug)]
-pub enum Join {
-    Largest,
-    Smallest,
-    LargestNumber,
-    Total,
-    Product,
-}
-
 /// Axes as a kernel walks them: an extent and a stride for each operand, outermost first.
-pub(super) type Axes = Vec<(usize, Vec<isize>)>;
+pub(super) type Axes = Vec<(usize, SmallVec<[isize; 8]>)>;
 
 /// Drops axes of one element, and merges neighbours where every operand allows it. The number of
 /// axes is then rounded up, so that few kernels serve all shapes.
@@ -62,15 +41,15 @@ pub(super) fn walk(operands: &[Operand], order: impl IntoIterator<Item = usize>)
     let mut axes = Axes::new();
     for axis in order.into_iter().filter(|&axis| operands[0].layout.shape[axis] != 1) {
         let mut extent = operands[0].layout.shape[axis];
-        let strides: Vec<_> = operands.iter().map(|operand| operand.layout.strides[axis]).collect();
-        let continues = |(_, outer): &mut (usize, Vec<isize>)| {
+        let strides: SmallVec<_> = operands.iter().map(|one| one.layout.strides[axis]).collect();
+        let continues = |(_, outer): &mut (usize, SmallVec<[isize; 8]>)| {
             outer.iter().zip(&strides).all(|(&outer, &inner)| outer == inner * extent as isize)
         };
         extent *= axes.pop_if(continues).map_or(1, |outer| outer.0);
         axes.push((extent, strides));
     }
     let padding = axes.len().next_power_of_two() - axes.len();
-    axes.splice(..0, std::iter::repeat_n((1, vec![0; operands.len()]), padding));
+    axes.splice(..0, std::iter::repeat_n((1, SmallVec::from_elem(0, operands.len())), padding));
     axes
 }
 
@@ -78,42 +57,101 @@ pub(super) fn len_of(axes: &Axes) -> usize {
     axes.iter().map(|axis| axis.0).product()
 }
 
-fn by_falling_stride(layout: &Layout) -> Shape {
+pub(super) fn by_falling_stride(layout: &Layout) -> Shape {
     let mut axes: Shape = (0..layout.shape.len()).collect();
     axes.sort_by_key(|&axis| std::cmp::Reverse(layout.strides[axis].unsigned_abs()));
     axes
 }
 
-/// One launch of one of our kernels.
+/// A thread takes so many neighbours on the last axis of a group at once, which wide loads need.
+#[derive(Clone, Copy)]
+pub(super) struct Vector {
+    pub len: usize,
+    pub group: usize,
+}
+
+impl Vector {
+    pub const NONE: Self = Self { len: 1, group: 0 };
+
+    /// The longest, up to `most`, that is one run in the operand `leader`.
+    pub fn along(
+        group: usize,
+        most: usize,
+        (operands, leader): (&[Operand], usize),
+        groups: &[&Axes],
+    ) -> Self {
+        let extent = groups[group][groups[group].len() - 1].0;
+        let len = most.min(RUN_BYTES / operands[leader].dtype.size());
+        let vector = Self { len, group };
+        let fits = extent.is_multiple_of(len) && vector.spacing(operands, leader, groups) == "RUN";
+        if fits { vector } else { Self::NONE }
+    }
+
+    /// How an operand holds the neighbours.
+    fn spacing(self, operands: &[Operand], index: usize, groups: &[&Axes]) -> &'static str {
+        let Operand { source, dtype, layout } = &operands[index];
+        let last = &groups[self.group][groups[self.group].len() - 1];
+        if self.len == 1 || last.1[index] == 0 {
+            return "SAME";
+        }
+        let Source::Memory { address, .. } = *source else { return "APART" };
+        let is_aligned =
+            |bytes: usize| bytes.is_multiple_of(RUN_BYTES.min(self.len * dtype.size()));
+        let mut others = groups.iter().copied().flatten().filter(|axis| !std::ptr::eq(*axis, last));
+        let is_run = last.1[index] == 1
+            && is_aligned(address as usize + layout.offset * dtype.size())
+            && others.all(|axis| is_aligned(axis.1[index].unsigned_abs() * dtype.size()));
+        if is_run { "RUN" } else { "APART" }
+    }
+}
+
+/// One use of one of our kernel templates.
 pub(super) struct Launch<'a> {
     pub routine: Routine<'a>,
-    pub source: &'static str,
+    pub template: &'static str,
     /// Further lines of the preprocessor.
     pub definitions: &'a str,
     pub operands: &'a [Operand],
     /// The groups of axes that the kernel tells apart.
     pub groups: &'a [&'a Axes],
-    /// Two words of the kernel's own.
-    pub settings: [usize; 2],
+    pub vector: Vector,
+    /// Three words of the template's own.
+    pub settings: [u64; 3],
     pub grid: [usize; 2],
     pub block: usize,
 }
 
+/// A launch as the text that picks its kernel, and the words that it is given.
+pub(super) struct Prepared<'a> {
+    routine: Routine<'a>,
+    template: &'static str,
+    text: String,
+    words: Vec<u64>,
+    grid: [usize; 2],
+    block: usize,
+}
+
 impl Device {
-    pub(super) fn run(&self, launch: Launch) -> Result<()> {
-        let Launch { routine, operands, groups, .. } = launch;
-        let axes = || groups.iter().copied().flatten();
-        let mut words: Vec<_> = launch.settings.map(|setting| setting as u64).into();
-        words.extend(groups.iter().map(|group| len_of(group) as u64));
-        let mut is_small = words.iter().all(|&word| word < 1 << 30);
-        let mut text = format!("#define NAME remx_{}\n#define OPERAND_TYPES(each)", routine.name);
+    pub(super) fn prepare<'a>(
+        &self,
+        routine: Routine<'a>,
+        launch: &Launch,
+    ) -> Result<Prepared<'a>> {
+        let &Launch { operands, groups, vector, template, grid, block, .. } = launch;
+        let mut words = Vec::with_capacity(64);
+        words.extend(launch.settings);
+        let lengths = groups.iter().map(|group| len_of(group));
+        let mut is_small = lengths.clone().all(|len| len < 1 << 30);
+        words.extend(lengths.map(|len| len as u64));
+        let mut text = String::with_capacity(1024);
+        let _ = write!(text, "#define NAME remx_{}\n#define OPERAND_TYPES(each)", routine.name);
         for (index, Operand { source, dtype, layout }) in operands.iter().enumerate() {
             let (kind, base) = match *source {
                 Source::Memory { device, address } => {
+                    let own = self.id;
                     ensure!(
-                        device == self.id,
-                        "a kernel on gpu({}) was given memory of gpu({device})",
-                        self.id
+                        device == own,
+                        "a kernel on gpu({own}) was given memory of gpu({device})"
                     );
                     ("Memory", address + (layout.offset * dtype.size()) as u64)
                 }
@@ -123,9 +161,10 @@ impl Device {
             let (low, high) = layout.span();
             is_small &= high - low < 1 << 30;
             words.push(base);
-            let _ = write!(text, " each({index}, {kind}<{dtype:?}>)");
+            let spacing = vector.spacing(operands, index, groups);
+            let _ = write!(text, " each({index}, {kind}<{dtype:?}>, {spacing})");
         }
-        for (extent, strides) in axes() {
+        for (extent, strides) in groups.iter().copied().flatten() {
             words.push(*extent as u64);
             words.extend(strides.iter().map(|&stride| stride as u64));
         }
@@ -133,26 +172,38 @@ impl Device {
             Scalar::Int(value) => value as u64,
             Scalar::Float(value) => value.to_bits(),
         }));
-        let ranks: Vec<_> = groups.iter().map(|group| group.len()).collect();
+        text += "\n#define RANKS 0";
+        groups.iter().for_each(|group| _ = write!(text, ", {}", group.len()));
         let _ = write!(
             text,
-            "\n#define OPERANDS {}\n#define RANKS {}\n#define WORDS {}\n#define INDEX {}\n\
-             #define COMPUTE {:?}\n#define BODY {}\n{}",
+            "\n#define OPERANDS {}\n#define WORDS {}\n#define INDEX {}\n#define COMPUTE {:?}\n\
+             #define VECTOR {}\n#define VECTOR_GROUP {}\n{}#define BODY {}{}\n",
             operands.len(),
-            format!("{ranks:?}").trim_matches(['[', ']']),
             words.len(),
             if is_small { "int" } else { "long long" },
             routine.compute_type,
-            routine.body.map_or_else(|| format!("{}(e)", routine.name), String::from),
+            vector.len,
+            vector.group,
             launch.definitions,
+            routine.body.unwrap_or(routine.name),
+            if routine.body.is_some() { "" } else { "(e)" },
         );
-        self.bind()?;
-        let function =
-            self.kernel(routine.name, text, &[&COMMON[..], &[launch.source]].concat())?;
-        let geometry =
-            ([launch.grid[0] as u32, launch.grid[1] as u32, 1], [launch.block as u32, 1, 1], 0);
+        Ok(Prepared { routine, template, text, words, grid, block })
+    }
+
+    pub(super) fn run(&self, launch: Launch) -> Result<()> {
+        self.start(self.prepare(launch.routine, &launch)?)
+    }
+
+    fn start(&self, mut launch: Prepared) -> Result<()> {
+        let _bound = self.bind()?;
+        let sources = launch.routine.sources().chain([launch.template]);
+        let function = self.kernel(launch.routine.name, &launch.text, sources)?;
+        let ([across, down], block) =
+            (launch.grid.map(|blocks| blocks as u32), launch.block as u32);
+        let geometry = ([across, down, 1], [block, 1, 1], 0);
         // SAFETY: the kernel takes just these words, and the operands lie inside their buffers.
-        unsafe { self.launch(function, geometry, &mut [words.as_mut_ptr().cast()]) }
+        unsafe { self.launch(function, geometry, &mut [launch.words.as_mut_ptr().cast()]) }
     }
 
     /// Enough blocks to fill the GPU. A kernel loops where there is more to do.
@@ -160,109 +211,58 @@ impl Device {
         wanted.min(32 * self.processors)
     }
 
-    /// The operands have one shape, and are walked in the memory order of the first.
-    pub fn each(&self, routine: Routine, operands: &[Operand]) -> Result<()> {
+    /// Whether so many elements are worth a kernel of their own with wide loads.
+    pub(super) fn is_worth_vectors(&self, len: usize) -> bool {
+        len >= 128 * self.processors
+    }
+
+    /// `is_one_of_many` has it use the kernel of larger arrays, to share their launch.
+    pub(super) fn prepare_each<'a>(
+        &self,
+        routine: Routine<'a>,
+        operands: &[Operand],
+        is_one_of_many: bool,
+    ) -> Result<Prepared<'a>> {
         let axes = walk(operands, by_falling_stride(&operands[0].layout));
-        let len = len_of(&axes);
-        if len == 0 {
-            return Ok(());
-        }
-        self.run(Launch {
+        let has_vectors = routine.kind() == Kind::Pointwise
+            && (is_one_of_many || self.is_worth_vectors(len_of(&axes)));
+        let vector = Vector::along(0, if has_vectors { 8 } else { 1 }, (operands, 0), &[&axes]);
+        let threads = len_of(&axes) / vector.len;
+        let launch = Launch {
             routine,
-            source: include_str!("kernels/each.cu"),
+            template: include_str!("kernels/each.cu"),
             definitions: "",
             operands,
             groups: &[&axes],
-            settings: [0; 2],
-            grid: [self.blocks_for(len.div_ceil(BLOCK)), 1],
-            block: BLOCK.min(len.next_multiple_of(32)),
-        })
-    }
-
-    /// Folds the routine's terms, in `total_type`, along the axes where the first operand, which gets
-    /// the results, has stride 0. They have one shape, which is not empty. The order is fixed.
-    pub fn reduce(
-        &'static self,
-        routine: Routine,
-        (join, total_type): (Join, DType),
-        operands: &[Operand],
-    ) -> Result<()> {
-        let (out, order) = (&operands[0], by_falling_stride(&operands[1].layout));
-        let is_reduced = |axis: &usize| out.layout.strides[*axis] == 0;
-        let kept = walk(
-            operands,
-            by_falling_stride(&out.layout).into_iter().filter(|axis| !is_reduced(axis)),
-        );
-        let reduced = walk(operands, order.iter().copied().filter(is_reduced));
-        let (results, count) = (len_of(&kept), len_of(&reduced));
-        // Neighbouring threads read neighbouring memory, be that terms of one result or not.
-        let step = |axes: &Axes| axes[axes.len() - 1].1[1].unsigned_abs().wrapping_sub(1);
-        let along = step(&reduced) < step(&kept);
-        let is_plenty = results >= 1024 * self.processors;
-        let most_lanes = match (along, is_plenty) {
-            (true, _) => BLOCK,
-            (false, true) => 1,
-            (false, false) => BLOCK / results.next_power_of_two().min(32),
+            vector,
+            settings: [0; 3],
+            grid: [self.blocks_for(threads.div_ceil(BLOCK)), 1],
+            block: BLOCK.min(threads.next_multiple_of(32)),
         };
-        let lanes = (count / 8).next_power_of_two().min(most_lanes);
-        let block = (results * lanes).next_power_of_two().clamp(32, BLOCK);
-        let blocks = self.blocks_for(results.div_ceil(block / lanes));
-        let splits = (count / lanes / 32).clamp(1, (8 * self.processors).div_ceil(blocks));
-        self.in_splits(
-            splits,
-            (join, total_type),
-            (operands, &[&kept]),
-            |operands, kept, split_stride| {
-                self.run(Launch {
-                    routine,
-                    source: include_str!("kernels/reduce.cu"),
-                    definitions: &format!("#define JOIN {join:?}\n#define TOTAL {total_type:?}\n"),
-                    operands,
-                    groups: &[&kept[0], &reduced],
-                    settings: [split_stride, 2 * lanes + usize::from(along)],
-                    grid: [blocks, splits],
-                    block,
-                })
-            },
-        )
+        self.prepare(routine, &launch)
     }
 
-    /// Has `launch(operands, kept axes, stride between splits)` write the first operand, or with
-    /// several splits a partial result for each, which are then joined into it.
-    pub(super) fn in_splits(
-        &'static self,
-        splits: usize,
-        (join, total_type): (Join, DType),
-        (operands, kept): (&[Operand], &[&Axes]),
-        launch: impl FnOnce(&[Operand], &[Axes], usize) -> Result<()>,
-    ) -> Result<()> {
-        let mut own: Vec<_> = kept.iter().map(|&axes| axes.clone()).collect();
-        if splits == 1 {
-            return launch(operands, &own, 0);
-        }
-        let axes = || kept.iter().copied().flatten();
-        let shape: Shape = [splits].into_iter().chain(axes().map(|axis| axis.0)).collect();
-        let layout = Layout::plain(&shape);
-        let room = self.allocate(layout.len() * total_type.size())?;
-        own.iter_mut()
-            .flatten()
-            .zip(&layout.strides[1..])
-            .for_each(|(axis, &stride)| axis.1[0] = stride);
-        let source = Source::Memory { device: self.id, address: room.address() };
-        let partials = Operand { source, dtype: total_type, layout };
-        launch(
-            &[std::slice::from_ref(&partials), &operands[1..]].concat(),
-            &own,
-            partials.layout.len() / splits,
-        )?;
+    /// The operands have one shape, which is not empty, and are walked in the memory order of the first.
+    pub fn each(&self, routine: Routine, operands: &[Operand]) -> Result<()> {
+        self.start(self.prepare_each(routine, operands, false)?)
+    }
 
-        let strides = [0].into_iter().chain(axes().map(|axis| axis.1[0])).collect();
-        let layout = Layout { offset: operands[0].layout.offset, shape, strides };
-        let routine = Routine { name: "value", body: None, compute_type: total_type, numbers: &[] };
-        self.reduce(
-            routine,
-            (join, total_type),
-            &[Operand { layout, ..operands[0].clone() }, partials],
-        )
+    /// Launches of `prepare_each` that are independent of each other. Those of one kernel become
+    /// the rows of one grid.
+    pub(super) fn start_together(&self, mut launches: Vec<Prepared>) -> Result<()> {
+        launches.sort_by(|a, b| a.text.cmp(&b.text));
+        for alike in launches.chunk_by(|a, b| a.text == b.text) {
+            let first = &alike[0];
+            let most = (MAX_PARAMETER_WORDS / first.words.len()).max(1);
+            for rows in alike.chunks(most) {
+                let mut words: Vec<_> = rows.iter().flat_map(|row| &row.words).copied().collect();
+                words.resize(most * first.words.len(), 0);
+                let across = rows.iter().map(|row| row.grid[0]).max().unwrap_or(1);
+                let (text, grid) =
+                    (format!("{}#define ROWS {most}\n", first.text), [across, rows.len()]);
+                self.start(Prepared { text, words, grid, block: BLOCK, ..*first })?;
+            }
+        }
+        Ok(())
     }
 }

@@ -1,8 +1,8 @@
 //! Streams and events. The context that they belong to must be current.
 
-use super::fault::driver;
+use super::driver::{api, driver};
 use crate::base::Result;
-use cudarc::driver::sys::{self, CUevent, CUevent_flags, CUstream, CUstream_flags};
+use cudarc::driver::sys::{CUevent, CUevent_flags, CUstream, CUstream_flags};
 use std::ptr::null_mut;
 
 /// It lasts as long as the process.
@@ -14,7 +14,7 @@ impl Stream {
     pub fn new() -> Result<Self> {
         let (mut stream, flags) = (null_mut(), CUstream_flags::CU_STREAM_NON_BLOCKING);
         // SAFETY: the driver only writes the handle.
-        unsafe { driver!(cuStreamCreate(&mut stream, flags as u32)) }.map(|()| Self(stream))
+        unsafe { driver!(cuStreamCreate(&mut stream, flags)) }.map(|()| Self(stream))
     }
 
     /// An event that happens when the work queued so far is done.
@@ -22,7 +22,7 @@ impl Stream {
         let mut event = null_mut();
         // SAFETY: the driver only writes the handle, and the stream is alive.
         unsafe {
-            driver!(cuEventCreate(&mut event, CUevent_flags::CU_EVENT_DISABLE_TIMING as u32))?;
+            driver!(cuEventCreate(&mut event, CUevent_flags::CU_EVENT_DISABLE_TIMING))?;
             let event = Event(event);
             driver!(cuEventRecord(event.0, self.0)).map(|()| event)
         }
@@ -45,6 +45,6 @@ impl Event {
 impl Drop for Event {
     fn drop(&mut self) {
         // SAFETY: the driver keeps an event for as long as a stream still waits for it.
-        unsafe { sys::cuEventDestroy_v2(self.0) };
+        unsafe { (api().cuEventDestroy_v2)(self.0) };
     }
 }

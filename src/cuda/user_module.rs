@@ -1,10 +1,11 @@
 //! CUDA source that a program brings with it.
 
 use super::Device;
-use super::compiler::{Image, c_string, function_in};
+use super::driver::{api, driver};
+use super::nvrtc::{self, c_string};
 use crate::base::Result;
-use crate::base::sync::Mutex;
-use cudarc::driver::sys::{self, CUfunction_attribute, CUmodule};
+use cudarc::driver::sys::{CUfunction, CUfunction_attribute, CUmodule};
+use parking_lot::Mutex;
 use std::ffi::CString;
 
 /// The grid, the block, and the bytes of shared memory.
@@ -32,9 +33,9 @@ unsafe impl Send for Loaded {}
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        if self.device.synchronize().is_ok() {
+        if let (Ok(_bound), Ok(())) = (self.device.bind(), self.device.synchronize()) {
             // SAFETY: its kernels have ended, and none can be launched any more.
-            unsafe { sys::cuModuleUnload(self.module) };
+            unsafe { (api().cuModuleUnload)(self.module) };
         }
     }
 }
@@ -48,23 +49,23 @@ impl UserModule {
     }
 
     fn on<T>(&self, device: &'static Device, body: impl FnOnce(&Loaded) -> Result<T>) -> Result<T> {
-        device.bind()?;
+        let _bound = device.bind()?;
         let mut loaded = self.loaded.lock();
         let found = loaded.iter().position(|loaded| loaded.device.id == device.id);
         if found.is_none() {
             let (image, symbols) =
-                Image::compile(&self.source, &self.options, &self.exports, device.architecture)?;
-            loaded.push(Loaded { device, module: image.load()?, symbols });
+                nvrtc::compile(&self.source, &self.options, &self.exports, device.architecture)?;
+            loaded.push(Loaded { device, module: device.load(&image)?, symbols });
         }
         body(&loaded[found.unwrap_or(loaded.len() - 1)])
     }
 
-    fn function(&self, device: &'static Device, name: &str) -> Result<sys::CUfunction> {
+    fn function(&self, device: &'static Device, name: &str) -> Result<CUfunction> {
         self.on(device, |loaded| {
             let export = self.exports.iter().position(|export| export == name);
             let symbol =
                 export.map_or_else(|| c_string(name), |at| Ok(loaded.symbols[at].clone()))?;
-            function_in(loaded.module, &symbol).map_err(|error| {
+            device.function_in(loaded.module, &symbol).map_err(|error| {
                 error.within(format_args!(
                     "no kernel {name}: declare it extern \"C\", or list it in exports"
                 ))
@@ -84,7 +85,7 @@ impl UserModule {
         geometry: Geometry,
         arguments: &[u64],
     ) -> Result<()> {
-        let function = self.function(device, name)?;
+        let (_bound, function) = (device.bind()?, self.function(device, name)?);
         // A signature that is too short or too narrow must not make the driver read stray memory.
         const MAX_PARAMETER_BYTES: usize = 32 << 10;
         let mut values = arguments.to_vec();
@@ -97,7 +98,7 @@ impl UserModule {
             if geometry.2 > PLAIN_SHARED_BYTES {
                 let attribute =
                     CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-                super::fault::driver!(cuFuncSetAttribute(function, attribute, geometry.2 as i32))?;
+                driver!(cuFuncSetAttribute(function, attribute, geometry.2 as i32))?;
             }
             device.launch(function, geometry, &mut pointers)
         }

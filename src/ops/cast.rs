@@ -58,6 +58,14 @@ fn multicast_types(
     Ok(())
 }
 
+fn lower_cast(dtype: DType, site: &Site) -> Option<Primitive> {
+    Some(if site.inputs[0].dtype == dtype {
+        Primitive::Identity
+    } else {
+        Primitive::Map(Formula::copy())
+    })
+}
+
 pub fn ops() -> Vec<OpDef> {
     vec![
         identity(
@@ -106,11 +114,13 @@ pub fn ops() -> Vec<OpDef> {
             .aliases(&["cast", "_npi_cast", "_npx_cast"])
             .elementwise()
             .types(|p, _, outputs| infer::set_type(&mut outputs[0], p.dtype.0))
+            .lower(|p, site| lower_cast(p.dtype.0, site))
             .gradient(pass_heads)
             .compute(copy_each),
         Op::<AmpCastParams>::new("amp_cast", "A cast that mixed precision has put in.")
             .elementwise()
             .types(|p, _, outputs| infer::set_type(&mut outputs[0], p.dtype.0))
+            .lower(|p, site| lower_cast(p.dtype.0, site))
             .gradient(pass_heads)
             .compute(copy_each),
         Op::<MulticastParams>::new("amp_multicast", "Casts floating-point arrays to one dtype.")

@@ -4,7 +4,6 @@ use super::index::{Selection, TakeMode};
 use super::prelude::*;
 use super::shape::type_of_first;
 use crate::base::param_types::dtype_set;
-use crate::base::room;
 use crate::tensor::order::line_cost;
 
 const INDEX_DTYPES: u16 = FLOAT_DTYPES | dtype_set(&[DType::U8, DType::I32, DType::I64]);
@@ -80,16 +79,6 @@ impl Ranking {
         self.lines.shape()[self.lines.rank() - 1]
     }
 
-    /// The positions of the selected elements within all of `lines`.
-    fn selected(&self) -> Result<Vec<usize>> {
-        let (len, count) = (self.line_len(), self.order.shape()[self.order.rank() - 1]);
-        let mut selected = room::with_capacity(self.order.len());
-        for (line, order) in self.order.read::<i64>()?.chunks(count).enumerate() {
-            selected.extend(order.iter().map(|&position| line * len + position as usize));
-        }
-        Ok(selected)
-    }
-
     fn write_indices(&self, out: &Tensor) -> Result<()> {
         let largest_exact = match out.dtype() {
             DType::U8 => u8::MAX.into(),
@@ -111,12 +100,12 @@ impl Ranking {
     }
 
     fn write_mask(&self, out: &Tensor) -> Result<()> {
-        let selected = self.selected()?;
-        Self::as_lines(out, self.axis)?.write::<u8>(|mask| {
-            mask.fill(0);
-            selected.into_iter().for_each(|position| mask[position] = 1);
-            Ok(())
-        })
+        let (selection, ones) = (
+            Selection::WithinLines(self.lines.rank() - 1, TakeMode::Clip),
+            self.order.scratch(self.order.shape(), out.dtype())?,
+        );
+        ones.fill(1.0)?;
+        selection.add_up(&Self::as_lines(out, self.axis)?, &ones, &self.order)
     }
 }
 

@@ -1,7 +1,9 @@
 //! Softmax, and the layers and losses built on it.
 
+use super::index::{Selection, TakeMode};
 use super::prelude::*;
 use crate::base::params::Params;
+use crate::tensor::reduce::Fold;
 use crate::tensor::softmax::Softmax;
 
 params! {
@@ -178,8 +180,57 @@ fn label_error(p: &OutputParams, out: &Tensor, y: &Tensor, labels: &Tensor) -> R
         (false, true) => (shape[shape.len() - 1], 1),
         (false, false) => (y.len() / shape[0], 1),
     };
-    let labels = &*labels.read::<f64>()?;
     ensure!(labels.len() >= y.len() / classes, "there are fewer labels than rows of data");
+    let smoothing = if p.multi_output { 0.0 } else { f64::from(p.smooth_alpha) };
+    let targets = [1.0 - smoothing, smoothing / (classes - 1).max(1) as f64];
+    let (tensors, rows) = ([out, y, labels], [y.len() / classes / inner, classes, inner]);
+    let composed = || label_error_by_primitives(p, tensors, rows, targets);
+    loop_or_compose(out, || label_error_by_rows(p, tensors, rows, targets), composed)
+}
+
+/// The rows lie along the middle axis of `shape`. The targets are those of a row's own class and of the others.
+fn label_error_by_primitives(
+    p: &OutputParams,
+    [out, y, labels]: [&Tensor; 3],
+    shape: [usize; 3],
+    [own, other]: [f64; 2],
+) -> Result<()> {
+    let (dtype, ignored) = (y.dtype().compute_type(), f64::from(p.ignore_label.trunc()));
+    let divisor = match p.normalization {
+        Normalization::Null => y.constant_as((shape[2] as f64).into(), dtype)?,
+        Normalization::Batch => y.constant_as((labels.len() as f64).into(), dtype)?,
+        Normalization::Valid => {
+            let (is_valid, count) =
+                (y.scratch(&[labels.len()], DType::U8)?, y.scratch(&[1], dtype)?);
+            Tensor::compose([&is_valid], [&labels.reshape(&[labels.len()])?], dtype, |[label]| {
+                [label.map(Unary::Trunc).zip(Binary::NotEqual, ignored)]
+            })?;
+            count.reduce(Fold::Sum, &is_valid).map(|()| count)?
+        }
+    };
+    let (y, labels) = (y.reshape(&shape)?, labels.first_elements(&[shape[0], 1, shape[2]])?);
+    let inputs = [&y, &labels, &y.counting(shape[1])?.insert_axis(1), &divisor];
+    out.write_through_plain(out.dtype(), |out| {
+        Tensor::compose([&out.reshape(&shape)?], inputs, dtype, |[y, label, class, divisor]| {
+            let label = label.map(Unary::Trunc);
+            let error = y - label.zip(Binary::Equal, class).choose(own, other);
+            let error = if p.use_ignore {
+                label.zip(Binary::Equal, ignored).choose(0.0, error)
+            } else {
+                error
+            };
+            [error * (y.number(p.grad_scale.into()) / divisor.zip(Binary::Maximum, 1.0))]
+        })
+    })
+}
+
+fn label_error_by_rows(
+    p: &OutputParams,
+    [out, y, labels]: [&Tensor; 3],
+    [_, classes, inner]: [usize; 3],
+    [own, other]: [f64; 2],
+) -> Result<()> {
+    let labels = &*labels.read::<f64>()?;
     let is_ignored = |label: f64| label as i64 == p.ignore_label as i64;
     let divisor = match p.normalization {
         Normalization::Null => inner,
@@ -187,8 +238,6 @@ fn label_error(p: &OutputParams, out: &Tensor, y: &Tensor, labels: &Tensor) -> R
         Normalization::Valid => labels.iter().filter(|&&label| !is_ignored(label)).count().max(1),
     };
     let scale = f64::from(p.grad_scale) / divisor as f64;
-    let smoothing = if p.multi_output { 0.0 } else { f64::from(p.smooth_alpha) };
-    let (own, other) = (1.0 - smoothing, smoothing / (classes - 1).max(1) as f64);
     out.write_through_plain(y.dtype().compute_type(), |out| {
         out.zip(Binary::Sub, y, &out.constant(other)?)?;
         with_compute_type!(y.dtype(), T => out.update(|out: &mut [T]| {
@@ -249,17 +298,20 @@ fn cross_entropy(_: &(), call: &Call) -> Result<()> {
     let classes = x.shape()[1];
     let logs = x.scratch(x.shape(), x.dtype().compute_type())?;
     logs.softmax(Softmax { log: true, ..PLAIN }, x, 1, None)?;
-    let mut loss = 0.0;
-    with_compute_type!(x.dtype(), T => {
-        let logs = &*logs.read::<T>()?;
-        for (row, &label) in call.inputs[1].read::<f64>()?.iter().enumerate() {
-            let is_class = (0.0..classes as f64).contains(&label);
-            ensure!(is_class, "label {label} is out of range for {classes} classes");
-            let log = logs[row * classes + label as usize].to_f64();
-            loss -= log.clamp(LEAST_PROBABILITY.ln(), 0.0);
-        }
-    });
-    call.outputs[0].fill(loss)
+    let (labels, end) = (&call.inputs[1], classes as f64);
+    if !labels.all(|label| label.zip(Binary::GreaterEqual, 0.0) * label.zip(Binary::Lesser, end))? {
+        let labels = labels.read::<f64>()?;
+        let label = labels.iter().find(|label| !(0.0..end).contains(*label)).unwrap_or(&end);
+        bail!("label {label} is out of range for {classes} classes");
+    }
+    let losses = x.scratch(labels.shape(), logs.dtype())?;
+    if losses.len() > 0 {
+        Selection::WithinLines(1, TakeMode::Clip).gather(&losses, &logs, labels)?;
+    }
+    Tensor::compose([&losses], [&losses], logs.dtype(), |[log]| {
+        [log.map(Unary::Negative).map(Unary::Clip(0.0, -LEAST_PROBABILITY.ln() as f32))]
+    })?;
+    call.outputs[0].reduce(Fold::Sum, &losses)
 }
 
 pub fn ops() -> Vec<OpDef> {

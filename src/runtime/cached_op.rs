@@ -13,7 +13,7 @@ use crate::profiler::Category;
 use std::cell::RefCell;
 
 params! {
-    /// All are checked, but only the inline limit matters: every call gets the same compiled plan.
+    /// All are checked, but only the first and the inline limit matter.
     struct Flags {
         /// Keep memory between calls.
         static_alloc: bool = "0",
@@ -40,6 +40,7 @@ pub struct CachedOp {
     callable: Callable,
     /// It is so small that a recorded call goes onto the tape node by node, as in the original.
     is_inlined: bool,
+    keeps_memory: bool,
     hook: Mutex<Option<Monitor>>,
 }
 
@@ -54,7 +55,12 @@ impl CachedOp {
         let graph = Graph::new(symbol);
         let is_inlined =
             !flags.static_alloc && graph.operators().count() <= flags.inline_limit as usize;
-        Ok(Self { callable: Callable::new(graph), is_inlined, hook: Mutex::default() })
+        Ok(Self {
+            callable: Callable::new(graph),
+            is_inlined,
+            keeps_memory: flags.static_alloc,
+            hook: Mutex::default(),
+        })
     }
 
     pub fn set_hook(&self, hook: Option<Monitor>) {
@@ -78,7 +84,11 @@ impl CachedOp {
                 inputs,
                 &[],
                 env,
-                Extras { monitor: hook.as_ref(), ..Extras::default() },
+                Extras {
+                    monitor: hook.as_ref(),
+                    keeps_memory: self.keeps_memory,
+                    ..Extras::default()
+                },
             )?,
             targets,
         )

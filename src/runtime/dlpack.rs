@@ -4,7 +4,7 @@ use super::Array;
 use super::callbacks::deleters;
 use crate::base::shape::{byte_count, shape_from, show};
 use crate::base::{Context, DType, Layout, Result, ensure, error, fork_gate};
-use crate::tensor::gpu::{self, Device};
+use crate::tensor::gpu::Device;
 use crate::tensor::{Buffer, Tensor};
 use std::ffi::c_void;
 
@@ -45,7 +45,17 @@ fn type_code_and_bits(dtype: DType) -> (u8, u8) {
 struct Exported {
     managed: ManagedTensor,
     shape: Vec<i64>,
-    _keeps_alive: Array,
+    array: Array,
+}
+
+impl Drop for Exported {
+    /// The consumer's kernels may still be queued, on a stream of its own, when we reuse the memory.
+    fn drop(&mut self) {
+        if self.array.context().is_gpu() {
+            // A GPU that fails here runs nothing any more.
+            let _ = Device::get(self.array.context().id).and_then(Device::synchronize_with_others);
+        }
+    }
 }
 
 unsafe extern "C" fn delete_exported(managed: *mut ManagedTensor) {
@@ -72,8 +82,7 @@ pub fn export(array: &Array) -> *mut ManagedTensor {
         manager: std::ptr::null_mut(),
         deleter: Some(delete_exported),
     };
-    let exported =
-        Box::into_raw(Box::new(Exported { managed, shape, _keeps_alive: array.clone() }));
+    let exported = Box::into_raw(Box::new(Exported { managed, shape, array: array.clone() }));
     // SAFETY: the box was just made.
     unsafe { (*exported).managed.manager = exported.cast() };
     exported.cast()
@@ -190,8 +199,10 @@ pub unsafe fn import(managed: *mut ManagedTensor, is_transient: bool) -> Result<
     let start = if usable { start } else { std::ptr::dangling_mut::<u64>().cast() };
     let context = Context::from_codes(tensor.device_type, tensor.device_id)?;
     let buffer = if context.is_gpu() {
-        gpu::check_available(context)?;
-        let owner: Box<dyn Send + Sync> = Box::new((Drain(Device::get(context.id)?), loan()));
+        // DLPack 0.2 does not say on which stream the producer may still be writing it.
+        let device = Device::get(context.id)?;
+        device.synchronize_with_others()?;
+        let owner: Box<dyn Send + Sync> = Box::new((Drain(device), loan()));
         Buffer::on_gpu(start.addr() as u64, len, context, owner)
     } else {
         // SAFETY: the memory lives until the deleter runs, which dropping the loan brings about.

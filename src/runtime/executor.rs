@@ -230,7 +230,7 @@ impl Executor {
             monitor: monitor.as_ref(),
             states: &self.states,
             shows_everything: true,
-            listing: None,
+            ..Extras::default()
         };
         let env = self.env(training, recording);
         let outputs = self.callable.call(&self.tracked, &self.outputs, env, extras)?;
@@ -295,7 +295,7 @@ impl Executor {
                 monitor: monitor.as_ref(),
                 states: &self.states,
                 shows_everything: true,
-                listing: None,
+                ..Extras::default()
             },
         )?;
         let left = pass.steps_left();

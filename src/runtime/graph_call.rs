@@ -122,6 +122,7 @@ impl Callable {
             outputs: tensors(&outputs),
             options: RunOptions { context: env.context, random, profiled: env.profiled },
             saved: saved.clone(),
+            keeps_memory: extras.keeps_memory,
         };
         if let Some(listing) = extras.listing {
             let text = engine::run_here(access, || {

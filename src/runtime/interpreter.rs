@@ -39,6 +39,8 @@ pub struct Extras<'a> {
     pub shows_everything: bool,
     /// Gets a description of what runs, with times. Each part is then waited for.
     pub listing: Option<&'a RefCell<String>>,
+    /// The caller has allowed memory to be kept between calls.
+    pub keeps_memory: bool,
 }
 
 /// Passes the gradients of a node's inputs on, and shows them.

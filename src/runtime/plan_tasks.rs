@@ -28,11 +28,13 @@ pub struct ForwardTask {
     pub outputs: Vec<Tensor>,
     pub options: RunOptions,
     pub saved: Option<SavedFrame>,
+    pub keeps_memory: bool,
 }
 
 impl Work for ForwardTask {
     fn run(&mut self) -> Result<()> {
-        let frame = self.plan.run(&self.inputs, &self.outputs, self.options)?;
+        let run = if self.keeps_memory { Plan::run_statically } else { Plan::run };
+        let frame = run(&self.plan, &self.inputs, &self.outputs, self.options)?;
         if let Some(saved) = &self.saved {
             *saved.frame.lock() = Some(frame);
         }

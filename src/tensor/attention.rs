@@ -99,11 +99,15 @@ impl Tensor {
             let own_heads = |all: &Self| part(all, 0, block / row_blocks, head_blocks);
             let own_rows = |all: &Self| part(&own_heads(all), 1, block % row_blocks, row_blocks);
             let own_steps = |all| PostOp::rearrange(all, &shape, |all| Ok(own_rows(&all)));
-            let queries = spec.scores.scaled(own_rows(&queries))?;
+            let queries = own_rows(&queries);
             let own_shape = [queries.shape()[0], queries.shape()[1], key_count];
             let both = self.scratch(&[&[2], &own_shape[..]].concat(), DType::F32)?;
             let (scores, weights) = (both.select(0, 0), both.select(0, 1));
-            scores.matmul_then(&queries, &own_heads(&keys), &own_steps(&stages[0])?)?;
+            scores.matmul_as(
+                &spec.scores,
+                [&queries, &own_heads(&keys)],
+                &own_steps(&stages[0])?,
+            )?;
             weights.softmax(spec.softmax, &scores, 2, lengths.as_ref().map(own_rows).as_ref())?;
             weights.apply(&own_steps(&stages[1])?, 2)?;
             own_rows(&out).matmul(&weights, &own_heads(&values))

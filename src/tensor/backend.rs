@@ -6,6 +6,8 @@ use crate::base::{Context, Result};
 use crate::engine;
 use crate::profiler::Span;
 
+pub use gpu::Replays;
+
 /// The facts about a device that a compiler plans by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
@@ -13,13 +15,28 @@ pub struct Target {
     pub cache_bytes: Option<usize>,
     /// Each write to its memory changes a version, so what is derived from a weight can be kept.
     pub sees_writes: bool,
+    /// Convolutions are faster with the channels last for elements of up to so many bytes.
+    pub widest_for_channels_last: usize,
 }
 
 impl Target {
     pub fn of(context: Context) -> Self {
         match context.is_gpu() {
-            true => Self { cache_bytes: None, sees_writes: false },
-            false => Self { cache_bytes: Some(1 << 20), sees_writes: true },
+            // Only cuDNN's kernels for the tensor cores want the channels last.
+            true => Self {
+                cache_bytes: None,
+                sees_writes: false,
+                widest_for_channels_last: if gpu::rounds_float32()
+                    || std::env::var("TUNE_NHWC").is_ok()
+                {
+                    4
+                } else {
+                    2
+                },
+            },
+            false => {
+                Self { cache_bytes: Some(1 << 20), sees_writes: true, widest_for_channels_last: 8 }
+            }
         }
     }
 }

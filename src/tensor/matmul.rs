@@ -133,33 +133,47 @@ impl MatMulSpec {
         result: Matrices::PLAIN,
         is_scaled: false,
     };
-
-    /// The left matrices with the scale applied, which costs less there than on the result.
-    pub(super) fn scaled(&self, left: Tensor) -> Result<Tensor> {
-        if self.is_scaled { left.over_root_of_width() } else { Ok(left) }
-    }
 }
 
 impl Tensor {
-    /// A copy of these matrices, divided by the square root of their number of columns.
-    pub fn over_root_of_width(&self) -> Result<Self> {
+    /// The factor of a scaled product, from the number of columns of these matrices.
+    pub fn inverse_root_of_width(&self) -> f64 {
+        (self.shape()[2] as f64).sqrt().recip()
+    }
+
+    fn scaled_by(&self, factor: f64) -> Result<Self> {
         let result = self.scratch(self.shape(), self.dtype.compute_type())?;
-        result.zip(
-            Binary::Mul,
-            self,
-            &result.constant((self.shape()[2] as f64).sqrt().recip())?,
-        )?;
-        Ok(result)
+        result.zip(Binary::Mul, self, &result.constant(factor)?).map(|()| result)
+    }
+
+    /// `matmul`, with `b` multiplied by a factor.
+    pub fn matmul_scaled(&self, a: &Self, b: &Self, factor: f64) -> Result<()> {
+        if self.is_on_gpu() && a.shape()[2] > 0 {
+            return self.contract("product", [a, &b.permute(&[0, 2, 1])], factor);
+        }
+        self.matmul(a, &b.scaled_by(factor)?)
     }
 
     /// This tensor is plain.
     pub fn multiply(&self, spec: &MatMulSpec, [a, b]: [&Self; 2], post: &[PostOp]) -> Result<()> {
         let post = PostOp::rearrange(post, self.shape(), |all| spec.result.of(&all))?;
-        spec.result.of(self)?.matmul_then(
-            &spec.scaled(spec.left.of(a)?)?,
-            &spec.right.of(b)?,
-            &post,
-        )
+        spec.result.of(self)?.matmul_as(spec, [&spec.left.of(a)?, &spec.right.of(b)?], &post)
+    }
+
+    /// `matmul_then`, with the scale of `spec`. On the host that costs least on the left matrices.
+    pub(super) fn matmul_as(
+        &self,
+        spec: &MatMulSpec,
+        [a, b]: [&Self; 2],
+        post: &[PostOp],
+    ) -> Result<()> {
+        if !spec.is_scaled {
+            self.matmul_then(a, b, post)
+        } else if self.is_on_gpu() {
+            self.matmul_scaled(a, b, a.inverse_root_of_width()).and_then(|()| self.apply(post, 2))
+        } else {
+            self.matmul_then(&a.scaled_by(a.inverse_root_of_width())?, b, post)
+        }
     }
 
     pub(super) fn has_contiguous_rows(&self) -> bool {
@@ -189,7 +203,7 @@ impl Tensor {
             return self.fill(0.0);
         }
         if self.is_on_gpu() {
-            return self.contract("product", a, &b_transposed);
+            return self.contract("product", [a, &b_transposed], 1.0);
         }
         if self.dtype == DType::F64 {
             gemm::multiply_f64(self.view(), a.view(), b.view());

@@ -6,6 +6,7 @@
 
 mod attention;
 pub mod backend;
+mod compose;
 mod conv;
 mod derived;
 mod elementwise;
@@ -39,8 +40,10 @@ pub use crate::cpu::raster;
 pub use crate::cpu::simd::{Isa, isa};
 pub use crate::cpu::{Buffer, Lent};
 pub use attention::{Attention, Stage};
+pub use compose::{Evaluation, Symbol};
 pub use conv::{ConvSpec, Window};
 pub use footprints::Footprints;
+pub use gpu::Alignment;
 pub use matmul::{MatMulSpec, Matrices, Weights};
 pub use post_ops::{PostOp, PostOps};
 pub use sparse::Stored;
@@ -62,7 +65,11 @@ pub struct Tensor {
 impl Tensor {
     /// A plain tensor of unspecified content.
     pub fn empty(shape: &[usize], dtype: DType, context: Context) -> Result<Self> {
-        let allocate = if context.is_gpu() { gpu::allocate } else { Buffer::new };
+        let allocate = match context.kind {
+            DeviceKind::Gpu => gpu::allocate,
+            DeviceKind::CpuPinned => gpu::allocate_pinned,
+            DeviceKind::Cpu | DeviceKind::CpuShared => Buffer::new,
+        };
         let buffer = allocate(byte_count(shape, dtype)?, context).map_err(|error| {
             error.within(format_args!("a {dtype} array of shape {}", show(shape)))
         })?;
@@ -78,10 +85,10 @@ impl Tensor {
         Self { buffer: Arc::new(Buffer::absent()), dtype, layout }
     }
 
-    /// A plain tensor of unspecified content on the same device, but never in shared memory.
+    /// A plain tensor of unspecified content on the same device, but never in shared or pinned memory.
     pub fn scratch(&self, shape: &[usize], dtype: DType) -> Result<Self> {
-        let is_shared = self.context().kind == DeviceKind::CpuShared;
-        Self::empty(shape, dtype, if is_shared { Context::CPU } else { self.context() })
+        let is_special = self.context().kind == DeviceKind::CpuShared || self.buffer.is_pinned();
+        Self::empty(shape, dtype, if is_special { Context::CPU } else { self.context() })
     }
 
     pub fn shape(&self) -> &[usize] {

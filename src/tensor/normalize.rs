@@ -102,10 +102,13 @@ impl Tensor {
     ) -> Result<[Self; 2]> {
         let mut kept = Shape::from(x.shape());
         kept[axis] = 1;
+        if self.is_on_gpu() && x.len() > 0 && x.dtype.is_float() {
+            return self.layer_norm_on_gpu(x, (axis, &kept), [gamma, beta], epsilon);
+        }
         let mut order = self.memory_order();
         let inside = order.drain(place_of(axis, &order)..).skip(1).collect::<Shape>();
         let is_innermost = inside.iter().all(|&inner| x.shape()[inner] == 1);
-        if is_innermost && x.dtype.compute_type() == DType::F32 && x.len() > 0 && !x.is_on_gpu() {
+        if is_innermost && x.dtype.compute_type() == DType::F32 && x.len() > 0 {
             order.extend(inside.into_iter().chain([axis]));
             let shape: Shape = order.iter().map(|&axis| kept[axis]).chain([2]).collect();
             let statistics = self.scratch(&shape, DType::F32)?;

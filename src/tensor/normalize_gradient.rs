@@ -1,7 +1,7 @@
 //! The gradients of normalisation layers.
 
 use super::reduce::{Fold, place_of};
-use super::{Binary, Tensor, gpu};
+use super::{Binary, Tensor};
 use crate::base::{DType, Result, Shape};
 use crate::cpu::normalize_gradient as kernels;
 
@@ -31,6 +31,9 @@ impl Standardization<'_> {
         if self.x.len() == 0 {
             return of_gamma.fill(0.0).and_then(|()| of_beta.fill(0.0));
         }
+        if of_beta.is_on_gpu() {
+            return self.gradients_on_gpu(head, [of_gamma, of_beta], of_x);
+        }
         let (order, dtype) = (of_x.unwrap_or(self.x).memory_order(), self.x.dtype.compute_type());
         let arrange =
             |all: &Tensor| all.broadcast_to(self.resolution)?.permute(&order).to_plain(dtype);
@@ -38,11 +41,7 @@ impl Standardization<'_> {
             (head.permute(&order).to_plain(dtype)?, self.x.permute(&order).to_plain(dtype)?);
         let centre = arrange(self.mean)?;
         let totals = x.scratch(&[&[3], centre.shape()].concat(), DType::F64)?;
-        if x.is_on_gpu() {
-            gpu::three_sums(&totals, &head, &x, &centre)?;
-        } else {
-            kernels::three_sums(totals.view(), head.view(), x.view(), centre.view());
-        }
+        kernels::three_sums(totals.view(), head.view(), x.view(), centre.view());
 
         let back: Shape = (0..order.len()).map(|axis| place_of(axis, &order)).collect();
         let statistic = || x.scratch(self.mean.shape(), DType::F64);
@@ -74,9 +73,6 @@ impl Standardization<'_> {
         slope.zip(Binary::Mul, &slope, self.inverse_deviation)?;
         let coefficients = [centre, arrange(&slope)?, arrange(&offset)?, arrange(&scale)?];
         of_x.permute(&order).write_through_plain(dtype, |out| {
-            if out.is_on_gpu() {
-                return gpu::project(out, &head, &x, &coefficients);
-            }
             kernels::project(
                 out.view(),
                 head.view(),

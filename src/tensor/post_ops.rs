@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use std::sync::Arc;
 
 /// One step, whose operands are of type `T`: tensors when it runs, and values in a program.
-/// The steps work in float32. A result of another dtype can have a bias alone, unless it is the bytes
-/// that the last step of a product of bytes has rounded to.
+/// The steps work in float32. A result of float64 or of integers can have a bias alone, unless it is
+/// the bytes that the last step of a product of bytes has rounded to.
 #[derive(Clone, Debug)]
 pub enum PostOp<T = Tensor> {
     /// Adds one number for each channel.

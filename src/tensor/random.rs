@@ -3,7 +3,7 @@
 
 use super::Tensor;
 use crate::base::sync::{Mutex, MutexGuard};
-use crate::base::{Context, DType, Element, Result, lineage};
+use crate::base::{Context, DType, Element, Result, Scalar, lineage};
 use crate::engine::parallel_chunks;
 use rand_chacha::ChaCha8Rng;
 use rand_core::{Rng, SeedableRng};
@@ -83,6 +83,13 @@ impl RandomStream {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Standard {
+    /// From 0 up to, but never, 1.
+    Uniform,
+    Normal,
+}
+
 impl Tensor {
     /// Sets each element to `draw(generator, its number)`.
     pub fn draw<T: Element>(
@@ -104,9 +111,27 @@ impl Tensor {
     /// Float32 numbers from `low` up to, but never, `high`.
     pub fn draw_uniform(&self, stream: RandomStream, low: f64, high: f64) -> Result<()> {
         if self.is_on_gpu() {
-            return self.draw_uniform_on_gpu((stream.key, BLOCK_LEN), low, high);
+            return self.draw_on_gpu(
+                ("uniform", 1),
+                (stream.key, BLOCK_LEN),
+                &[low.into(), high.into()],
+            );
         }
         self.draw(stream, |generator, _| narrow_uniform(generator, low, high, DType::F32))
+    }
+
+    /// A draw for each element of this tensor, at least as precise as its dtype.
+    /// Gives `None` if the draws are left to the operator's own loop on the host.
+    pub fn draw_standard(&self, stream: RandomStream, law: Standard) -> Option<Result<Self>> {
+        let (routine, dtype) = match law {
+            Standard::Uniform if self.dtype == DType::F64 => (("wide_units", 2), DType::F64),
+            Standard::Uniform => (("narrow_units", 1), DType::F64),
+            Standard::Normal => (("normal", 4), self.dtype.compute_type()),
+        };
+        (self.is_on_gpu() && self.dtype.is_float()).then(|| {
+            let draws = self.scratch(self.shape(), dtype)?;
+            draws.draw_on_gpu(routine, (stream.key, BLOCK_LEN), &[]).map(|()| draws)
+        })
     }
 
     /// The second value with the given probability, and else the first.
@@ -118,7 +143,8 @@ impl Tensor {
     ) -> Result<()> {
         let limit = (f64::from(probability) * 2f64.powi(32)) as u64;
         if self.is_on_gpu() {
-            return self.draw_choices_on_gpu((stream.key, BLOCK_LEN), limit, values);
+            let numbers = [Scalar::Int(limit as i64), values[0].into(), values[1].into()];
+            return self.draw_on_gpu(("bernoulli", 1), (stream.key, BLOCK_LEN), &numbers);
         }
         self.draw(stream, |generator, _| {
             values[usize::from(u64::from(generator.next_u32()) < limit)]

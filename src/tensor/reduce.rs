@@ -1,6 +1,6 @@
 //! Reductions. The output has the input's rank, with extent 1 on the axes that are reduced.
 
-use super::{Binary, Tensor, Unary};
+use super::{Binary, Tensor};
 use crate::base::shape::show;
 use crate::base::{DType, Result, Scalar, Shape, ensure};
 use crate::cpu;
@@ -23,18 +23,27 @@ impl Tensor {
     /// Floats are added up accurately, and integers in 64 bits.
     pub fn reduce(&self, fold: Fold, x: &Self) -> Result<()> {
         let reduction = Reduction::new(self, x)?;
+        if self.is_on_gpu() && x.len() > 0 {
+            return self.fold_on_gpu(fold, x, None);
+        }
         reduction.store(self, &reduction.totals(fold, None)?)
     }
 
     /// The mean of integers is truncated.
     pub fn mean(&self, x: &Self) -> Result<()> {
         let reduction = Reduction::new(self, x)?;
+        if self.is_on_gpu() && x.len() > 0 {
+            return self.mean_on_gpu(x);
+        }
         reduction.store(self, &reduction.average(Fold::Sum, None)?)
     }
 
     /// Writes the mean here, and the mean squared distance from it to `variance`.
     pub fn moments(&self, variance: &Self, x: &Self) -> Result<()> {
         let reduction = Reduction::new(self, x)?;
+        if self.is_on_gpu() && x.len() > 0 && x.dtype.is_float() {
+            return self.moments_on_gpu(variance, x);
+        }
         let mean = reduction.average(Fold::Sum, None)?;
         reduction.store(self, &mean)?;
         reduction.store(variance, &reduction.average(Fold::SumOfSquares, Some(&mean))?)
@@ -42,15 +51,12 @@ impl Tensor {
 
     /// It is right even where the squares would overflow or vanish.
     pub fn euclidean_norm(&self, x: &Self) -> Result<()> {
-        // Only float64 squares can leave the range of the sum, and only the host redoes those.
-        if self.is_on_gpu() && x.dtype == DType::F64 {
-            return self.write_on_host(|out| out.euclidean_norm(&x.to_host()?));
-        }
         let reduction = Reduction { total_type: DType::F64, ..Reduction::new(self, x)? };
+        if self.is_on_gpu() && x.len() > 0 {
+            return self.euclidean_norm_on_gpu(x);
+        }
         let totals = reduction.totals(Fold::SumOfSquares, None)?;
-        if totals.is_on_gpu() {
-            totals.map(Unary::Sqrt, &totals)?;
-        } else if x.len() > 0 {
+        if x.len() > 0 {
             cpu::reduce::finish_norms(totals.view(), reduction.x.view());
         }
         reduction.store(self, &totals)

@@ -1,6 +1,6 @@
 //! Moves runs of consecutive elements. Copies move bytes, so that one piece of code serves every dtype.
 
-use super::Tensor;
+use super::{Tensor, gpu};
 use crate::base::{DType, Element, Result};
 use crate::engine::parallel_chunks;
 use crate::tensor::row_sums::RowSums;
@@ -88,6 +88,9 @@ pub fn scatter_runs(
 pub fn add_runs(out: &Tensor, values: &Tensor, run_len: usize, runs: &[usize]) -> Result<()> {
     let sum_type = out.dtype().compute_type();
     out.write_through_plain(sum_type, |out| {
+        if out.is_on_gpu() && gpu::is_deterministic() {
+            return out.write_on_host(|out| add_runs(out, &values.to_host()?, run_len, runs));
+        }
         if out.is_on_gpu() {
             let slabs = values.len() / (run_len * runs.len());
             let [sums, values] = [out, values].map(|all| in_slabs(all, slabs, run_len));

@@ -1,12 +1,12 @@
 //! Which elements of an array some indices select. One description serves reading them, and adding
 //! gradients back to where they came from.
 
-use super::Tensor;
-use super::runs::{add_runs, gather_runs, in_slabs};
+use super::runs::{add_runs, gather_runs, in_slabs, scatter_runs};
+use super::{Binary, Tensor, gpu};
 use crate::base::dtype::BoolByte;
 use crate::base::params::choices;
 use crate::base::room::{self, CollectLarge};
-use crate::base::{Result, bail, ensure};
+use crate::base::{DType, Result, bail, ensure};
 
 choices! {
     pub enum TakeMode { Clip = "clip", Raise = "raise", Wrap = "wrap" }
@@ -84,6 +84,21 @@ fn at_coordinates(shape: &[usize], indices: &Tensor) -> Result<(Vec<usize>, usiz
     Ok((runs, run_len))
 }
 
+/// What `at_coordinates` finds, by primitives. It is nothing if a coordinate is out of bounds.
+fn numbers_of_runs(shape: &[usize], indices: &Tensor) -> Result<Option<Tensor>> {
+    let runs = indices.scratch(&indices.shape()[1..], DType::I64)?;
+    runs.fill(0.0)?;
+    for (axis, &extent) in shape[..indices.shape()[0]].iter().enumerate() {
+        Tensor::compose([&runs], [&runs, &indices.select(0, axis)], DType::I64, |[run, index]| {
+            let extent = extent as f64;
+            let is_inside =
+                index.is_between(-extent - 1.0, extent) * run.zip(Binary::GreaterEqual, 0.0);
+            [is_inside.choose(run * extent + index.zip(Binary::Mod, extent), -1.0)]
+        })?;
+    }
+    Ok(runs.all(|run| run.zip(Binary::GreaterEqual, 0.0))?.then_some(runs))
+}
+
 impl Tensor {
     /// How many elements are not zero.
     pub fn count_marked(&self) -> Result<usize> {
@@ -124,23 +139,36 @@ impl Selection {
         }
     }
 
-    /// Where no index can be an error a GPU needs no help from the host. Gives the array, the
-    /// selected elements and the indices around the axis, and whether the indices wrap.
+    /// Gives the array, the selected elements and the indices around one axis, and whether the
+    /// indices wrap. The host is left the masks, and the indices that are errors, to name those.
     fn for_gpu(
         self,
         [array, selected, indices]: [&Tensor; 3],
     ) -> Result<Option<([Tensor; 3], bool)>> {
-        let (Self::Slices(axis, mode) | Self::WithinLines(axis, mode)) = self else {
-            return Ok(None);
-        };
-        if !array.is_on_gpu() || mode == TakeMode::Raise || array.len() == 0 {
+        if !array.is_on_gpu() || array.len() == 0 {
             return Ok(None);
         }
-        let [outer, inner] =
-            [&array.shape()[..axis], &array.shape()[axis + 1..]].map(|part| part.iter().product());
+        let (axes, mode, indices) = match self {
+            Self::Mask(_) => return Ok(None),
+            Self::Slices(axis, mode) | Self::WithinLines(axis, mode) => {
+                let extent = array.shape()[axis] as f64;
+                if mode == TakeMode::Raise
+                    && !indices.all(|index| index.is_between(-1.0, extent))?
+                {
+                    return Ok(None);
+                }
+                (axis..axis + 1, mode, indices.clone())
+            }
+            Self::Coordinates => match numbers_of_runs(array.shape(), indices)? {
+                Some(runs) => (0..indices.shape()[0], TakeMode::Clip, runs),
+                None => return Ok(None),
+            },
+        };
+        let [outer, inner] = [&array.shape()[..axes.start], &array.shape()[axes.end..]]
+            .map(|part| part.iter().product());
         let indices = match self {
-            Self::Slices(..) => in_slabs(indices, 1, 1)?,
-            _ => in_slabs(indices, outer, inner)?,
+            Self::WithinLines(..) => in_slabs(&indices, outer, inner)?,
+            _ => in_slabs(&indices, 1, 1)?,
         };
         let arranged = [in_slabs(array, outer, inner)?, in_slabs(selected, outer, inner)?, indices];
         Ok(Some((arranged, mode == TakeMode::Wrap)))
@@ -163,10 +191,28 @@ impl Selection {
         if !out.is_plain() {
             return out.write_through_plain(out.dtype(), |out| self.add_up(out, values, indices));
         }
-        if let Some(([out, values, indices], wraps)) = self.for_gpu([out, values, indices])? {
+        if !gpu::is_deterministic()
+            && let Some(([out, values, indices], wraps)) = self.for_gpu([out, values, indices])?
+        {
             return out.scatter_on_gpu(&values, &indices, wraps);
         }
         let (runs, run_len) = self.runs(out.shape(), indices)?;
         add_runs(out, values, run_len, &runs)
+    }
+}
+
+impl Tensor {
+    /// This plain tensor becomes `background`, which may be itself, with `values` written where
+    /// `Selection::Coordinates` would read them. It is left alone if a coordinate is out of bounds.
+    pub fn scatter(&self, background: &Self, values: &Self, indices: &Self) -> Result<()> {
+        if values.len() > 0
+            && let Some(([out, values, runs], _)) =
+                Selection::Coordinates.for_gpu([self, values, indices])?
+        {
+            return self.assign(background).and_then(|()| out.overwrite_on_gpu(&values, &runs));
+        }
+        let (runs, run_len) = Selection::Coordinates.runs(self.shape(), indices)?;
+        self.assign(background)?;
+        scatter_runs(self, values, run_len, runs.into_iter().enumerate())
     }
 }

@@ -27,6 +27,8 @@ from .reports import Report, Unusable, table
 _FRONTENDS = ("1.4.", "1.5.", "1.6.", "1.7.", "1.8.", "1.9.")
 _THREAD_SETTINGS = ("REMX_NUM_THREADS", "OMP_NUM_THREADS", "MXNET_OMP_MAX_THREADS")
 
+DRIVER_FAULT = "the NVIDIA driver does not start"
+
 
 @dataclass
 class Finding:
@@ -99,12 +101,14 @@ def _threads(count: int) -> Finding:
 
 
 def _gpus(library: ctypes.CDLL) -> Finding:
-    count = ctypes.c_int()
-    if library.MXGetGPUCount(ctypes.byref(count)) == 0:
+    count, room = ctypes.c_int(), ctypes.byref(ctypes.c_uint64())
+    library.MXGetGPUCount(ctypes.byref(count))
+    # The count is also 0 where the driver is broken, and only asking for a GPU tells that apart.
+    if count.value or library.MXGetGPUMemoryInformation64(0, room, room) == 0:
         return Finding("gpus", count.value)
     library.MXGetLastError.restype = ctypes.c_char_p
-    reason = library.MXGetLastError().decode(errors="replace")
-    return Finding("gpus", None, advice=f"{reason}: check the NVIDIA driver, or use mx.cpu()")
+    _, is_broken, cause = library.MXGetLastError().decode(errors="replace").partition(DRIVER_FAULT)
+    return Finding("gpus", 0, advice=is_broken + cause or None)
 
 
 def _frontend() -> Iterator[Finding]:

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <utility>
 
 namespace {
 constexpr u64 FIRST_CONTEXT = 0xC0000;
@@ -15,6 +16,8 @@ std::mutex lock;
 bool started = false, forked = false;
 CUresult sticky_error = CUDA_SUCCESS;
 thread_local int bound_device = NO_DEVICE;
+// Those that a push has covered.
+thread_local int covered_devices[64], covered_count = 0;
 
 struct ErrorText {
   CUresult code;
@@ -41,6 +44,10 @@ constexpr ErrorText ERRORS[] = {
     DESCRIBE(CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned address"),
     DESCRIBE(CUDA_ERROR_LAUNCH_FAILED, "unspecified launch failure"),
     DESCRIBE(CUDA_ERROR_NOT_SUPPORTED, "operation not supported"),
+    DESCRIBE(CUDA_ERROR_ILLEGAL_STATE, "the operation cannot be performed in the present state"),
+    DESCRIBE(CUDA_ERROR_SYSTEM_NOT_READY, "system not yet initialized"),
+    DESCRIBE(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, "unsupported display driver and cuda driver"),
+    DESCRIBE(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "not permitted when stream is capturing"),
     DESCRIBE(CUDA_ERROR_UNKNOWN, "unknown error"),
 };
 
@@ -64,6 +71,7 @@ CUresult report(const char* call, const std::function<void()>& body) {
                    error.code == CUDA_ERROR_NO_BINARY_FOR_GPU;
     const char* name;
     cuGetErrorName(error.code, &name);
+    if (!name) name = "a status with no name";
     if (!routine) fprintf(stderr, "CUDA stand-in: %s: %s: %s\n", call, name, error.message.c_str());
     return error.code;
   } catch (const std::bad_alloc&) {
@@ -84,6 +92,12 @@ u64 number_setting(const char* name, u64 fallback) {
 
 void start() {
   Driver& state = driver();
+  if (u64 status = number_setting("CUDA_STAND_IN_INIT_STATUS", 0)) {
+    refuse(CUresult(status), "injected on request");
+  }
+  state.fault_status = CUresult(number_setting("CUDA_STAND_IN_FAULT_STATUS", state.fault_status));
+  state.module_bytes = number_setting("CUDA_STAND_IN_MODULE_BYTES", 0);
+  state.skips_kernels = number_setting("CUDA_STAND_IN_SKIP_KERNELS", 0);
   state.memory.capacity = number_setting("CUDA_STAND_IN_MEMORY", 4ul << 30);
   state.branch_limit = number_setting("CUDA_STAND_IN_BRANCH_LIMIT", 100'000'000);
   if (const char* kernel = getenv("CUDA_STAND_IN_FAULT_KERNEL")) {
@@ -199,7 +213,7 @@ CUresult cuInit(unsigned flags) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  return report(__func__, [&] { out(version) = 13000; });
+  return report(__func__, [&] { out(version) = number_setting("CUDA_STAND_IN_VERSION", 13000); });
 }
 
 CUresult cuGetErrorName(CUresult code, const char** name) {
@@ -245,7 +259,7 @@ CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
   auto body = [&] {
     checked(device);
     checked(peer);
-    out(can) = 0;
+    out(can) = device != peer && number_setting("CUDA_STAND_IN_PEER_ACCESS", 0);
   };
   return guarded(__func__, body, true);
 }
@@ -270,11 +284,44 @@ CUresult cuCtxGetCurrent(CUcontext* context) {
   return guarded(__func__, [&] { out(context) = context_of(bound_device); }, true);
 }
 
+CUresult cuCtxPushCurrent_v2(CUcontext context) {
+  auto body = [&] {
+    if (covered_count == int(std::size(covered_devices))) fault(CUDA_ERROR_UNKNOWN, "nothing pops");
+    covered_devices[covered_count++] = std::exchange(bound_device, device_of(context));
+  };
+  return guarded(__func__, body, true);
+}
+
+CUresult cuCtxPopCurrent_v2(CUcontext* context) {
+  auto body = [&] {
+    out(context) = context_of(current_device());
+    bound_device = covered_count ? covered_devices[--covered_count] : NO_DEVICE;
+  };
+  return guarded(__func__, body, true);
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned) {
+  return guarded(__func__, [&] {
+    if (device_of(peer) == current_device() || !number_setting("CUDA_STAND_IN_PEER_ACCESS", 0)) {
+      fault(CUDA_ERROR_INVALID_DEVICE, "that device is no peer");
+    }
+    driver().peer_mappings++;
+  });
+}
+
 CUresult cuCtxSynchronize() {
-  return guarded(__func__, [] { synchronize_device(current_device()); });
+  return guarded(__func__, [] {
+    for (const Stream& stream : driver().streams) {
+      if (stream.device != current_device() || !stream.captured) continue;
+      refuse(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a stream of the context is being captured");
+    }
+    synchronize_device(current_device());
+  });
 }
 
 u64 standInLaunches() { return read_counter(driver().launches); }
+u64 standInPeerMappings() { return read_counter(driver().peer_mappings); }
+u64 standInPeakBytes() { return read_counter(driver().memory.peak_used); }
 u64 standInHostToDeviceCopies() { return read_counter(driver().to_device.copies); }
 u64 standInHostToDeviceBytes() { return read_counter(driver().to_device.bytes); }
 u64 standInDeviceToHostCopies() { return read_counter(driver().to_host.copies); }

@@ -34,6 +34,8 @@ struct Stream {
   Clock clock;
   std::deque<Work> queue;
   u64 finished = 0;
+  // While it is there, work goes into it and not into the queue.
+  std::optional<std::vector<Work>> captured = {};
 };
 
 struct Event {
@@ -82,8 +84,11 @@ struct Driver {
   u64 branch_limit = 0;
   std::string faulty_kernel;
   u64 launches_until_fault = 0;
+  CUresult fault_status = CUDA_ERROR_ILLEGAL_ADDRESS;
+  u64 module_bytes = 0;
+  bool skips_kernels = false;
 
-  u64 launches = 0;
+  u64 launches = 0, peer_mappings = 0;
   struct {
     u64 copies = 0, bytes = 0;
   } to_device, to_host;

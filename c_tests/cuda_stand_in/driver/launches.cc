@@ -89,6 +89,10 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     if (!strncmp(text, "\177ELF", 4) || !strncmp(text, "\x50\xed\x55\xba", 4)) {
       refuse(CUDA_ERROR_NO_BINARY_FOR_GPU, "only PTX can be interpreted");
     }
+    const Memory& memory = driver().memory;
+    if (memory.capacity - memory.used[device] < driver().module_bytes) {
+      refuse(CUDA_ERROR_OUT_OF_MEMORY, "no room for the module");
+    }
     result = loaded().modules.add({std::make_unique<Module>(text, device, driver().memory), {}});
   });
 }
@@ -148,9 +152,9 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     std::vector<u8> packed = pack_parameters(program, parameters);
     bool faults = is_chosen_to_fault(kernel);
     enqueue(stream, kernel.name, [&program, shape, packed, faults](const Actor& actor) {
-      if (faults) fault(CUDA_ERROR_ILLEGAL_ADDRESS, "an illegal access, injected on request");
-      execute(program, shape, packed, driver().memory, actor);
+      if (faults) fault(driver().fault_status, "an illegal access, injected on request");
+      if (!driver().skips_kernels) execute(program, shape, packed, driver().memory, actor);
     });
-    driver().launches++;
+    driver().launches += !stream.captured;
   });
 }

@@ -93,11 +93,14 @@ Stream& current_stream(CUstream handle) {
 
 void enqueue(Stream& stream, const char* name, std::function<void(const Actor&)> run, u64 first_use,
              u64 second_use) {
+  Work work{{name, 0, 0, {}}, {}, std::move(run), {first_use, second_use}};
+  if (stream.captured) return stream.captured->push_back(std::move(work));
   take_turns(stream);
-  append(stream, {{name, 0, 0, {}}, {}, std::move(run), {first_use, second_use}});
+  append(stream, std::move(work));
 }
 
 void synchronize(Stream& stream) {
+  if (stream.captured) fault(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a wait during a capture");
   if (is_default(stream)) take_turns(stream);
   wait_on_host(end_of(stream));
 }

@@ -118,6 +118,36 @@ CUresult cuMemFreeHost(void* pointer) {
   });
 }
 
+CUresult cuMemHostRegister_v2(void* pointer, size_t bytes, unsigned) {
+  return guarded(__func__, [&] {
+    current_device();
+    driver().memory.adopt(&out(static_cast<u8*>(pointer)), bytes);
+  });
+}
+
+CUresult cuMemHostUnregister(void* pointer) { return cuMemFreeHost(pointer); }
+
+bool standInIsPinned(const void* pointer) {
+  bool result = false;
+  guarded(__func__, [&] { result = is_pinned(pointer); });
+  return result;
+}
+
+CUresult standInEnqueue(CUstream handle, const char* name, const StandInRange (&ranges)[3],
+                        std::function<void(const void*, const void*, void*)> run) {
+  return guarded(name, [&] {
+    Stream& stream = current_stream(handle);
+    auto range = [&](int i) { return Range(ranges[i].address, ranges[i].bytes, stream.device); };
+    auto work = [a = range(0), b = range(1), to = range(2), run](const Actor& actor) {
+      // A library's check at first use is small, and must go on passing.
+      if (driver().skips_kernels && a.length + b.length + to.length > 32 << 10) return;
+      run(a.use(false, actor), b.use(false, actor), to.use(true, actor));
+    };
+    enqueue(stream, name, work, ranges[0].address, ranges[2].address);
+    driver().launches += !stream.captured;
+  });
+}
+
 CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void* from, size_t bytes, CUstream handle) {
   return guarded(__func__, [&] {
     const char* name = "a copy to the device";
@@ -162,6 +192,7 @@ CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes, CU
     if (!bytes) return;
     enqueue_copy(stream, "a copy within the device", {to, bytes, stream.device},
                  {from, bytes, stream.device});
+    driver().launches += !stream.captured;
   });
 }
 

@@ -27,10 +27,7 @@ pub fn run(program: &mut Program) -> usize {
         let (Kind::MatMul(sums), &[weights, values]) = (&last.kind, &last.inputs[..]) else {
             return None;
         };
-        if sums.left != Matrices::PLAIN
-            || sums.is_scaled
-            || rewriter.value(weights).dtype != DType::F32
-        {
+        if sums.left != Matrices::PLAIN || sums.is_scaled {
             return None;
         }
         let after =
@@ -79,7 +76,8 @@ fn trace<'a>(
     steps_left: usize,
     is_start: &dyn Fn(&Kind) -> bool,
 ) -> Option<Path<'a>> {
-    let producer = rewriter.sole_feeder(value, reader)?;
+    let is_f32 = rewriter.value(value).dtype == DType::F32;
+    let producer = rewriter.sole_feeder(value, reader).filter(|_| is_f32)?;
     if is_start(&producer.kind) {
         return Some(Path { start: producer, stages: Vec::new(), values: vec![value] });
     }

@@ -2,7 +2,7 @@
 
 use crate::compiler::ir::{Instruction, Kind, Program, ValueId, Values, joined_label};
 use crate::compiler::rewrite::{Patch, rewrite};
-use crate::tensor::{Formula, Operand};
+use crate::tensor::{Formula, Operand, Part, Unary};
 use std::sync::Arc;
 
 pub fn run(program: &mut Program) -> usize {
@@ -16,7 +16,11 @@ pub fn run(program: &mut Program) -> usize {
                 return None;
             }
             let (mut formula, mut inputs) = (Formula::default(), Values::new());
-            let result = formula.append(inner, |i| as_input(&mut inputs, first.inputs[i]));
+            let mut result = formula.append(inner, |i| as_input(&mut inputs, first.inputs[i]));
+            // A 16-bit value is still rounded, since the next step may compare it or take its floor.
+            if let Some(rounding) = Unary::rounding_to(rewriter.value(value).dtype) {
+                result = formula.push(Part::Map(rounding, result));
+            }
             formula.append(outer, |i| match last.inputs[i] {
                 input if input == value => result,
                 input => as_input(&mut inputs, input),

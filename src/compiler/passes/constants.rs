@@ -34,7 +34,8 @@ pub fn run(program: &mut Program) -> usize {
             (instruction.inputs.iter().map(operand).collect(), Formula::default());
         folded.append(formula, |input| operands[input]);
         if inputs.is_empty() {
-            folded = Formula::constant(value_of(&folded).ok()?.into());
+            let dtype = rewriter.value(instruction.outputs[0]).dtype;
+            folded = Formula::constant(value_of(&folded).ok()?.into()).with_numbers_of(dtype);
         }
         Some(Patch::fusing(
             Vec::new(),

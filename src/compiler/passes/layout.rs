@@ -1,10 +1,11 @@
-//! Chooses the order of each value's axes in memory. Convolutions work with the channels last, and
-//! whatever can work in any order follows its inputs. What the user sees stays plain.
+//! Chooses the order of each value's axes in memory. Convolutions work with the channels last where
+//! that is faster, and whatever can work in any order follows its inputs. What the user sees stays plain.
 
 use super::views::layout_without_copy;
 use crate::base::Layout;
 use crate::compiler::ir::{Kind, Program};
 use crate::ops::OutputOrder;
+use crate::tensor::backend::Target;
 
 fn order_of(kind: &Kind) -> OutputOrder {
     match kind {
@@ -17,7 +18,7 @@ fn order_of(kind: &Kind) -> OutputOrder {
     }
 }
 
-pub fn run(program: &mut Program) -> usize {
+pub fn run(program: &mut Program, target: Target) -> usize {
     let (mut is_output, mut changes) = (vec![false; program.values.len()], 0);
     program.outputs.iter().for_each(|&value| is_output[value] = true);
     for instruction in &program.instructions {
@@ -38,6 +39,7 @@ pub fn run(program: &mut Program) -> usize {
                     &program.values[instruction.inputs[0]].layout,
                 ),
                 _ if shape.len() < 3 || is_output[output] => None,
+                _ if program.values[output].dtype.size() > target.widest_for_channels_last => None,
                 OutputOrder::Plain => None,
                 OutputOrder::LikeInputs if !instruction.inputs.iter().any(is_channels_last) => None,
                 OutputOrder::LikeInputs | OutputOrder::ChannelsLast => {

@@ -62,7 +62,7 @@ impl Pipeline<'_, '_> {
             self.run("recipes", program, recipes::run);
             self.run("primitives", program, primitives::run);
             self.fuse(program);
-            self.run("layout", program, layout::run);
+            self.lay_out(program);
             self.run("hoist", program, hoist::run);
             let cache = self.target.cache_bytes.filter(|_| only_infers);
             if let Some(cache) = cache {
@@ -82,10 +82,15 @@ impl Pipeline<'_, '_> {
             if may_fuse {
                 self.fuse(program);
             }
-            self.run("layout", program, layout::run);
+            self.lay_out(program);
         }
         // One block for all its values would lie beside all that the forward pass has kept.
         self.run("last uses", program, memory::mark_last_uses);
+    }
+
+    fn lay_out(&mut self, program: &mut Program) {
+        let target = self.target;
+        self.run("layout", program, |program| layout::run(program, target));
     }
 
     fn fuse(&mut self, program: &mut Program) {

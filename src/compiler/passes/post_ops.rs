@@ -35,7 +35,7 @@ fn absorb(rewriter: &Rewriter, value: ValueId, next: &Instruction) -> Option<Pat
     let shape = rewriter.shape(value);
     // Only a product of bytes can go on from integer sums, or end in bytes.
     let fits = match [value, next.outputs[0]].map(|value| rewriter.value(value).dtype) {
-        [DType::F32, DType::F32] => true,
+        [DType::F32, DType::F32] | [DType::F16, DType::F16] | [DType::BF16, DType::BF16] => true,
         [DType::F32 | DType::I32, DType::F32 | DType::U8 | DType::I8] => {
             rewriter.program.multiplies_bytes(host)
         }

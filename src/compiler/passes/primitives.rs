@@ -33,7 +33,11 @@ fn lower(rewriter: &Rewriter, opaque: &Instruction) -> Option<Vec<Instruction>> 
     if op.is_view() {
         return Some(vec![like(Kind::View(op.clone()), &inputs[..1])]);
     }
-    let are_f32 = values().all(|value| value.dtype == DType::F32);
+    // These have float32 as their compute type.
+    let are_narrow = values().all(|value| value.dtype.compute_type() == DType::F32);
+    let map = |formula: Formula| {
+        Kind::Map(Arc::new(formula.with_numbers_of(rewriter.value(outputs[0]).dtype)))
+    };
     let signatures: SmallVec<[Signature; 5]> =
         inputs.iter().map(|&input| rewriter.value(input).signature()).collect();
     let primitive = op.lower(&Site { inputs: &signatures, training: rewriter.program.training })?;
@@ -43,22 +47,21 @@ fn lower(rewriter: &Rewriter, opaque: &Instruction) -> Option<Vec<Instruction>> 
     };
     let reshape = |shape: &[usize]| Kind::View(Kernel::reshape(origin.name, shape).instance(1, 1));
     let lowered = match primitive {
-        Primitive::BatchNorm(norm) if are_f32 => return Some(batch_norm(rewriter, opaque, norm)),
+        Primitive::BatchNorm(norm) if are_narrow => {
+            return Some(batch_norm(rewriter, opaque, norm));
+        }
         _ if outputs.len() > 1 => return None,
         Primitive::Identity => like(reshape(&signatures[0].shape), &inputs[..1]),
-        Primitive::Map(formula) if are_f32 => {
+        Primitive::Map(formula) if are_narrow => {
             let inputs = if formula.as_constant().is_some() { &[] } else { &inputs[..] };
-            like(Kind::Map(Arc::new(formula)), inputs)
+            like(map(formula), inputs)
         }
         Primitive::Mixed(formula) => like(Kind::Map(Arc::new(formula)), inputs),
-        Primitive::MapWithLastAs(formula, shape) if are_f32 => {
+        Primitive::MapWithLastAs(formula, shape) if are_narrow => {
             let (last, others) = inputs.split_last()?;
-            let reshaped = rewriter.add_value(&shape, DType::F32);
+            let reshaped = rewriter.add_value(&shape, rewriter.value(*last).dtype);
             let view = Instruction::new(reshape(&shape), &[*last], &[reshaped], origin);
-            return Some(vec![
-                view,
-                like(Kind::Map(Arc::new(formula)), &[others, &[reshaped]].concat()),
-            ]);
+            return Some(vec![view, like(map(formula), &[others, &[reshaped]].concat())]);
         }
         Primitive::Conv(spec) => with_bias(Kind::Conv(Box::new(spec))),
         Primitive::Linear => with_bias(Kind::Linear),
@@ -100,9 +103,7 @@ fn batch_norm(rewriter: &Rewriter, opaque: &Instruction, norm: BatchNorm) -> Vec
         lowered.push(moments.labelled("BatchNorm_moments"));
     } else {
         for (stored, output) in [(mean, mean_output), (variance, variance_output)] {
-            lowered.extend(
-                output.map(|to| map(Formula(vec![Part::Copy(Operand::Input(0))]), &[stored], to)),
-            );
+            lowered.extend(output.map(|to| map(Formula::copy(), &[stored], to)));
         }
     }
     let widened = Part::Zip(Binary::Add, Operand::Input(0), Operand::Number(norm.epsilon));

@@ -15,6 +15,8 @@ pub fn on_f64(function: Unary) -> fn(Unary, f64) -> f64 {
         Arcsinh => |_, x| libm::asinh(x),
         Arctan => |_, x| x.atan(),
         Arctanh => |_, x| libm::atanh(x),
+        AsBrainFloat => |_, x| half::bf16::from_f32(x as f32).into(),
+        AsHalf => |_, x| half::f16::from_f32(x as f32).into(),
         BitwiseNot => |_, x| -1.0 - x,
         Cbrt => |_, x| x.cbrt(),
         Ceil => |_, x| x.ceil(),

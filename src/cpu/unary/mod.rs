@@ -150,6 +150,26 @@ mod tests {
     }
 
     #[test]
+    fn rounding_to_sixteen_bits_is_what_storing_does() {
+        let x: Vec<_> = (0..u32::MAX)
+            .step_by(1 << 11)
+            .flat_map(|at| [at, at + 1])
+            .map(f32::from_bits)
+            .collect();
+        for function in [Unary::AsHalf, Unary::AsBrainFloat] {
+            let mut results = x.clone();
+            map_in_place(function, &mut results);
+            for (&x, got) in x.iter().zip(results) {
+                let want = on_f64(function)(function, x.into()) as f32;
+                assert!(
+                    got.to_bits() == want.to_bits() || got.is_nan() && x.is_nan(),
+                    "{x}: {got}"
+                );
+            }
+        }
+    }
+
+    #[test]
     fn erfinv_inverts_erf() {
         for x in [0.0, 1e-12, -1e-4, 0.3, -1.0, 2.5, 3.5] {
             assert!((erfinv(libm::erf(x)) - x).abs() <= 1e-10 * x.abs(), "{x}");

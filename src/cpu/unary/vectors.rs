@@ -111,6 +111,12 @@ vectorized! {
             Arcsinh => several!(up to MAX_ROOT, |x| math::arcsinh(x)),
             Arctan => several!(|x| math::arctan(x)),
             Arctanh => several!(|x| math::arctanh(x)),
+            AsBrainFloat => elements!(|x| half::bf16::from_f32(x).to_f32()),
+            AsHalf => elements!(|x| {
+                // Beside a number 2^13 times as large, a float32 keeps the digits of a float16.
+                let large = f32::from_bits(x.to_bits() & 0x7f80_0000).max(1.0 / 16_384.0) * 8192.0;
+                (if x.abs() >= 65_520.0 { f32::INFINITY } else { x.abs() + large - large }).copysign(x)
+            }),
             Cbrt => several!(|x| math::cbrt(x)),
             Ceil => elements!(|x| x.ceil()),
             Clip(min, max) => vectors!(|x| V::splat(max).if_less(x, V::splat(max), V::splat(min).max(x))),

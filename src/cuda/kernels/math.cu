@@ -29,6 +29,8 @@ UNARY(Arcsin, asin(x))
 UNARY(Arcsinh, asinh(x))
 UNARY(Arctan, atan(x))
 UNARY(Arctanh, atanh(x))
+UNARY(AsBrainFloat, widen(To<BF16>::from(x)))
+UNARY(AsHalf, widen(To<F16>::from(x)))
 UNARY(BitwiseNot, -1 - x)
 UNARY(Cbrt, cbrt(x))
 UNARY(Ceil, ceil(x))
@@ -156,18 +158,29 @@ ON_TWO_INTEGERS(Copysign, (a < 0) == (b < 0) ? a : Negative(a))
 ON_TWO_INTEGERS(Ldexp, b >= 64 || b <= -64 ? 0 : b >= 0 ? (I64)((U64)a << b) : Copysign((I64)((U64)Abs(a) >> -b), a))
 BINARY(Prelu, a > 0 ? a : Mul(a, b))
 
-// out, x. It keeps every bit.
-ROUTINE(copy) { *AT(0) = *AT(1); }
-// out, x
-ROUTINE(cast) { SET(0, IN(1)); }
-// out, condition, a, b
-ROUTINE(choose) { SET(0, e.template get<1>() != 0 ? IN(2) : IN(3)); }
+// The ways to put terms together.
+struct Largest {
+    template <class T> static DEVICE T start() { return To<T>::from(-INFINITE); }
+    template <class T> static DEVICE T join(T a, T b) { return Maximum(a, b); }
+};
+struct Smallest {
+    template <class T> static DEVICE T start() { return To<T>::from(INFINITE); }
+    template <class T> static DEVICE T join(T a, T b) { return Minimum(a, b); }
+};
+struct LargestNumber : Largest {
+    template <class T> static DEVICE T join(T a, T b) { return b > a ? b : a; }
+};
+struct Total {
+    template <class T> static DEVICE T start() { return 0; }
+    template <class T> static DEVICE T join(T a, T b) { return Add(a, b); }
+};
+struct Product {
+    template <class T> static DEVICE T start() { return 1; }
+    template <class T> static DEVICE T join(T a, T b) { return Mul(a, b); }
+};
 
-// Terms of: out, x, and for `square` a centre.
-TERM(value) { return IN(1); }
-TERM(magnitude) { return Abs(IN(1)); }
-TERM(square) { return Square(Sub(IN(1), IN(2))); }
-// out, x; what stands in for NaN
-TERM(number) { return IN(1) != IN(1) ? (C)NUMBER(0) : IN(1); }
-// out, x, its extreme, position
-TERM(position_of_extreme) { return IN(1) == IN(2) || IN(1) != IN(1) ? WHOLE(3) : 0x7fffffffffffffffLL; }
+DEVICE void add_atomically(F32* sum, F32 value) { atomicAdd(sum, value); }
+DEVICE void add_atomically(I64* sum, I64 value) { atomicAdd((U64*)sum, (U64)value); }
+#if __CUDA_ARCH__ >= 600
+DEVICE void add_atomically(F64* sum, F64 value) { atomicAdd(sum, value); }
+#endif

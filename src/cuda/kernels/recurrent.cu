@@ -10,10 +10,10 @@ template <class T> DEVICE T sigmoid_slope(T result) { return result * (1 - resul
 template <class T> DEVICE T tanh_slope(T result) { return 1 - result * result; }
 
 // gates, state, memory; recurrent product, two biases, previous state, previous memory
-ROUTINE(relu_step) { SET(1, GATE(0, 0) = Relu(BIASED(0))); }
-ROUTINE(tanh_step) { SET(1, GATE(0, 0) = tanh(BIASED(0))); }
+ADDRESSING(relu_step) { SET(1, GATE(0, 0) = Relu(BIASED(0))); }
+ADDRESSING(tanh_step) { SET(1, GATE(0, 0) = tanh(BIASED(0))); }
 
-ROUTINE(lstm_step) {
+ADDRESSING(lstm_step) {
     const auto input = Sigmoid(BIASED(0)), forget = Sigmoid(BIASED(1));
     const auto candidate = tanh(BIASED(2)), output = Sigmoid(BIASED(3));
     auto kept = forget * IN(7) + input * candidate;
@@ -23,7 +23,7 @@ ROUTINE(lstm_step) {
     SET(1, output * tanh(kept));
 }
 
-ROUTINE(gru_step) {
+ADDRESSING(gru_step) {
     const auto reset = Sigmoid(BIASED(0)), update = Sigmoid(BIASED(1)), recalled = RECALLED(2);
     const auto candidate = tanh(reset * recalled + GATE(0, 2) + GATE(4, 2));
     GATE(0, 0) = reset, GATE(0, 1) = update, GATE(0, 2) = candidate;
@@ -33,10 +33,10 @@ ROUTINE(gru_step) {
 
 // The gradients of the gates, the recurrent product and the previous; those of the state and the
 // memory, then the gates, the memory and the previous.
-ROUTINE(relu_step_back) { SET(0, IN(5) > 0 ? IN(3) : C(0)); }
-ROUTINE(tanh_step_back) { SET(0, IN(3) * tanh_slope(IN(5))); }
+ADDRESSING(relu_step_back) { SET(0, IN(5) > 0 ? IN(3) : C(0)); }
+ADDRESSING(tanh_step_back) { SET(0, IN(3) * tanh_slope(IN(5))); }
 
-ROUTINE(lstm_step_back) {
+ADDRESSING(lstm_step_back) {
     const auto input = GATE(5, 0), forget = GATE(5, 1), candidate = GATE(5, 2), output = GATE(5, 3);
     const auto head = IN(3), kept = IN(6), shown = tanh(kept);
     const bool is_clipped = INTEGER(3) && !((C)NUMBER(1) < kept && kept < (C)NUMBER(2));
@@ -48,7 +48,7 @@ ROUTINE(lstm_step_back) {
     SET(2, of_kept * forget);
 }
 
-ROUTINE(gru_step_back) {
+ADDRESSING(gru_step_back) {
     const auto head = IN(3), reset = GATE(5, 0), update = GATE(5, 1), candidate = GATE(5, 2);
     const auto of_candidate = head * (1 - update) * tanh_slope(candidate);
     GATE(0, 0) = GATE(1, 0) = of_candidate * IN(6) * sigmoid_slope(reset);

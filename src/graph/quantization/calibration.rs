@@ -1,6 +1,6 @@
 //! Gives the nodes of a quantized graph the ranges that were seen in the float graph.
 
-use super::{attribute, range_attributes};
+use super::range_attributes;
 use crate::base::{Result, ensure, settings};
 use crate::graph::{Node, Symbol};
 use std::collections::HashMap;
@@ -32,14 +32,10 @@ impl Symbol {
             if range == [0.0; 2] {
                 return Ok(None);
             }
-            let mut changes = range_attributes(range);
             if min < 0.0 && node.has("out_type", "uint8") {
-                match node.op_name() {
-                    "_contrib_requantize" => changes.extend(attribute("out_type", "int8")),
-                    _ => settings::warn(&format!("uint8 turns the negative values of {name} into zeros: use quantized_dtype='auto'")),
-                }
+                settings::warn(&format!("uint8 turns the negative values of {name} into zeros: use quantized_dtype='auto'"));
             }
-            Ok(Some(node.with(changes)?.all_outputs().collect()))
+            Ok(Some(node.with(range_attributes(range))?.all_outputs().collect()))
         })
     }
 }

@@ -96,7 +96,9 @@ impl Insertion<'_> {
             self.to_calibrate.push(old.output_name(0));
         }
         if form.gives_int32 {
-            let attributes = attribute("out_type", self.request.dtype);
+            // Sums have either sign, whatever their inputs have.
+            let attributes =
+                attribute("out_type", if self.request.dtype == "int8" { "int8" } else { "auto" });
             node = new_node(
                 "_contrib_requantize",
                 format!("requantize_{name}"),

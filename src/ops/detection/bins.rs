@@ -120,7 +120,11 @@ pub fn spread_bins<T: Real>(
 /// An index that is negative or NaN marks padding, but one beyond the batch is a mistake.
 pub fn check_image_indices(call: &Call) -> Result<()> {
     let batch = call.inputs[0].shape()[0];
-    for &index in call.inputs[1].select(1, 0).read::<f64>()?.iter() {
+    let indices = call.inputs[1].select(1, 0);
+    if indices.all(|index| index.zip(Binary::GreaterEqual, batch as f64).map(Unary::LogicalNot))? {
+        return Ok(());
+    }
+    for &index in indices.read::<f64>()?.iter() {
         ensure!(
             index < batch as f64 || index.is_nan(),
             "a region names image {index} of a batch of {batch}"

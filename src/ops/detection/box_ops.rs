@@ -3,8 +3,8 @@
 use super::geometry::{
     Format, area, box_at, decode, encode, intersection, overlap, to_centered, to_corners,
 };
-use super::gradient_from_sources;
 use super::suppression::{Suppressor, best_first, limit_of};
+use super::{composed, gradient_from_sources};
 use crate::base::room::{self, CollectLarge};
 use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
@@ -13,7 +13,7 @@ use crate::ops::spatial::{extents, shape_of};
 use std::array::from_fn;
 
 params! {
-    struct NmsParams {
+    pub struct NmsParams {
         /// A box is dropped if its intersection over union with a better one is above this.
         overlap_thresh: f32 = "0.5",
         /// A box is dropped unless its score is above this.
@@ -45,7 +45,7 @@ params! {
 }
 
 params! {
-    struct DecodeParams {
+    pub struct DecodeParams {
         /// The factor of the offset of x.
         std0: f32 = "1",
         /// The factor of the offset of y.
@@ -256,9 +256,7 @@ fn encode_boxes<T: Real>(call: &Call) -> Result<()> {
             }
         }
         Ok(())
-    })?;
-    let samples = &call.inputs[0];
-    call.outputs[1].zip(Binary::Greater, &samples.insert_axis(2), &samples.constant(0.5)?)
+    })
 }
 
 pub fn ops() -> Vec<OpDef> {
@@ -277,7 +275,7 @@ pub fn ops() -> Vec<OpDef> {
         })
         .gradient(nms_gradient)
         .cost(|inputs, _| inputs[0].len().saturating_mul(20))
-        .compute(|p, call| for_real!(call.inputs[0].dtype(), nms(p, call))),
+        .compute(|p, call| loop_or_compose(&call.outputs[0], || for_real!(call.inputs[0].dtype(), nms(p, call)), || composed::nms(p, call))),
         Op::<IouParams>::new(
             "_contrib_box_iou",
             "The intersection over union of each box of lhs with each box of rhs.",
@@ -285,7 +283,7 @@ pub fn ops() -> Vec<OpDef> {
         .inputs(&["lhs", "rhs"])
         .shapes(iou_shapes).zero_gradient()
         .types(infer::same_float_type)
-        .compute(|p, call| for_real!(call.inputs[0].dtype(), iou(p, call))),
+        .compute(|p, call| loop_or_compose(&call.outputs[0], || for_real!(call.inputs[0].dtype(), iou(p, call)), || composed::iou(p.format, call))),
         Op::<DecodeParams>::new(
             "_contrib_box_decode",
             "Applies predicted offsets to anchors, and gives the corners of the boxes.",
@@ -293,7 +291,7 @@ pub fn ops() -> Vec<OpDef> {
         .inputs(&["data", "anchors"])
         .shapes(decode_shapes).zero_gradient()
         .types(infer::same_float_type)
-        .compute(|p, call| for_real!(call.inputs[0].dtype(), decode_boxes(p, call))),
+        .compute(|p, call| loop_or_compose(&call.outputs[0], || for_real!(call.inputs[0].dtype(), decode_boxes(p, call)), || composed::decode(p, call))),
         Op::<()>::new(
             "_contrib_box_encode",
             "The offsets from each positive anchor to its matched box, and a mask of those anchors.",
@@ -302,6 +300,10 @@ pub fn ops() -> Vec<OpDef> {
         .numbered_outputs(|_| 2)
         .shapes(encode_shapes).zero_gradient()
         .types(infer::same_float_type)
-        .compute(|_, call| for_real!(call.inputs[0].dtype(), encode_boxes(call))),
+        .compute(|_, call| {
+            let (samples, by_loop) = (&call.inputs[0], || for_real!(call.inputs[0].dtype(), encode_boxes(call)));
+            loop_or_compose(&call.outputs[0], by_loop, || if composed::encode(call)? { Ok(()) } else { by_loop() })?;
+            call.outputs[1].zip(Binary::Greater, &samples.insert_axis(2), &samples.constant(0.5)?)
+        }),
     ]
 }

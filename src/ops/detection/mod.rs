@@ -2,6 +2,7 @@
 
 mod bins;
 mod box_ops;
+mod composed;
 mod deformable;
 mod geometry;
 mod matching;

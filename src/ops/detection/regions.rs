@@ -11,6 +11,7 @@ use crate::ops::prelude::*;
 use crate::ops::spatial::real::{Real, for_real};
 use crate::ops::spatial::sampling::{Channels, Neighbours, Tap};
 use crate::ops::spatial::{pair, shape_of};
+use crate::tensor::Alignment;
 use std::ops::Range;
 
 params! {
@@ -131,9 +132,24 @@ fn interpolated_taps<T: Real>(p: &AlignParams, span: Span<T>) -> Taps<T> {
 trait Weighted: Params + Clone {
     fn taps<T: Real>(&self, span: Span<T>) -> Taps<T>;
     fn channels<T>(&self, spans: [Span<T>; 2]) -> Channels;
+
+    /// The same as a primitive takes it, if there is one.
+    fn alignment(&self) -> Option<Alignment> {
+        None
+    }
 }
 
 impl Weighted for AlignParams {
+    fn alignment(&self) -> Option<Alignment> {
+        let &Self { spatial_scale: scale, sample_ratio, aligned, position_sensitive, .. } = self;
+        Some(Alignment {
+            scale,
+            sample_ratio,
+            is_aligned: aligned,
+            is_position_sensitive: position_sensitive,
+        })
+    }
+
     fn taps<T: Real>(&self, span: Span<T>) -> Taps<T> {
         interpolated_taps(self, span)
     }
@@ -156,6 +172,10 @@ impl Weighted for SensitiveParams {
 
 fn weighted_pool<T: Real>(p: &impl Weighted, call: &Call) -> Result<()> {
     check_image_indices(call)?;
+    let by_primitive = |form| call.outputs[0].align_regions(&call.inputs[0], &call.inputs[1], form);
+    if let Some(outcome) = p.alignment().and_then(by_primitive) {
+        return outcome;
+    }
     pool_bins(call, &call.outputs[0], T::ZERO, |image, bin, out| {
         let [rows, columns] = bin.spans.map(|span| p.taps(span));
         image.accumulate(out, [&rows, &columns], p.channels(bin.spans));
@@ -163,6 +183,11 @@ fn weighted_pool<T: Real>(p: &impl Weighted, call: &Call) -> Result<()> {
 }
 
 fn weighted_spread<T: Real>(p: &impl Weighted, call: &Call) -> Result<()> {
+    let by_primitive =
+        |form| call.outputs[0].spread_over_regions(&call.inputs[0], &call.inputs[1], form);
+    if let Some(outcome) = p.alignment().and_then(by_primitive) {
+        return outcome;
+    }
     spread_bins::<T>(call, |sums, bin, head| {
         let [rows, columns] = bin.spans.map(|span| p.taps(span));
         sums.spread(head, [&rows, &columns], p.channels(bin.spans));

@@ -29,6 +29,7 @@ pub fn of_unary<'a>(
         Arcsinh => g * (x * x + 1.0).map(Rsqrt),
         Arctan => g / (x * x + 1.0),
         Arctanh => g / (1.0 - x * x),
+        AsBrainFloat | AsHalf => g,
         Cbrt => g / (3.0 * y * y),
         Clip(..) => g.where_positive(x.zip(Binary::Equal, y)),
         Cos => -g * x.map(Sin),

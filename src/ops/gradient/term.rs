@@ -100,7 +100,8 @@ impl<'a> Term<'a> {
             return self;
         }
         let kernel = Kernel::new("_backward_cast", |call| call.outputs[0].assign(&call.inputs[0]));
-        let kernel = kernel.elementwise().gradient(passing(|head, _| head.slot));
+        let kernel = kernel.elementwise().lowering_to(Primitive::Map(Formula::copy()));
+        let kernel = kernel.gradient(passing(|head, _| head.slot));
         self.backward.run(kernel, &[self], Signature { dtype, ..self.signature() })
     }
 

@@ -50,18 +50,16 @@ fn ravel(p: &RavelParams, call: &Call) -> Result<()> {
 
 /// The first axis has no end, as in the original.
 fn unravel(p: &RavelParams, call: &Call) -> Result<()> {
-    let flat = call.inputs[0].read::<i64>()?;
-    let flat = &*flat;
-    call.outputs[0].write::<i64>(|coordinates| {
-        let (first, others) = coordinates.split_at_mut(flat.len());
-        first.copy_from_slice(flat);
-        for (coordinates, &extent) in others.chunks_mut(flat.len()).zip(&p.shape[1..]).rev() {
-            for (coordinate, rest) in coordinates.iter_mut().zip(&mut *first) {
-                (*coordinate, *rest) = (*rest % extent, *rest / extent);
-            }
-        }
-        Ok(())
-    })
+    let (out, rest) = (&call.outputs[0], call.inputs[0].copy_as(DType::I64)?);
+    let (quotient, product) =
+        (rest.scratch(rest.shape(), DType::I64)?, rest.scratch(rest.shape(), DType::I64)?);
+    for (axis, &extent) in p.shape.iter().enumerate().skip(1).rev() {
+        quotient.zip(Binary::Div, &rest, &rest.constant(extent)?)?;
+        product.zip(Binary::Mul, &quotient, &rest.constant(extent)?)?;
+        out.select(0, axis).zip(Binary::Sub, &rest, &product)?;
+        rest.assign(&quotient)?;
+    }
+    out.select(0, 0).assign(&rest)
 }
 
 impl IndexArrayParams {
@@ -78,9 +76,8 @@ fn index_array(p: &IndexArrayParams, call: &Call) -> Result<()> {
     for (column, axis) in p.axes(shape.len())?.into_iter().enumerate() {
         let mut along_axis = Shape::from_elem(1, shape.len());
         along_axis[axis] = shape[axis];
-        let coordinates = out.scratch(&along_axis, DType::I64)?;
-        coordinates.tabulate(|i| i as i64)?;
-        out.select(shape.len(), column).assign(&coordinates)?;
+        out.select(shape.len(), column)
+            .assign(&out.counting(shape[axis])?.reshape(&along_axis)?)?;
     }
     Ok(())
 }

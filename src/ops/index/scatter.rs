@@ -38,13 +38,6 @@ fn scatter_shapes(
     inputs[0].merge_from(&selected)
 }
 
-/// Writes `values` over `background`, which may be `out` itself.
-fn scatter(out: &Tensor, background: &Tensor, values: &Tensor, indices: &Tensor) -> Result<()> {
-    let (runs, run_len) = Selection::Coordinates.runs(out.shape(), indices)?;
-    out.assign(background)?;
-    scatter_runs(out, values, run_len, runs.into_iter().enumerate())
-}
-
 /// The rule of an operator that writes input `values` over its first input, at `coordinates`.
 fn replacement_gradient(b: &Backward, values: usize, coordinates: Term) -> Result<()> {
     let (head, replaced) = (b.head(0), b.input(values).signature());
@@ -136,7 +129,7 @@ pub fn ops() -> Vec<OpDef> {
             })
             .compute(|_, call| {
                 let out = &call.outputs[0];
-                scatter(out, &out.constant(0.0)?, &call.inputs[0], &call.inputs[1])
+                out.scatter(&out.constant(0.0)?, &call.inputs[0], &call.inputs[1])
             }),
         Op::new("_scatter_set_nd", "lhs, with rhs placed where gather_nd would read it.")
             .aliases(&["_npi_scatter_set_nd"])
@@ -150,7 +143,7 @@ pub fn ops() -> Vec<OpDef> {
             .types(|_, inputs, outputs| infer::unify_types(&mut inputs[..2], outputs))
             .gradient(|_, b| replacement_gradient(b, 1, b.input(2)))
             .compute(|_, call| {
-                scatter(&call.outputs[0], &call.inputs[0], &call.inputs[1], &call.inputs[2])
+                call.outputs[0].scatter(&call.inputs[0], &call.inputs[1], &call.inputs[2])
             }),
         Op::new("_contrib_index_copy", "old_tensor, with some rows replaced by new_tensor.")
             .inputs(&["old_tensor", "index_vector", "new_tensor"])

@@ -122,11 +122,10 @@ fn scores(op: Op<AttentionParams>, queries: Part, keys: Part) -> OpDef {
                 let head = &call.inputs[call.outputs.len()];
                 let values = Part { index: keys.index + 1, ..keys };
                 values.of(&p, call.outputs)?.fill(0.0)?;
-                queries
-                    .of(&p, call.outputs)?
-                    .matmul(head, &keys.of(&p, call.inputs)?.over_root_of_width()?)?;
-                keys.of(&p, call.outputs)?
-                    .matmul(&transposed(head), &queries.of(&p, call.inputs)?.over_root_of_width()?)
+                let (own, others) = (queries.of(&p, call.inputs)?, keys.of(&p, call.inputs)?);
+                let factor = own.inverse_root_of_width();
+                queries.of(&p, call.outputs)?.matmul_scaled(head, &others, factor)?;
+                keys.of(&p, call.outputs)?.matmul_scaled(&transposed(head), &own, factor)
             })
         });
     product_of(op, [queries.input, keys.input], move |p| MatMulSpec {

@@ -2,6 +2,7 @@
 
 use crate::base::params::Params;
 use crate::base::room::CollectLarge;
+use crate::ops::index::{Selection, TakeMode};
 use crate::ops::prelude::*;
 
 params! {
@@ -116,35 +117,65 @@ fn mask(p: &MaskParams, call: &Call) -> Result<()> {
     })
 }
 
-fn last(p: &SequenceParams, call: &Call) -> Result<()> {
-    let (data, out) = (call.inputs[0].move_axis(p.axis as usize, 0), &call.outputs[0]);
-    let steps = data.shape()[0];
-    let Some(lengths) = call.inputs.get(1) else { return out.assign(&data.select(0, steps - 1)) };
-    for (index, length) in checked_lengths(lengths, steps)?.into_iter().enumerate() {
-        match length {
-            0 => out.select(0, index).fill(0.0)?,
-            _ => out.select(0, index).assign(&data.select(0, length - 1).select(0, index))?,
-        }
+/// The lengths as int64. An error names one that no sequence of so many steps can have.
+fn whole_lengths(lengths: &Tensor, steps: usize) -> Result<Tensor> {
+    if !lengths.all(|length| length.is_between(-1.0, steps as f64 + 1.0))? {
+        checked_lengths(lengths, steps)?;
     }
-    Ok(())
+    lengths.to_dtype(DType::I64)
 }
 
-/// Reverses the first `length` positions of axis 0, and copies the others.
-fn reverse_prefix(out: &Tensor, data: &Tensor, length: usize) -> Result<()> {
-    let reversed = data.with_layout(data.layout().slice(0, length.saturating_sub(1), length, -1));
-    out.narrow(0, 0, length).assign(&reversed)?;
-    let padding = data.shape()[0] - length;
-    out.narrow(0, length, padding).assign(&data.narrow(0, length, padding))
+/// Selects from an array whose time and batch axes are seen as one.
+const STEPS: Selection = Selection::Slices(0, TakeMode::Clip);
+
+fn as_steps(array: &Tensor) -> Result<Tensor> {
+    array.reshape(&[array.shape()[0] * array.shape()[1], array.shape()[2..].iter().product()])
+}
+
+/// The place of each sequence's last step among `as_steps` of an array of this shape, and its
+/// length, in the rank of a result.
+fn last_steps(shape: &[usize], time: usize, lengths: &Tensor) -> Result<[Tensor; 2]> {
+    let (lengths, places) =
+        (whole_lengths(lengths, shape[time])?, lengths.counting(lengths.len())?);
+    Tensor::compose([&places], [&places, &lengths], DType::I64, |[sequence, length]| {
+        let (step, across) = ((length - 1.0).map(Unary::Relu), shape[1] as f64);
+        [if time == 0 { step * across + sequence } else { sequence * across + step }]
+    })?;
+    Ok([places, lengths.along_axis(0, shape.len() - 1)])
+}
+
+fn last(p: &SequenceParams, call: &Call) -> Result<()> {
+    let (data, out, time) = (&call.inputs[0], &call.outputs[0], p.axis as usize);
+    let Some(lengths) = call.inputs.get(1) else {
+        return out.assign(&data.select(time, data.shape()[time] - 1));
+    };
+    let [places, lengths] = last_steps(data.shape(), time, lengths)?;
+    STEPS.gather(out, &as_steps(data)?, &places)?;
+    out.choose(&lengths, out, &out.constant(0.0)?)
 }
 
 fn reverse(_: &SequenceParams, call: &Call) -> Result<()> {
     let (data, out) = (&call.inputs[0], &call.outputs[0]);
-    let steps = data.shape()[0];
-    let Some(lengths) = call.inputs.get(1) else { return reverse_prefix(out, data, steps) };
-    for (index, length) in checked_lengths(lengths, steps)?.into_iter().enumerate() {
-        reverse_prefix(&out.select(1, index), &data.select(1, index), length)?;
-    }
-    Ok(())
+    let (steps, batch) = (data.shape()[0], data.shape()[1]);
+    let Some(lengths) = call.inputs.get(1) else {
+        return out.assign(&data.with_layout(data.layout().slice(
+            0,
+            steps.saturating_sub(1),
+            steps,
+            -1,
+        )));
+    };
+    let places = out.scratch(&[steps, batch], DType::I64)?;
+    let inputs = [
+        &out.counting(steps)?.insert_axis(1),
+        &out.counting(batch)?,
+        &whole_lengths(lengths, steps)?,
+    ];
+    Tensor::compose([&places], inputs, DType::I64, |[step, sequence, length]| {
+        [step.zip(Binary::Lesser, length).choose(length - step - 1.0, step) * batch as f64
+            + sequence]
+    })?;
+    STEPS.gather(out, &as_steps(data)?, &places)
 }
 
 /// The given term, then the lengths if there are any.
@@ -163,17 +194,15 @@ fn same_on_the_head(b: &Backward, name: &str, axis: i32) -> Result<()> {
 fn last_gradient(p: &SequenceParams, b: &Backward) -> Result<()> {
     let time = p.axis as usize;
     let kernel = Kernel::new("_backward_SequenceLast", move |call| {
-        let (out, head) = (call.outputs[0].move_axis(time, 0), &call.inputs[0]);
-        let steps = out.shape()[0];
-        out.fill(0.0)?;
+        let (out, head) = (&call.outputs[0], &call.inputs[0]);
         let Some(lengths) = call.inputs.get(1) else {
-            return out.select(0, steps - 1).assign(head);
+            out.fill(0.0)?;
+            return out.select(time, out.shape()[time] - 1).assign(head);
         };
-        let lengths = checked_lengths(lengths, steps)?.into_iter().enumerate();
-        for (index, length) in lengths.filter(|&(_, length)| length > 0) {
-            out.select(0, length - 1).select(0, index).assign(&head.select(0, index))?;
-        }
-        Ok(())
+        let ([places, lengths], used) =
+            (last_steps(out.shape(), time, lengths)?, head.scratch(head.shape(), head.dtype())?);
+        used.choose(&lengths, head, &head.constant(0.0)?)?;
+        STEPS.add_up(&as_steps(out)?, &used, &places)
     });
     b.set(0, b.run(kernel, &with_lengths(b, b.head(0)), b.input(0).signature()));
     Ok(())

@@ -120,15 +120,6 @@ fn types<P>(p: &P, inputs: &mut [Option<DType>], outputs: &mut [Option<DType>]) 
     vectors.try_for_each(|slot| infer::set_type(slot, dtype.compute_type()))
 }
 
-/// `moving = moving * momentum + latest * (1 - momentum)`.
-fn blend(moving: &Tensor, latest: &Tensor, momentum: f64) -> Result<()> {
-    let moving = &moving.first_elements(&[latest.len()])?;
-    let share = latest.scratch(latest.shape(), latest.dtype())?;
-    share.zip(Binary::Mul, latest, &latest.constant(1.0 - momentum)?)?;
-    moving.zip(Binary::Mul, moving, &moving.constant(momentum)?)?;
-    moving.zip(Binary::Add, moving, &share)
-}
-
 fn batch_norm(settings: &Settings, call: &Call) -> Result<()> {
     let x = &call.inputs[0];
     let axis = resolve_axis(settings.axis, x.rank())?;
@@ -171,15 +162,25 @@ fn move_statistics(settings: &Settings) -> Option<Kernel> {
     let Settings { momentum, epsilon, returns_variance, use_global_stats, .. } = *settings;
     let kernel = Kernel::new("BatchNorm_statistics", move |call| {
         let [moving_mean, moving_variance, mean, spread] = call.inputs else { unreachable!() };
-        let variance = spread.copy_as(spread.dtype())?;
-        if !returns_variance {
-            variance.map(Unary::Square, &variance)?;
-            variance.map(Unary::Reciprocal, &variance)?;
-            variance.zip(Binary::Sub, &variance, &variance.constant(epsilon)?)?;
-            variance.map(Unary::Relu, &variance)?;
-        }
-        blend(moving_mean, mean, momentum)?;
-        blend(moving_variance, &variance, momentum)
+        let (means, variances) = (
+            moving_mean.first_elements(&[mean.len()])?,
+            moving_variance.first_elements(&[mean.len()])?,
+        );
+        let inputs = [&means, &variances, mean, spread];
+        Tensor::compose(
+            [&means, &variances],
+            inputs,
+            mean.dtype(),
+            |[means, variances, mean, spread]| {
+                let variance = match returns_variance {
+                    true => spread,
+                    false => (spread.map(Unary::Square).map(Unary::Reciprocal) - epsilon)
+                        .map(Unary::Relu),
+                };
+                [(means, mean), (variances, variance)]
+                    .map(|(old, new)| old * momentum + new * (1.0 - momentum))
+            },
+        )
     });
     (!use_global_stats).then_some(kernel)
 }

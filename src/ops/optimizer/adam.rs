@@ -1,8 +1,8 @@
 //! Adam, and AdamW, whose weight decay bypasses the moments.
 
-use super::blocks::Number;
+use super::blocks::{Given, Number};
 use super::form::{Form, PerWeight, Shared};
-use super::pass::Formula;
+use super::pass::{Formula, Pass};
 use crate::ops::prelude::*;
 
 params! {
@@ -98,14 +98,14 @@ impl Formula<2> for AdamParams {
 
 struct AdamW {
     p: AdamWParams,
-    rescale: f32,
+    rescale: Given,
 }
 
 impl Formula<2> for AdamW {
     #[inline(always)]
     fn step<T: Number>(&self, weight: T, grad: T, moments: &mut [T; 2]) -> T {
         let p = &self.p;
-        let grad = (grad * self.rescale.into()).clip(p.clip_gradient);
+        let grad = (grad * T::given(self.rescale)).clip(p.clip_gradient);
         let [mean, var] = update_moments(moments, grad, [p.beta1, p.beta2]);
         let descent = mean * p.lr.into() / (var.sqrt() + p.epsilon.into());
         weight - (descent + weight * p.wd.into()) * p.eta.into()
@@ -114,15 +114,11 @@ impl Formula<2> for AdamW {
 
 /// A scale that is zero or not finite is how a loss scaler asks for the step to be skipped.
 fn run_adamw(form: Form, call: &Call, params_of: impl Fn(usize) -> AdamWParams) -> Result<()> {
-    let rescale = call.inputs[call.inputs.len() - 1].read::<f32>()?[0];
     form.for_each(call, |i, pass| {
-        if rescale.is_finite() && rescale != 0.0 {
-            pass.apply(&AdamW { p: params_of(i), rescale })
-        } else {
-            // In mixed precision the weight that stays is the caller's, not its master copy.
-            let weight = if form.mixed { &call.inputs[i * form.stride()] } else { pass.weight };
-            call.outputs[i].assign(weight)
-        }
+        let pass = Pass { numbers: &call.inputs[call.inputs.len() - 1..], ..pass };
+        // In mixed precision the weight that stays is the caller's, not its master copy.
+        let weight = if form.mixed { &call.inputs[i * form.stride()] } else { pass.weight };
+        pass.apply_if_scaled(&AdamW { p: params_of(i), rescale: pass.given(0)? }, weight)
     })
 }
 

@@ -12,6 +12,20 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 /// Elements per block. It is fixed, so that sums do not depend on the thread count.
 pub const BLOCK_LEN: usize = 8192;
 
+/// A number of an update that may come from an array, which only the host reads ahead.
+#[derive(Clone, Copy)]
+pub enum Given {
+    Known(f64),
+    /// This input of the traced formula.
+    Input(usize),
+}
+
+impl From<f32> for Given {
+    fn from(value: f32) -> Self {
+        Self::Known(value.into())
+    }
+}
+
 /// What the formula of an update is written in.
 pub trait Number:
     Copy
@@ -23,6 +37,11 @@ pub trait Number:
     + Neg<Output = Self>
 {
     fn precisely(value: f64) -> Self;
+
+    #[inline(always)]
+    fn given(number: Given) -> Self {
+        Self::precisely(if let Given::Known(value) = number { value } else { f64::NAN })
+    }
 
     fn sqrt(self) -> Self;
 

@@ -3,7 +3,8 @@
 use super::pass::Pass;
 use crate::base::params::Params;
 use crate::ops::prelude::*;
-use crate::tensor::Footprints;
+use crate::tensor::{Evaluation, Footprints};
+use std::cell::RefCell;
 
 /// For each weight the inputs are the weight, its gradient, its states and, in mixed precision, its
 /// float32 master copy. After all of those come the `shared` inputs.
@@ -134,12 +135,24 @@ impl Form {
             if is_safe { Ok(weight.clone()) } else { weight.copy_as(weight.dtype()) }
         };
         let weights = groups().map(set_aside).collect::<Result<Vec<_>>>()?;
+        let batch = RefCell::default();
+        let may_wait = weights.len() > 1
+            && loop_or_compose(&weights[0], || Ok(false), || Ok(self.are_independent(call)))?;
         groups().zip(&weights).enumerate().try_for_each(|(index, ((group, out), weight))| {
             let (states, master) = group[2..].split_at(self.states.len());
-            let master = master.first();
-            let weight = master.unwrap_or(weight);
-            update(index, Pass { weight, grad: &group[1], states, results: [master, Some(out)] })
-        })
+            let (master, batch) = (master.first(), may_wait.then_some(&batch));
+            let (weight, results) = (master.unwrap_or(weight), [master, Some(out)]);
+            update(index, Pass { weight, grad: &group[1], states, results, numbers: &[], batch })
+        })?;
+        Evaluation::run_all(&batch.into_inner())
+    }
+
+    /// Whether no two arrays overlap, but for a weight that is its own output.
+    fn are_independent(self, call: &Call) -> bool {
+        let weights = call.inputs.iter().step_by(self.stride());
+        let outputs =
+            call.outputs.iter().zip(weights).filter(|(out, weight)| !out.is_same_view(weight));
+        Footprints::of(call.inputs.iter().chain(outputs.map(|(out, _)| out))).are_apart()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::adam::{MOMENTS, update_moments};
 use super::adaptive::bias_corrections;
-use super::blocks::Number;
+use super::blocks::{Given, Number};
 use super::form::{Form, PerWeight, infer_one_number};
 use super::pass::{Formula, Pass};
 use crate::ops::prelude::*;
@@ -123,26 +123,25 @@ impl<const MEASURES: bool> Formula<2> for Direction<MEASURES> {
 }
 
 /// A step at this rate against a direction that is passed as the gradient.
-struct Step(f64);
+struct Step(Given);
 
-impl Step {
-    fn new(lr: f32, [weight_norm, direction_norm]: [f64; 2], [lower, upper]: [f32; 2]) -> Self {
-        let mut norm = weight_norm;
-        if lower >= 0.0 && norm < lower.into() {
-            norm = lower.into();
+/// The rate of a step, from the norms of the weight and of the direction.
+fn rate(lr: f32, norms: [&Tensor; 2], [lower, upper]: [f32; 2]) -> Result<[Tensor; 1]> {
+    let rate = norms[0].scratch(&[], DType::F64)?;
+    let (weight, direction) = (norms[0].reshape(&[])?, norms[1].reshape(&[])?);
+    Tensor::compose([&rate], [&weight, &direction], DType::F64, |[mut norm, direction]| {
+        for (bound, limit) in [(lower, Binary::Maximum), (upper, Binary::Minimum)] {
+            norm = if bound >= 0.0 { norm.zip(limit, f64::from(bound)) } else { norm };
         }
-        if upper >= 0.0 && norm > upper.into() {
-            norm = upper.into();
-        }
-        let trust = if norm == 0.0 || direction_norm == 0.0 { 1.0 } else { norm / direction_norm };
-        Self(f64::from(lr) * trust)
-    }
+        [norm.zip(Binary::LogicalAnd, direction).choose(norm / direction, 1.0) * f64::from(lr)]
+    })?;
+    Ok([rate])
 }
 
 impl Formula<0> for Step {
     #[inline(always)]
     fn step<T: Number>(&self, weight: T, direction: T, _: &mut [T; 0]) -> T {
-        weight - T::precisely(self.0) * direction
+        weight - T::given(self.0) * direction
     }
 }
 
@@ -197,13 +196,10 @@ fn phase2(name: &'static str, inputs: &[&'static str]) -> OpDef {
     })
     .compute(|p, call| {
         let (inputs, master) = (call.inputs, call.inputs.get(MASTER));
-        let norms = [inputs[2].read::<f64>()?[0], inputs[3].read::<f64>()?[0]];
+        let numbers = &rate(p.lr, [&inputs[2], &inputs[3]], [p.lower_bound, p.upper_bound])?;
         let (weight, results) = (master.unwrap_or(&inputs[0]), [master, call.outputs.first()]);
-        Pass { weight, grad: &inputs[1], states: &[], results }.apply(&Step::new(
-            p.lr,
-            norms,
-            [p.lower_bound, p.upper_bound],
-        ))
+        let pass = Pass { weight, grad: &inputs[1], states: &[], results, numbers, batch: None };
+        pass.apply(&Step(pass.given(0)?))
     })
 }
 
@@ -212,9 +208,10 @@ fn multi(name: &'static str, form: Form) -> OpDef {
         move |p, call| {
             form.for_each(call, |i, pass| {
                 let direction = direction!(p, p.wds[i], p.step_count[i]);
-                let norms = Pass { results: [None; 2], ..pass }.run(&direction)?;
-                let step = Step::new(p.learning_rates[i], norms, [p.lower_bound, p.upper_bound]);
-                pass.apply(&StepFromMoments(direction, step))
+                let (norms, bounds) = (pass.measure(&direction)?, [p.lower_bound, p.upper_bound]);
+                let pass =
+                    Pass { numbers: &rate(p.learning_rates[i], norms.each_ref(), bounds)?, ..pass };
+                pass.apply(&StepFromMoments(direction, Step(pass.given(0)?)))
             })
         },
     )

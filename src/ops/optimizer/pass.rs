@@ -1,15 +1,17 @@
 //! One parallel pass over a weight, its gradient and its states.
 
-use super::blocks::{BLOCK_LEN, Float, Number, block_of, load, store, sum_of_squares};
+use super::blocks::{BLOCK_LEN, Float, Given, Number, block_of, load, store, sum_of_squares};
 use super::traced;
 use crate::base::room::CollectLarge;
 use crate::engine;
 use crate::ops::prelude::*;
+use crate::tensor::{Evaluation, Operand, Part as Step};
 use smallvec::SmallVec;
+use std::cell::RefCell;
 
 /// The update of one element that has `N` states.
 pub trait Formula<const N: usize>: Sync {
-    /// Whether `Pass::run` is to return the norms of the weight and of the result.
+    /// Whether it is for `Pass::measure`.
     const MEASURES: bool = false;
 
     fn step<T: Number>(&self, weight: T, grad: T, states: &mut [T; N]) -> T;
@@ -24,6 +26,10 @@ pub struct Pass<'a> {
     pub states: &'a [Tensor],
     /// Each of these gets the result.
     pub results: [Option<&'a Tensor>; 2],
+    /// Arrays of one element, for `given`.
+    pub numbers: &'a [Tensor],
+    /// Where it may wait to run together with the passes of other weights.
+    pub batch: Option<&'a RefCell<Vec<Evaluation>>>,
 }
 
 /// Replaces a block of weights by the results. Returns the sums of their squares, if it measures.
@@ -33,16 +39,78 @@ type Kernel<'a, T> = dyn Fn(&mut [T], &[T], &mut [&mut [T]]) -> [f64; 2] + Sync 
 type Blocks<'a> = SmallVec<[(&'a mut [u8], DType); 4]>;
 
 impl Pass<'_> {
-    pub fn apply<const N: usize>(&self, formula: &impl Formula<N>) -> Result<()> {
-        self.run(formula).map(drop)
+    /// One of its numbers, for a formula.
+    pub fn given(&self, index: usize) -> Result<Given> {
+        let read = || Ok(Given::Known(self.numbers[index].read::<f64>()?[0]));
+        loop_or_compose(self.weight, read, || Ok(Given::Input(2 + self.states.len() + index)))
     }
 
-    pub fn run<const N: usize>(&self, formula: &impl Formula<N>) -> Result<[f64; 2]> {
-        let by_blocks = || match self.weight.dtype() {
+    pub fn apply<const N: usize>(&self, formula: &impl Formula<N>) -> Result<()> {
+        let traced = || self.submit(self.traced(formula)?.0);
+        loop_or_compose(self.weight, || self.run_by_blocks(formula).map(drop), traced)
+    }
+
+    /// `apply`, unless the first number is zero or not finite. Then the last of the results becomes
+    /// `unchanged`, and all else stays as it is.
+    pub fn apply_if_scaled<const N: usize>(
+        &self,
+        formula: &impl Formula<N>,
+        unchanged: &Tensor,
+    ) -> Result<()> {
+        let out = self.results[1].expect("an update has an output");
+        let scale = match self.given(0)? {
+            Given::Known(scale) if scale.is_finite() && scale != 0.0 => return self.apply(formula),
+            Given::Known(_) => return out.assign(unchanged),
+            Given::Input(index) => Operand::Input(index),
+        };
+        let (Evaluation { mut results, mut formula, mut inputs, compute_type }, _) =
+            self.traced(formula)?;
+        let is_finite = formula.push(Step::Map(Unary::IsFinite, scale));
+        let applies = formula.push(Step::Zip(Binary::LogicalAnd, is_finite, scale));
+        for (target, value) in &mut results {
+            inputs.push(if target.is_same_view(out) {
+                self.readable(unchanged)?
+            } else {
+                target.clone()
+            });
+            *value = formula.push(Step::Choose(applies, *value, Operand::Input(inputs.len() - 1)));
+        }
+        self.submit(Evaluation { results, formula, inputs, compute_type })
+    }
+
+    /// Updates the states, and gives the float64 norms of the weight and of the result.
+    pub fn measure<const N: usize>(&self, formula: &impl Formula<N>) -> Result<[Tensor; 2]> {
+        let (weight, pass) = (self.weight, Pass { results: [None; 2], ..*self });
+        let by_blocks = || {
+            let [a, b] = pass
+                .run_by_blocks(formula)?
+                .map(|norm| weight.constant_as(norm.into(), DType::F64));
+            Ok([a?, b?])
+        };
+        loop_or_compose(weight, by_blocks, || {
+            let (mut evaluation, value) = pass.traced(formula)?;
+            let result = weight.scratch(weight.shape(), evaluation.compute_type)?;
+            evaluation.results.push((result.clone(), value));
+            evaluation.run()?;
+            let [a, b] = [weight, &result].map(|array| {
+                let norm = array.scratch(&Shape::from_elem(1, array.rank()), DType::F64)?;
+                norm.euclidean_norm(array).and_then(|()| norm.reshape(&[]))
+            });
+            Ok([a?, b?])
+        })
+    }
+
+    fn run_by_blocks<const N: usize>(&self, formula: &impl Formula<N>) -> Result<[f64; 2]> {
+        match self.weight.dtype() {
             DType::F64 => self.run_as::<f64>(&|w, g, states| step_block(formula, w, g, states)),
             _ => self.run_as::<f32>(&|w, g, states| step_block(formula, w, g, states)),
-        };
-        loop_or_compose(self.weight, by_blocks, || self.run_traced(formula))
+        }
+    }
+
+    fn submit(&self, evaluation: Evaluation) -> Result<()> {
+        let Some(batch) = self.batch else { return evaluation.run() };
+        batch.borrow_mut().push(evaluation);
+        Ok(())
     }
 
     /// The results and then the states, with the number of results.
@@ -58,30 +126,33 @@ impl Pass<'_> {
         Ok((written, result_count))
     }
 
-    fn run_traced<const N: usize, F: Formula<N>>(&self, formula: &F) -> Result<[f64; 2]> {
-        let ((written, result_count), dtype) =
-            (self.written()?, self.weight.dtype().compute_type());
-        let readable = |input: &Tensor| {
-            let collides =
-                written.iter().any(|out| out.overlaps(input) && !out.is_same_view(input));
-            if collides { input.copy_as(input.dtype()) } else { Ok(input.clone()) }
-        };
-        let (weight, grad) = (readable(self.weight)?, readable(self.grad)?);
-        let norm = |tensor: &Tensor| -> Result<f64> {
-            let norm = tensor.scratch(&Shape::from_elem(1, tensor.rank()), DType::F64)?;
-            norm.euclidean_norm(tensor)?;
-            Ok(norm.read::<f64>()?[0])
-        };
-        let measured = F::MEASURES
-            .then(|| -> Result<_> { Ok((norm(&weight)?, weight.scratch(weight.shape(), dtype)?)) })
-            .transpose()?;
-        let (parts, result, states) = traced::trace(formula);
+    /// The input, or a copy if it would be read through one view while it is written through another.
+    fn readable(&self, input: &Tensor) -> Result<Tensor> {
+        let mut written = self.results.into_iter().flatten().chain(self.states);
+        let collides = written.any(|out| out.overlaps(input) && !out.is_same_view(input));
+        if collides { input.copy_as(input.dtype()) } else { Ok(input.clone()) }
+    }
+
+    /// Also gives the value that is the result.
+    fn traced<const N: usize>(&self, formula: &impl Formula<N>) -> Result<(Evaluation, Operand)> {
+        let ((written, result_count), (formula, result, states)) =
+            (self.written()?, traced::trace(formula));
         let values = std::iter::repeat_n(result, result_count).chain(states);
-        let mut results: Vec<_> = written.into_iter().zip(values).collect();
-        results.extend(measured.as_ref().map(|(_, copy)| (copy, result)));
-        let inputs: Vec<_> = [&weight, &grad].into_iter().chain(self.states).collect();
-        Tensor::evaluate_many(&results, &parts, &inputs, dtype)?;
-        measured.as_ref().map_or(Ok([0.0; 2]), |(before, result)| Ok([*before, norm(result)?]))
+        let mut inputs = vec![self.readable(self.weight)?, self.readable(self.grad)?];
+        inputs.extend_from_slice(self.states);
+        for number in self.numbers {
+            inputs.push(self.readable(&number.reshape(&[])?)?);
+        }
+        let results = written.into_iter().cloned().zip(values).collect();
+        Ok((
+            Evaluation {
+                results,
+                formula,
+                inputs,
+                compute_type: self.weight.dtype().compute_type(),
+            },
+            result,
+        ))
     }
 
     fn run_as<T: Float>(&self, kernel: &Kernel<T>) -> Result<[f64; 2]> {

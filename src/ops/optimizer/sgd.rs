@@ -1,6 +1,6 @@
 //! Gradient descent: plain, with momentum, and by sign.
 
-use super::blocks::Number;
+use super::blocks::{Given, Number};
 use super::form::{Form, PerWeight, Shared};
 use super::pass::{Formula, Pass};
 use crate::ops::prelude::*;
@@ -160,8 +160,8 @@ per_weight! {
 }
 
 struct Sgd {
-    lr: f32,
-    wd: f32,
+    lr: Given,
+    wd: Given,
     rescale: f32,
     clip: f32,
 }
@@ -171,7 +171,7 @@ impl Sgd {
     #[inline(always)]
     fn change<T: Number>(&self, weight: T, grad: T) -> T {
         let grad = (grad * self.rescale.into()).clip(self.clip);
-        -T::from(self.lr) * (grad + weight * self.wd.into())
+        -T::given(self.lr) * (grad + weight * T::given(self.wd))
     }
 }
 
@@ -234,7 +234,7 @@ macro_rules! sgd {
         sgd!($p, $p.lr, $p.wd)
     };
     ($p:ident, $lr:expr, $wd:expr) => {
-        Sgd { lr: $lr, wd: $wd, rescale: $p.rescale_grad, clip: $p.clip_gradient }
+        Sgd { lr: $lr.into(), wd: $wd.into(), rescale: $p.rescale_grad, clip: $p.clip_gradient }
     };
 }
 
@@ -242,13 +242,14 @@ macro_rules! sgd {
 fn for_each_preloaded(
     form: Form,
     call: &Call,
-    update: impl Fn(f32, f32, Pass) -> Result<()>,
+    update: impl Fn(Given, Given, Pass) -> Result<()>,
 ) -> Result<()> {
-    let rates = |from_end: usize| -> Result<Vec<f32>> {
-        Ok(call.inputs[call.inputs.len() - from_end].read::<f32>()?.to_vec())
-    };
-    let (lrs, wds) = (rates(2)?, rates(1)?);
-    form.for_each(call, |i, pass| update(lrs[i], wds[i], pass))
+    form.for_each(call, |i, pass| {
+        let numbers =
+            &[2, 1].map(|from_end| call.inputs[call.inputs.len() - from_end].select(0, i));
+        let pass = Pass { numbers, ..pass };
+        update(pass.given(0)?, pass.given(1)?, pass)
+    })
 }
 
 fn descent(

@@ -57,13 +57,6 @@ fn nan_unless_finite<T: Float>(values: &[T]) -> f64 {
     sum_of(values, |x| x * T::ZERO)
 }
 
-/// One number of this dtype for the whole array.
-fn folded(fold: Fold, array: &Tensor, dtype: DType) -> Result<Tensor> {
-    let total = array.scratch(&Shape::from_elem(1, array.rank()), dtype)?;
-    total.reduce(fold, array)?;
-    total.reshape(&[1])
-}
-
 fn all_finite_by_primitives(init_output: bool, call: &Call) -> Result<()> {
     let out = &call.outputs[0];
     if init_output {
@@ -72,7 +65,9 @@ fn all_finite_by_primitives(init_output: bool, call: &Call) -> Result<()> {
     call.inputs.iter().filter(|array| array.len() > 0).try_for_each(|array| {
         let is_finite = array.scratch(array.shape(), DType::U8)?;
         is_finite.map(Unary::IsFinite, array)?;
-        out.choose(&folded(Fold::Min, &is_finite, DType::U8)?, out, &out.constant(0.0)?)
+        let least = array.scratch(&Shape::from_elem(1, array.rank()), DType::U8)?;
+        least.reduce(Fold::Min, &is_finite)?;
+        out.choose(&least.reshape(&[1])?, out, &out.constant(0.0)?)
     })
 }
 
@@ -101,8 +96,10 @@ fn sums_of_squares(_: &ListParams, call: &Call) -> Result<()> {
         })
     };
     loop_or_compose(out, by_blocks, || {
-        let sum = |(i, array)| {
-            out.narrow(0, i, 1).assign(&folded(Fold::SumOfSquares, array, DType::F32)?)
+        let sum = |(i, array): (usize, &Tensor)| {
+            out.narrow(0, i, 1)
+                .reshape(&Shape::from_elem(1, array.rank()))?
+                .reduce(Fold::SumOfSquares, array)
         };
         call.inputs.iter().enumerate().try_for_each(sum)
     })
@@ -122,16 +119,12 @@ fn floats_to_float32<P>(
 }
 
 fn lars(p: &LarsParams, call: &Call) -> Result<()> {
-    let [lrs, weight_squares, grad_squares, wds] =
-        [0, 1, 2, 3].map(|i| call.inputs[i].read::<f32>());
-    let (lrs, weight_squares, grad_squares, wds) = (lrs?, weight_squares?, grad_squares?, wds?);
-    call.outputs[0].write::<f32>(|rates| {
-        for (i, rate) in rates.iter_mut().enumerate() {
-            let (weight, grad) = (weight_squares[i].sqrt(), grad_squares[i].sqrt());
-            let trust = p.eta * weight / (grad * p.rescale_grad + wds[i] * weight + p.eps);
-            *rate = if weight > 0.0 && grad > 0.0 { lrs[i] * trust } else { lrs[i] };
-        }
-        Ok(())
+    let (out, inputs) = (&call.outputs[0], [0, 1, 2, 3].map(|i| &call.inputs[i]));
+    Tensor::compose([out], inputs, DType::F32, |[lr, weight_squares, grad_squares, wd]| {
+        let (weight, grad) = (weight_squares.map(Unary::Sqrt), grad_squares.map(Unary::Sqrt));
+        let trust = weight * f64::from(p.eta)
+            / (grad * f64::from(p.rescale_grad) + wd * weight + f64::from(p.eps));
+        [(weight.zip(Binary::Greater, 0.0) * grad.zip(Binary::Greater, 0.0)).choose(lr * trust, lr)]
     })
 }
 

@@ -1,6 +1,6 @@
 //! Runs the formula of an update on symbols instead of numbers, which gives it as data.
 
-use super::blocks::Number;
+use super::blocks::{Given, Number};
 use super::pass::Formula;
 use crate::tensor::{self, Binary, Operand, Part, Unary};
 use std::cell::RefCell;
@@ -12,7 +12,8 @@ const NO_PARTS: ManuallyDrop<tensor::Formula> = ManuallyDrop::new(tensor::Formul
 // Empty between traces, so it can do without a destructor: see `cpu::per_thread`.
 thread_local!(static PARTS: RefCell<ManuallyDrop<tensor::Formula>> = const { RefCell::new(NO_PARTS) });
 
-/// The inputs are the weight, the gradient and the states. Also gives the result and the new states.
+/// The inputs are the weight, the gradient, the states and the numbers. Also gives the result
+/// and the new states.
 pub fn trace<const N: usize>(
     formula: &impl Formula<N>,
 ) -> (tensor::Formula, Operand, [Operand; N]) {
@@ -66,6 +67,13 @@ impl From<f32> for Traced {
 impl Number for Traced {
     fn precisely(value: f64) -> Self {
         Self(Operand::Number(value))
+    }
+
+    fn given(number: Given) -> Self {
+        match number {
+            Given::Known(value) => Self::precisely(value),
+            Given::Input(index) => Self(Operand::Input(index)),
+        }
     }
 
     fn sqrt(self) -> Self {

@@ -3,7 +3,7 @@
 use super::unit;
 use crate::base::{Error, ErrorKind};
 use crate::ops::prelude::*;
-use crate::tensor::random::narrow_uniform;
+use crate::tensor::random::{Standard, narrow_uniform};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::{Distribution, Exp1, Gamma, Open01, Poisson, StandardNormal};
 
@@ -56,6 +56,17 @@ pub enum Parameter {
 }
 
 impl Domain {
+    fn admits_all(self, array: &Tensor) -> Result<bool> {
+        let excludes_zero = matches!(self, Self::Positive | Self::PositiveProbability);
+        let is_bounded = matches!(self, Self::Probability | Self::PositiveProbability);
+        array.all(|x| {
+            let is_low =
+                x.zip(if excludes_zero { Binary::LesserEqual } else { Binary::Lesser }, 0.0);
+            (is_low + x.zip(Binary::Greater, if is_bounded { 1.0 } else { f64::INFINITY }))
+                .map(Unary::LogicalNot)
+        })
+    }
+
     /// NaN passes in an array, and gives NaN there as it does in other operators.
     pub fn check(self, name: &str, parameter: &Parameter, kind: ErrorKind) -> Result<()> {
         let (admits, what): (fn(f64) -> bool, _) = match self {
@@ -67,6 +78,11 @@ impl Domain {
         };
         let stray = match parameter {
             Parameter::Number(x) => Some(*x).filter(|&x| !admits(x)),
+            Parameter::Array(array)
+                if loop_or_compose(array, || Ok(false), || self.admits_all(array))? =>
+            {
+                None
+            }
             Parameter::Array(array) => {
                 array.read::<f64>()?.iter().copied().find(|&x| !admits(x) && !x.is_nan())
             }
@@ -134,12 +150,53 @@ impl Law {
         }
     }
 
+    /// For the laws that move and stretch a standard one, on a device that draws from those.
+    fn fill_from_standard(
+        self,
+        call: &Call,
+        out: &Tensor,
+        parameters: &[Parameter],
+    ) -> Option<Result<()>> {
+        let law = match self {
+            Self::Uniform => Standard::Uniform,
+            Self::Normal => Standard::Normal,
+            _ => return None,
+        };
+        let both_as = |dtype| {
+            [0, 1].map(|i| match &parameters[i] {
+                Parameter::Number(x) => out.constant_as((*x).into(), dtype),
+                Parameter::Array(array) => array.to_dtype(dtype),
+            })
+        };
+        let fill = |draws: Tensor| {
+            let [a, b] = both_as(draws.dtype());
+            Tensor::compose([out], [&draws, &a?, &b?], draws.dtype(), |[draw, a, b]| {
+                [a + draw * if self == Self::Normal { b } else { b - a }]
+            })?;
+            if self == Self::Normal {
+                return Ok(());
+            }
+            // Rounding to the output's precision can reach the bound that is excluded.
+            let [low, high] = both_as(out.dtype());
+            Tensor::compose(
+                [out],
+                [out, &low?, &high?],
+                out.dtype().compute_type(),
+                |[x, low, high]| [x.zip(Binary::Equal, high).choose(low, x)],
+            )
+        };
+        Some(out.draw_standard(call.random, law)?.and_then(fill))
+    }
+
     /// Fills `out`. The parameters must have been checked.
     pub fn fill(self, call: &Call, out: &Tensor, parameters: &[Parameter]) -> Result<()> {
         if let (Self::Uniform, DType::F32, &[Parameter::Number(low), Parameter::Number(high)]) =
             (self, out.dtype(), parameters)
         {
             return out.draw_uniform(call.random, low, high);
+        }
+        if let Some(outcome) = self.fill_from_standard(call, out, parameters) {
+            return outcome;
         }
         let (first, first_run) = parameters[0].runs(out)?;
         let (second, second_run) =

@@ -159,10 +159,8 @@ fn describing(op: Op, describe: fn(&[i64]) -> Dims) -> OpDef {
     .zero_gradient()
     .compute(move |_, call| {
         let dims: Dims = call.inputs[0].shape().iter().map(|&extent| extent as i64).collect();
-        call.outputs[0].write(|out| {
-            out.copy_from_slice(&describe(&dims));
-            Ok(())
-        })
+        let (out, numbers) = (&call.outputs[0], describe(&dims));
+        (0..out.len()).try_for_each(|at| out.narrow(0, at, 1).fill(numbers[at]))
     })
 }
 

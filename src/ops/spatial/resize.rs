@@ -189,6 +189,9 @@ fn resize(call: &Call, align_corners: bool, is_transposed: bool) -> Result<()> {
     if data.shape() == out.shape() {
         return out.assign(data);
     }
+    if let Some(outcome) = out.resize(data, align_corners, is_transposed) {
+        return outcome;
+    }
     let channels_last = !out.is_plain();
     let (data, out) = (as_planes(data, channels_last)?, as_planes(out, channels_last)?);
     let is_long = data.len() / out.len().max(1) > LONG_SUM;

@@ -9,6 +9,7 @@ use crate::cpu::conv::winograd::Square;
 use crate::cpu::conv::{Slide, depthwise, direct, winograd};
 use crate::cpu::gemm::unpacked::{self, Ending};
 use crate::cpu::gemm::{Epilogue, Operand, Packed};
+use crate::tensor::gpu::{Direction, convolve_by_library};
 use crate::tensor::{Tensor, Weights};
 
 impl Tensor {
@@ -21,6 +22,9 @@ impl Tensor {
     ) -> Result<()> {
         if x.len() == 0 || head.len() == 0 {
             return self.fill(0.0);
+        }
+        if convolve_by_library(Direction::Weights, [x, self, head], window)? {
+            return Ok(());
         }
         let slides = window.slides(&self.shape()[2..]);
         if !self.has_packed_kernels() {

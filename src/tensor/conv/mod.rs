@@ -8,6 +8,7 @@ mod low_precision;
 mod phases;
 mod scatter;
 
+use super::gpu::{Direction, convolve_by_library};
 use super::{PostOp, Tensor, Weights};
 use crate::base::{DType, Layout, Result, Shape};
 use crate::cpu::conv::Slide;
@@ -76,6 +77,9 @@ impl Tensor {
         window: &Window,
         post: &[PostOp],
     ) -> Result<()> {
+        if convolve_by_library(Direction::Result, [x, weights, self], window)? {
+            return self.apply(post, 1);
+        }
         self.convolve_grouped(
             x,
             &weights.split_first_axis(window.groups),
@@ -96,6 +100,9 @@ impl Tensor {
         window: &Window,
         post: &[PostOp],
     ) -> Result<()> {
+        if convolve_by_library(Direction::Image, [self, weights, x], window)? {
+            return self.apply(post, 1);
+        }
         let slides = window.slides(&weights.shape()[2..]);
         let has_work = x.len() > 0 && weights.len() > 0;
         if has_work && scatter::pays_off(self, x, window.groups, &slides) {
@@ -273,7 +280,11 @@ impl Tensor {
         let (groups, filters) = (weights.shape()[0], weights.shape()[1]);
         if self.is_on_gpu() {
             let by_group = self.move_axis(self.rank() - 1, 0).split_first_axis(groups);
-            return by_group.move_axis(1, self.rank()).contract("convolution", windows, weights);
+            return by_group.move_axis(1, self.rank()).contract(
+                "convolution",
+                [windows, weights],
+                1.0,
+            );
         }
         let (depth, pixels) =
             (weights.len() / (groups * filters), self.select(0, 0).len() / (groups * filters));

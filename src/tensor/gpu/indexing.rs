@@ -1,12 +1,9 @@
-//! Gathers, scatters, scans, sorts, ranges and random numbers on a GPU.
+//! Gathers, scatters, scans, sorts and ranges on a GPU.
 
 use super::Argument::{self, Number, Position};
 use crate::base::{DType, Result, Scalar, ensure};
 use crate::cuda::Routine;
 use crate::tensor::Tensor;
-
-/// The words of one block of ChaCha.
-const WORDS: usize = 16;
 
 impl Tensor {
     /// The starts of its lines along axis 1, and the numbers that turn an index into an offset.
@@ -39,6 +36,24 @@ impl Tensor {
             let (starts, numbers) = sums.lines(wraps)?;
             values.launch("scatter", sums.dtype, &[indices.into(), (&starts).into()], &numbers)
         })
+    }
+
+    /// `self[0, indices[0, j, 0], k] = values[0, j, k]`. The indices are in range, and where one
+    /// comes twice the later value stays.
+    pub(in crate::tensor) fn overwrite_on_gpu(&self, values: &Self, indices: &Self) -> Result<()> {
+        let owners = self.scratch(&[1, self.shape()[1], 1], DType::I64)?;
+        owners.fill(-1.0)?;
+        let (routine, first) = (
+            Routine { name: "claim", body: None, compute_type: DType::I64, numbers: &[] },
+            owners.narrow(1, 0, 1),
+        );
+        self.with_operands(
+            indices.shape(),
+            [Position(1), indices.into(), (&first).into()],
+            |operands| self.device()?.each(routine, operands),
+        )?;
+        let (starts, [_, step, _]) = values.to_dtype(self.dtype)?.lines(false)?;
+        self.launch("overwrite", DType::I64, &[(&owners).into(), (&starts).into()], &[step])
     }
 
     /// Running sums along an axis, in place.
@@ -91,50 +106,6 @@ impl Tensor {
             &arguments,
             &[repeat.into()],
         )
-    }
-
-    /// Runs a routine on one random word for each element. Each `stream_len` elements have the next
-    /// stream of the ChaCha8 generator with this key.
-    fn draw_by(
-        &self,
-        name: &str,
-        (key, stream_len): ([u64; 4], usize),
-        numbers: &[Scalar],
-    ) -> Result<()> {
-        let words = self.scratch(&[self.len().div_ceil(WORDS), WORDS], DType::I32)?;
-        let settings: Vec<_> = key
-            .into_iter()
-            .chain([(stream_len / WORDS) as u64])
-            .map(|word| Scalar::Int(word as i64))
-            .collect();
-        words.select(1, 0).launch("random_words", DType::I64, &[Position(0)], &settings)?;
-        let words =
-            words.reshape(&[words.len()])?.narrow(0, 0, self.len()).reshape(self.shape())?;
-        self.launch(name, DType::F32, &[(&words).into()], numbers)
-    }
-
-    /// The second value where a word is below `limit`, else the first.
-    pub(in crate::tensor) fn draw_choices_on_gpu(
-        &self,
-        stream: ([u64; 4], usize),
-        limit: u64,
-        values: [f32; 2],
-    ) -> Result<()> {
-        self.draw_by(
-            "bernoulli",
-            stream,
-            &[Scalar::Int(limit as i64), values[0].into(), values[1].into()],
-        )
-    }
-
-    /// Float32 numbers from `low` up to, but never, `high`.
-    pub(in crate::tensor) fn draw_uniform_on_gpu(
-        &self,
-        stream: ([u64; 4], usize),
-        low: f64,
-        high: f64,
-    ) -> Result<()> {
-        self.draw_by("uniform", stream, &[low.into(), high.into()])
     }
 }
 

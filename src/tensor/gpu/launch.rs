@@ -2,8 +2,8 @@
 
 use crate::base::formula::{self, Formula};
 use crate::base::{DType, Layout, Result, Scalar};
-use crate::cuda::{Join, Operand, Routine, Source};
-use crate::tensor::Tensor;
+use crate::cuda::{self, Join, Operand, Routine, Source};
+use crate::tensor::{Evaluation, Tensor};
 
 /// An operand of a routine. Each is broadcast to the routine's shape.
 #[derive(Clone, Copy)]
@@ -18,6 +18,10 @@ impl<'a> From<&'a Tensor> for Argument<'a> {
     fn from(tensor: &'a Tensor) -> Self {
         Self::Values(tensor)
     }
+}
+
+pub(super) fn whole(value: usize) -> Scalar {
+    Scalar::Int(value as i64)
 }
 
 impl Tensor {
@@ -101,12 +105,28 @@ impl Tensor {
         )
     }
 
+    /// Like `launch`, for a routine that takes whole lines along `axis`.
+    pub(super) fn launch_on_lines(
+        &self,
+        (name, axis): (&str, usize),
+        compute_type: DType,
+        arguments: &[Argument],
+        numbers: &[Scalar],
+    ) -> Result<()> {
+        let routine = Routine { name, body: None, compute_type, numbers };
+        self.with_operands(
+            self.shape(),
+            [self.into()].iter().chain(arguments).copied(),
+            |operands| self.device()?.each_line(routine, axis, operands),
+        )
+    }
+
     /// Folds a term into this tensor, over the axes on which `x`, which is not empty, is larger.
-    /// The operands are this tensor, `x` and the arguments. The totals have this tensor's compute type.
-    pub(in crate::tensor) fn fold(
+    /// The operands are this tensor, `x` and the arguments. The types are those of a term and of the total.
+    pub(super) fn fold(
         &self,
         (name, join): (&str, Join),
-        (x, compute_type): (&Self, DType),
+        (x, [compute_type, total_type]): (&Self, [DType; 2]),
         arguments: &[Argument],
         numbers: &[Scalar],
     ) -> Result<()> {
@@ -114,8 +134,24 @@ impl Tensor {
         self.with_operands(
             x.shape(),
             [self.into(), x.into()].iter().chain(arguments).copied(),
-            |operands| self.device()?.reduce(routine, (join, self.dtype.compute_type()), operands),
+            |operands| self.device()?.reduce(routine, (join, total_type), operands),
         )
+    }
+
+    /// The elements of each of these, which lie on one GPU or are numbers, in as few launches as can be.
+    pub(in crate::tensor) fn evaluate_together_on_gpu(all: &[Evaluation]) -> Result<()> {
+        fn prepare(one: &Evaluation) -> Result<cuda::Evaluation<'_>> {
+            let (shape, results) = (one.results[0].0.shape(), one.results.iter());
+            let tensors = results.clone().map(|(out, _)| out).chain(&one.inputs);
+            Ok(cuda::Evaluation {
+                formula: &one.formula,
+                results: results.map(|(_, value)| *value).collect(),
+                compute_type: one.compute_type,
+                operands: tensors.map(|tensor| tensor.operand(shape)).collect::<Result<_>>()?,
+            })
+        }
+        let prepared = all.iter().filter(|one| one.results[0].0.len() > 0).map(prepare);
+        all[0].results[0].0.device()?.evaluate(&prepared.collect::<Result<Vec<_>>>()?)
     }
 
     /// Writes some values of a formula to tensors of one shape on one GPU, in one pass. An input may
@@ -129,7 +165,13 @@ impl Tensor {
         let Some((first, _)) = results.first() else { return Ok(()) };
         let (outputs, values): (Vec<&Self>, Vec<_>) = results.iter().copied().unzip();
         first.with_operands(first.shape(), outputs.iter().chain(inputs).copied(), |operands| {
-            first.device()?.evaluate(formula, &values, compute_type, operands)
+            let (results, operands) = (values, operands.into());
+            first.device()?.evaluate(&[cuda::Evaluation {
+                formula,
+                results,
+                compute_type,
+                operands,
+            }])
         })
     }
 

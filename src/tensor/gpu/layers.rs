@@ -1,23 +1,31 @@
 //! Reductions, softmax, normalisation, pooling and recurrent cells on a GPU.
 
 use super::Argument::{self, Number, Position};
-use crate::base::{DType, Result, Scalar, Shape};
+use super::launch::whole;
+use crate::base::{DType, Result, Scalar};
 use crate::cpu::pool::Axis;
 use crate::cuda::Join;
-use crate::tensor::Tensor;
+use crate::tensor::normalize_gradient::Standardization;
 use crate::tensor::pool::{Pool, Windows};
 use crate::tensor::recurrent::Cell;
 use crate::tensor::reduce::Fold;
 use crate::tensor::softmax::Softmax;
+use crate::tensor::{Binary, Tensor};
 
 const ONE: Argument = Number(Scalar::Int(1));
 
-fn whole(value: usize) -> Scalar {
-    Scalar::Int(value as i64)
-}
-
+/// In each of these, `x` is not empty.
 impl Tensor {
-    /// This tensor is float64 or int64, and `x` is not empty.
+    /// The types of the terms and the totals of a reduction of this tensor.
+    fn widest(&self) -> (&Self, [DType; 2]) {
+        (self, [if self.dtype.is_float() { DType::F64 } else { DType::I64 }; 2])
+    }
+
+    /// The same for sums that a gradient takes, whose terms need no more than the compute type.
+    fn for_sums(&self) -> (&Self, [DType; 2]) {
+        (self, [self.dtype.compute_type(), DType::F64])
+    }
+
     pub(in crate::tensor) fn fold_on_gpu(
         &self,
         fold: Fold,
@@ -36,7 +44,29 @@ impl Tensor {
             Fold::ProductOfNumbers => ("number", Join::Product),
         };
         let centres = centres.map_or(Number(Scalar::Int(0)), Argument::from);
-        self.fold(term, (x, self.dtype), &[centres], &[fold.start::<f64>().into()])
+        self.fold(term, x.widest(), &[centres], &[fold.start::<f64>().into()])
+    }
+
+    pub(in crate::tensor) fn mean_on_gpu(&self, x: &Self) -> Result<()> {
+        self.fold(("mean", Join::Total), x.widest(), &[], &[whole(x.len() / self.len())])
+    }
+
+    /// `x` is of floats.
+    pub(in crate::tensor) fn moments_on_gpu(&self, variance: &Self, x: &Self) -> Result<()> {
+        let first = (0..x.rank()).fold(x.clone(), |all, at| all.narrow(at, 0, self.shape()[at]));
+        let (arguments, count) = ([(&first).into(), variance.into()], whole(x.len() / self.len()));
+        self.fold(("moments", Join::Total), x.widest(), &arguments, &[count])
+    }
+
+    pub(in crate::tensor) fn euclidean_norm_on_gpu(&self, x: &Self) -> Result<()> {
+        let (terms, norm) = ((x, [DType::F64; 2]), ("norm", Join::Total));
+        // Only float64 squares can leave the range of the sum.
+        if x.dtype != DType::F64 {
+            return self.fold(norm, terms, &[ONE], &[]);
+        }
+        let largest = self.scratch(self.shape(), DType::F64)?;
+        largest.fold(("magnitude", Join::Largest), terms, &[], &[])?;
+        self.fold(norm, terms, &[(&largest).into()], &[])
     }
 
     pub(in crate::tensor) fn position_on_gpu(
@@ -47,21 +77,9 @@ impl Tensor {
     ) -> Result<()> {
         let best = x.scratch(self.shape(), x.dtype.compute_type())?;
         best.fold_on_gpu(extreme, x, None)?;
-        self.write_through_plain(DType::I64, |out| {
-            out.fold(
-                ("position_of_extreme", Join::Smallest),
-                (x, best.dtype),
-                &[(&best).into(), Position(axis)],
-                &[],
-            )
-        })
-    }
-
-    /// One number of the compute type for each line along `axis`.
-    fn per_line(&self, axis: usize) -> Result<Self> {
-        let mut shape = Shape::from(self.shape());
-        shape[axis] = 1;
-        self.scratch(&shape, self.dtype.compute_type())
+        let (term, arguments) =
+            (("position_of_extreme", Join::Smallest), [(&best).into(), Position(axis)]);
+        self.fold(term, (x, [best.dtype, DType::I64]), &arguments, &[])
     }
 
     pub(in crate::tensor) fn softmax_on_gpu(
@@ -71,13 +89,17 @@ impl Tensor {
         axis: usize,
         lengths: Option<&Self>,
     ) -> Result<()> {
-        let (largest, total) = (x.per_line(axis)?, x.per_line(axis)?);
-        let (dtype, numbers) = (total.dtype, [form.scale.into(), whole(form.log.into())]);
-        let length = lengths.map_or(Number(Scalar::Int(i64::MAX)), Argument::from);
-        let all = [x.into(), Position(axis), length, (&largest).into(), (&total).into()];
-        largest.fold(("softmax_largest", Join::Largest), (x, dtype), &all[1..3], &numbers)?;
-        total.fold(("softmax_total", Join::Total), (x, dtype), &all[1..4], &numbers)?;
-        self.launch("softmax", dtype, &all, &numbers)
+        let numbers = [form.scale.into(), whole(form.log.into())];
+        let [position, length] = match lengths {
+            Some(lengths) => [Position(axis), lengths.into()],
+            None => [Number(Scalar::Int(0)), ONE],
+        };
+        self.launch_on_lines(
+            ("softmax", axis),
+            x.dtype.compute_type(),
+            &[x.into(), position, length],
+            &numbers,
+        )
     }
 
     pub(in crate::tensor) fn softmax_gradient_on_gpu(
@@ -87,14 +109,25 @@ impl Tensor {
         y: &Self,
         axis: usize,
     ) -> Result<()> {
-        let (total, numbers) = (y.per_line(axis)?, [form.scale.into(), whole(form.log.into())]);
-        total.fold(("softmax_share", Join::Total), (head, total.dtype), &[y.into()], &numbers)?;
-        self.launch(
-            "softmax_gradient",
-            total.dtype,
-            &[head, y, &total].map(Argument::from),
-            &numbers,
-        )
+        let (dtype, numbers) =
+            (y.dtype.compute_type(), [form.scale.into(), whole(form.log.into())]);
+        self.launch_on_lines(("softmax_gradient", axis), dtype, &[head.into(), y.into()], &numbers)
+    }
+
+    /// Returns the mean and the deviation, in the shape `kept`.
+    pub(in crate::tensor) fn layer_norm_on_gpu(
+        &self,
+        x: &Self,
+        (axis, kept): (usize, &[usize]),
+        affine: [&Self; 2],
+        epsilon: f32,
+    ) -> Result<[Self; 2]> {
+        let dtype = x.dtype.compute_type();
+        let (mean, deviation) = (self.scratch(kept, dtype)?, self.scratch(kept, dtype)?);
+        let [gamma, beta] = affine.map(|vector| vector.along_axis(axis, x.rank()));
+        let arguments = [x, &gamma, &beta, &mean, &deviation].map(Argument::from);
+        self.launch_on_lines(("layer_norm", axis), dtype, &arguments, &[epsilon.into()])?;
+        Ok([mean, deviation])
     }
 
     pub(in crate::tensor) fn layer_norm_gradient_on_gpu(
@@ -103,18 +136,12 @@ impl Tensor {
         axis: usize,
         [head, x, gamma, mean, deviation]: [&Self; 5],
     ) -> Result<()> {
-        let (sum, product, dtype) = (x.per_line(axis)?, x.per_line(axis)?, x.dtype.compute_type());
         let [gamma, of_gamma, of_beta] =
             [gamma, of_gamma, of_beta].map(|all| all.along_axis(axis, x.rank()));
-        let [head_values, gamma, mean, deviation] =
-            [head, &gamma, mean, deviation].map(Argument::from);
-        let (term, zero) = (("weighted_distance", Join::Total), Number(Scalar::Int(0)));
-        of_beta.fold(("value", Join::Total), (head, dtype), &[], &[])?;
-        of_gamma.fold(term, (x, dtype), &[mean, head_values, ONE, deviation], &[])?;
-        sum.fold(term, (head, dtype), &[zero, gamma, ONE, ONE], &[])?;
-        product.fold(term, (x, dtype), &[mean, head_values, gamma, deviation], &[])?;
-        let all = [head_values, x.into(), gamma, mean, deviation, (&sum).into(), (&product).into()];
-        self.launch("layer_norm_gradient", dtype, &all, &[whole(x.shape()[axis])])
+        let arguments = [head, mean, deviation, &of_gamma].map(Argument::from);
+        of_beta.fold(("layer_norm_affine_gradient", Join::Total), x.for_sums(), &arguments, &[])?;
+        let arguments = [x, head, mean, deviation, &gamma].map(Argument::from);
+        self.launch_on_lines(("layer_norm_gradient", axis), x.dtype.compute_type(), &arguments, &[])
     }
 
     /// With three spatial axes.
@@ -161,18 +188,34 @@ impl Tensor {
     }
 }
 
-/// As in `cpu::normalize_gradient`.
-pub fn three_sums(totals: &Tensor, head: &Tensor, x: &Tensor, centre: &Tensor) -> Result<()> {
-    let term = ("weighted_distance", Join::Total);
-    totals.select(0, 0).fold(("value", Join::Total), (head, x.dtype), &[], &[])?;
-    totals.select(0, 1).fold(term, (x, x.dtype), &[centre.into(), head.into(), ONE, ONE], &[])?;
-    totals.select(0, 2).fold(term, (x, x.dtype), &[centre.into(), ONE, ONE, ONE], &[])
-}
-
-/// As in `cpu::normalize_gradient`.
-pub fn project(out: &Tensor, head: &Tensor, x: &Tensor, coefficients: &[Tensor; 4]) -> Result<()> {
-    let arguments: Vec<_> = [head, x].into_iter().chain(coefficients).map(Argument::from).collect();
-    out.launch("project", x.dtype, &arguments, &[])
+impl Standardization<'_> {
+    /// `x` is not empty.
+    pub(in crate::tensor) fn gradients_on_gpu(
+        &self,
+        head: &Tensor,
+        [of_gamma, of_beta]: [&Tensor; 2],
+        of_x: Option<&Tensor>,
+    ) -> Result<()> {
+        let Self { x, mean, inverse_deviation, gamma, are_own, .. } = *self;
+        let dtype = x.dtype.compute_type();
+        let all = x.scratch(&[&[3], mean.shape()].concat(), dtype)?;
+        let [slope, offset, scale] = &[0, 1, 2].map(|which| all.select(0, which));
+        let mut arguments =
+            [head, mean, inverse_deviation, x, of_gamma, slope, offset, scale].map(Argument::from);
+        arguments[3] = gamma.map_or(ONE, Argument::from);
+        let numbers = [whole(x.len() / mean.len()), whole(are_own.into())];
+        of_beta.fold(("standardizing_sums", Join::Total), x.for_sums(), &arguments, &numbers)?;
+        match of_x {
+            Some(out) if are_own => out.launch(
+                "project",
+                dtype,
+                &[head, x, mean, slope, offset, scale].map(Argument::from),
+                &[],
+            ),
+            Some(out) => out.zip(Binary::Mul, head, scale),
+            None => Ok(()),
+        }
+    }
 }
 
 /// As `step` or `step_back` in `cpu::recurrent`.

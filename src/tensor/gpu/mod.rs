@@ -2,16 +2,25 @@
 //!
 //! A constant keeps its one element in host memory even on a GPU, and reaches a kernel as a number.
 
+mod convolution;
 mod indexing;
 mod launch;
 mod layers;
 mod memory;
 mod product;
+mod random;
+mod replay;
 mod transfer;
+mod trust;
+mod vision;
 
+pub(super) use crate::cuda::{Direction, is_deterministic, rounds_float32};
+pub(super) use convolution::convolve_by_library;
 pub(super) use launch::Argument;
-pub(super) use layers::{project, recurrent_step, three_sums};
-pub(super) use memory::allocate;
+pub(super) use layers::recurrent_step;
+pub(super) use memory::{allocate, allocate_pinned};
+pub use replay::Replays;
+pub use vision::Alignment;
 
 pub use crate::cuda::{Device, Geometry, UserModule, count, synchronize_all, within_operator};
 
@@ -20,7 +29,7 @@ use crate::base::{Context, Result};
 
 /// Fails unless arrays can be made on this device.
 pub fn check_available(context: Context) -> Result<()> {
-    if context.is_gpu() { Device::get(context.id)?.bind() } else { Ok(()) }
+    if context.is_gpu() { Device::get(context.id).map(drop) } else { Ok(()) }
 }
 
 impl Tensor {
@@ -40,7 +49,12 @@ impl Tensor {
 
     /// Where a plain tensor starts, for a kernel that is not ours.
     pub fn gpu_address(&self) -> u64 {
-        assert!(self.is_on_gpu() && self.is_plain());
+        assert!(self.is_plain());
+        self.first_address()
+    }
+
+    fn first_address(&self) -> u64 {
+        assert!(self.is_on_gpu());
         self.check_inside_buffer();
         (self.buffer.address() + self.layout.offset * self.dtype.size()) as u64
     }

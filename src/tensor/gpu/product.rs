@@ -1,18 +1,42 @@
 //! Matrix products and convolutions on a GPU.
 
-use crate::base::{DType, Result};
-use crate::cuda::Matrices;
-use crate::tensor::Tensor;
+use super::trust::{self, Use};
+use crate::base::{Context, DType, Result, error};
+use crate::cuda::{Device, Matrices};
+use crate::tensor::{Binary, Tensor};
 
 /// cuBLAS wants the windows of an image as a matrix. This bounds that copy, unless one image's is more.
 const MAX_COPIED_LEN: usize = 1 << 27;
 /// Smaller products are not worth any copy.
 const MIN_BLAS_WORK: usize = 1 << 16;
 
+/// Whether cuBLAS multiplies matrices of this dtype on that GPU.
+fn has_blas(context: Context, dtype: DType) -> bool {
+    trust::is_trusted((context, dtype, Use::Product), || {
+        if !Device::get(context.id)?.has_blas()? {
+            return Ok(false);
+        }
+        let sample = |shape: [usize; 3], is_first| trust::sample(&shape, dtype, is_first);
+        let own @ [out, a, b] =
+            &[sample([2, 40, 24], false)?, sample([2, 40, 32], true)?, sample([2, 24, 32], false)?];
+        let [theirs, their_a, their_b] =
+            own.each_ref().map(|values| trust::placed(values, dtype, context));
+        let theirs = theirs?;
+        theirs.contract_by_blas([&their_a?, &their_b?], dtype, 1.0)?;
+        out.matmul(a, &b.permute(&[0, 2, 1]))?;
+        trust::confirm(&theirs, out)
+    })
+}
+
 impl Tensor {
-    /// `[batch, M..., N]` from `[batch, M..., K...]` and `[batch, N, K...]`. The depth is not empty.
-    /// `name` is that of the kernel.
-    pub(in crate::tensor) fn contract(&self, name: &str, a: &Self, b: &Self) -> Result<()> {
+    /// `[batch, M..., N]` from `[batch, M..., K...]` and `[batch, N, K...]`, times `scale`. The depth
+    /// is not empty. `name` is that of the kernel.
+    pub(in crate::tensor) fn contract(
+        &self,
+        name: &str,
+        [a, b]: [&Self; 2],
+        scale: f64,
+    ) -> Result<()> {
         if self.len() == 0 {
             return Ok(());
         }
@@ -20,13 +44,23 @@ impl Tensor {
         let (a, b) = (a.to_device(self.context())?, b.to_device(self.context())?);
         // With few columns, as in a depthwise convolution, the copy would be most of the work.
         let suits_blas = columns >= 8 && a.len().saturating_mul(columns) >= MIN_BLAS_WORK;
-        if suits_blas && device.has_blas() {
+        let own_type = [self.dtype].into_iter().filter(|&own| a.dtype == own && b.dtype == own);
+        let mut dtypes =
+            own_type.chain([self.dtype.compute_type()]).filter(|dtype| dtype.is_float());
+        if suits_blas && let Some(dtype) = dtypes.find(|&dtype| has_blas(self.context(), dtype)) {
             let extent = a.shape()[1];
             let part_len = (MAX_COPIED_LEN / (a.len() / extent)).max(1);
             return (0..extent).step_by(part_len).try_for_each(|first| {
                 let [out, a] =
                     [self, &a].map(|all| all.narrow(1, first, part_len.min(extent - first)));
-                out.contract_by_blas(&a, &b)
+                out.contract_by_blas([&a, &b], dtype, scale)
+            });
+        }
+        if scale != 1.0 {
+            // The sums may be too large for a 16-bit result until they are scaled.
+            return self.write_through_plain(self.dtype.compute_type(), |out| {
+                out.contract(name, [&a, &b], 1.0)?;
+                out.zip(Binary::Mul, out, &out.constant(scale)?)
             });
         }
         let a = a.insert_axis(1);
@@ -48,8 +82,8 @@ impl Tensor {
         Ok(Matrices::of(&self.with_layout(layout).operand(&shape)?))
     }
 
-    fn contract_by_blas(&self, a: &Self, b: &Self) -> Result<()> {
-        let (batch, columns, dtype) = (b.shape()[0], b.shape()[1], self.dtype.compute_type());
+    fn contract_by_blas(&self, [a, b]: [&Self; 2], dtype: DType, scale: f64) -> Result<()> {
+        let (batch, columns) = (b.shape()[0], b.shape()[1]);
         let (rows, depth) = (self.len() / (batch * columns), b.len() / (batch * columns));
         // A tensor that cuBLAS cannot take as it lies is replaced by a plain one.
         let prepare = |tensor: &Self, shape, is_read: bool| -> Result<_> {
@@ -65,7 +99,7 @@ impl Tensor {
             Ok((
                 plain,
                 matrices.ok_or_else(|| {
-                    crate::base::error!("the product is too large for cuBLAS: set REMX_CUBLAS=0")
+                    error!("the product is too large for cuBLAS: set REMX_CUBLAS=0")
                 })?,
             ))
         };
@@ -74,7 +108,7 @@ impl Tensor {
             prepare(a, [batch, rows, depth], true)?,
             prepare(b, [batch, columns, depth], true)?,
         );
-        self.device()?.multiply_by_blas(dtype, [out.1, a.1, b.1])?;
+        self.device()?.multiply_by_blas(dtype, [out.1, a.1, b.1], scale)?;
         self.assign(&out.0)
     }
 }

@@ -41,13 +41,29 @@ impl Tensor {
 
     /// Fills a plain tensor on a GPU straight from the caller's memory.
     pub fn upload(&self, bytes: &[u8]) -> Result<()> {
-        assert_eq!(bytes.len(), self.byte_len());
-        if bytes.is_empty() { Ok(()) } else { self.device()?.upload(self.gpu_address(), bytes) }
+        self.upload_from(bytes, false)
     }
 
     pub fn download(&self, bytes: &mut [u8]) -> Result<()> {
+        self.download_to(bytes, false)
+    }
+
+    fn upload_from(&self, bytes: &[u8], are_pinned: bool) -> Result<()> {
         assert_eq!(bytes.len(), self.byte_len());
-        if bytes.is_empty() { Ok(()) } else { self.device()?.download(bytes, self.gpu_address()) }
+        if bytes.is_empty() {
+            Ok(())
+        } else {
+            self.device()?.upload(self.gpu_address(), bytes, are_pinned)
+        }
+    }
+
+    fn download_to(&self, bytes: &mut [u8], are_pinned: bool) -> Result<()> {
+        assert_eq!(bytes.len(), self.byte_len());
+        if bytes.is_empty() {
+            Ok(())
+        } else {
+            self.device()?.download(bytes, self.gpu_address(), are_pinned)
+        }
     }
 
     /// `assign`, where either is on a GPU.
@@ -73,8 +89,9 @@ impl Tensor {
                 let from = (source.device()?, source.gpu_address());
                 landed.device()?.copy_from(landed.gpu_address(), from, source.byte_len())?
             }
-            (true, false) => landed.upload(&source.bytes())?,
-            _ => landed.with_bytes_mut(|bytes| source.download(bytes))?,
+            (true, false) => landed.upload_from(&source.bytes(), source.buffer.is_pinned())?,
+            _ => landed
+                .with_bytes_mut(|bytes| source.download_to(bytes, landed.buffer.is_pinned()))?,
         }
         self.assign(landed)
     }

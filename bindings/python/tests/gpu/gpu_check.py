@@ -1,6 +1,7 @@
 """What the GPU tests share."""
 
 import ctypes
+import os
 from pathlib import Path
 
 import mxnet as mx
@@ -13,6 +14,27 @@ IS_SIMULATED = hasattr(DRIVER, "standInLaunches")
 on_hardware = pytest.mark.skipif(IS_SIMULATED, reason="it is too large for the stand-in")
 on_the_stand_in = pytest.mark.skipif(not IS_SIMULATED, reason="it needs the stand-in")
 on_two_gpus = pytest.mark.skipif(mx.context.num_gpus() < 2, reason="it needs two GPUs")
+
+
+def counter(name):
+    """One of the stand-in's totals, once all that was pushed has been queued."""
+    mx.nd.waitall()
+    return ctypes.CFUNCTYPE(ctypes.c_uint64)((f"standIn{name}", DRIVER))()
+
+
+def launches_of(work):
+    before = counter("Launches")
+    work()
+    return counter("Launches") - before
+
+
+def with_libraries():
+    """The settings under which a new process uses cuBLAS and cuDNN, or the stand-in's."""
+    settings = {"REMX_CUBLAS": "1", "REMX_CUDNN": "1"}
+    if IS_SIMULATED:
+        stand_in = os.environ["LD_LIBRARY_PATH"].partition(os.pathsep)[0]
+        settings["REMX_CUDA_PATH"] = os.path.join(stand_in, "libraries")
+    return settings
 
 
 def on(context, function, *args):

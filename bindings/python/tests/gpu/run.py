@@ -1,12 +1,14 @@
-"""Runs the GPU suite on the real driver if it has a GPU, and on the stand-in otherwise.
+"""Runs the GPU suite on the real driver if it has a GPU, and on the stand-in otherwise. On a GPU
+the benchmark follows. No failure stops it, and all that it prints also goes into the report.
 
-python run.py STAND_IN_FOLDER [options for pytest]
+python run.py STAND_IN_FOLDER REPORT [options for pytest]
 """
 
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -17,39 +19,56 @@ assert driver.cuInit(0) == 0 and driver.cuDeviceGetName(name, 256, 0) == 0
 assert not hasattr(driver, "standInLaunches")
 print(name.value.decode())
 """
+# Compiling kernels is most of the work. Each process also takes some of the GPU's memory.
+MAX_PROCESSES = 12
 
 
-def start(environment, *arguments):
-    return subprocess.Popen([sys.executable, "-u", *arguments], env=environment)
+def steps(has_gpu, options):
+    def pytest(*files):
+        processes = min(len(os.sched_getaffinity(0)), MAX_PROCESSES)
+        paths = [str(HERE / f"test_gpu_{file}.py") for file in files]
+        flags = ["-q", "--tb=short", f"-n{processes}", "--dist=worksteal"]
+        return ["-m", "pytest", *flags, *paths, *options]
+
+    areas = ["sweep", "operators", "models", "launches", "libraries", "driver", "arrays"]
+    yield "Operators and networks", pytest(*areas)
+    # These fill the GPU's memory, so they run apart.
+    yield "Faults", pytest("faults")
+    if has_gpu:
+        yield "Speed", [str(HERE.parents[1] / "benchmarks/gpu.py")]
+    else:
+        yield "Compiled kernels", ["-m", "pytest", "-q", str(HERE / "test_kernel_cache.py")]
 
 
-def main(stand_in, *options):
+def main(stand_in, report_path, *options):
     probe = subprocess.run([sys.executable, "-c", NAME_THE_GPU], capture_output=True, text=True)
     gpu = probe.stdout.strip()
     verdict = f"ON HARDWARE: {gpu}" if gpu else "SIMULATED: no GPU, so the stand-in is the driver"
-    print(verdict, flush=True)
-    with tempfile.TemporaryDirectory() as cache:
-        environment = {"REMX_CACHE_DIR": cache} | os.environ
+    with tempfile.TemporaryDirectory() as cache, open(report_path, "w") as report:
+
+        def say(line):
+            for stream in (sys.stdout, report):
+                print(line, file=stream, flush=True)
+
+        environment = {"REMX_CACHE_DIR": cache, "REMX_NUM_THREADS": "2"} | os.environ
         if not gpu:
             paths = [os.path.abspath(stand_in), *filter(None, [os.getenv("LD_LIBRARY_PATH")])]
             environment["LD_LIBRARY_PATH"] = os.pathsep.join(paths)
-            # With no pool the stand-in sees every overrun. A real cuBLAS cannot run on it.
-            environment |= {"REMX_GPU_POOL_MB": "0", "REMX_CUBLAS": "0"}
-
-        def pytest(*files):
-            paths = [str(HERE / f"test_{file}.py") for file in files]
-            return start(environment, "-m", "pytest", "-q", *paths, *options)
-
-        # Compiling kernels is most of the work, and takes one core.
-        halves = [
-            pytest("gpu_sweep", "gpu_cublas"),
-            pytest("gpu_arrays", "gpu_models", "gpu_faults"),
-        ]
-        statuses = [half.wait() for half in halves]
-        last = start(environment, HERE.parents[1] / "benchmarks/gpu.py") if gpu else None
-        statuses.append((last or pytest("kernel_cache")).wait())
-    print(verdict)
-    return any(statuses)
+            # With no pool the stand-in sees every overrun. NVIDIA's libraries cannot run on it.
+            environment |= {"REMX_GPU_POOL_MB": "0", "REMX_CUBLAS": "0", "REMX_CUDNN": "0"}
+        say(verdict)
+        outcomes = []
+        for title, arguments in steps(bool(gpu), options):
+            start, command = time.monotonic(), [sys.executable, "-u", *arguments]
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+            with subprocess.Popen(command, env=environment, **pipes) as process:
+                for line in process.stdout:
+                    say(line.rstrip())
+            outcomes.append((title, process.returncode, time.monotonic() - start))
+        for title, status, seconds in outcomes:
+            say(f"{title}: {'FAILED' if status else 'passed'} in {seconds:.0f} s")
+        say(verdict)
+    return any(status for _, status, _ in outcomes)
 
 
 if __name__ == "__main__":

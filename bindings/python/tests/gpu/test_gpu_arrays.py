@@ -1,13 +1,12 @@
 """Arrays on a GPU: copies, masks, dtypes, sparse storage, files and a program's own kernels."""
 
-import ctypes
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import mxnet as mx
 import numpy as np
 import pytest
-from gpu_check import DRIVER, like_the_cpu, on_the_stand_in, on_two_gpus
+from gpu_check import counter, like_the_cpu, on_the_stand_in, on_two_gpus
 from mxnet import autograd
 from numpy.testing import assert_allclose, assert_array_equal
 from operator_check import values
@@ -154,17 +153,14 @@ def test_a_graph_may_span_devices():
 @on_two_gpus
 @on_the_stand_in
 def test_the_device_store_sums_without_the_host():
-    def copies_to_the_host():
-        return ctypes.CFUNCTYPE(ctypes.c_uint64)(("standInDeviceToHostCopies", DRIVER))()
-
     store, parts = mx.kv.create("device"), [mx.nd.ones(5, mx.gpu(i)) for i in range(2)]
     store.init(0, mx.nd.zeros(5))
-    before = copies_to_the_host()
+    before = counter("DeviceToHostCopies")
     store.pushpull(0, parts)
     mx.nd.waitall()
-    assert copies_to_the_host() == before
+    assert counter("DeviceToHostCopies") == before
     assert [part.asnumpy()[0] for part in parts] == [2, 2]
-    assert copies_to_the_host() == before + 2
+    assert counter("DeviceToHostCopies") == before + 2
 
 
 SOURCE = """

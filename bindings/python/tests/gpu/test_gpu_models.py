@@ -16,6 +16,7 @@ from gpu_check import (
     on_hardware,
     on_two_gpus,
     staged_in,
+    with_libraries,
 )
 from mxnet import autograd, gluon
 from mxnet.gluon import nn
@@ -116,6 +117,28 @@ def test_training_matches_the_cpu_and_never_needs_the_host(make, hybridized):
         like_the_cpu(train, make, hybridized, tolerance=1e-4)
     assert staged_in(events) == set()
     assert "FullyConnected on gpu(0)" in names_in(events, "GPU")
+
+
+def train_in_half_precision(make):
+    net, (x,) = make()
+    net.cast("float16")
+    initialize(net)
+    net.hybridize()
+    x = x.astype("float16")
+    x.attach_grad()
+    with autograd.record(train_mode=False):
+        y = net(x)
+    y.backward(array_for("head", y.shape).astype("float16"))
+    return y, x.grad
+
+
+def compare_in_half_precision():
+    for make in (convolutional, attention):
+        like_the_cpu(train_in_half_precision, make, tolerance=3e-2)
+
+
+def test_half_precision():
+    run_fresh(compare_in_half_precision, **with_libraries())
 
 
 def operators_of(net, input_count=1):
@@ -234,10 +257,11 @@ def check_convolution(shape, filters):
     like_the_cpu(convolve, shape, filters, tolerance=1e-4)
 
 
-@pytest.mark.parametrize("cublas", "01")
+@pytest.mark.parametrize("cublas, cudnn", ["00", "10", "11"])
 @pytest.mark.parametrize(
     "shape, filters", [((3, 7, 14, 4), 73), pytest.param((52, 7, 112, 4), 873, marks=on_hardware)]
 )
-def test_the_convolution_that_faulted_in_the_original(shape, filters, cublas):
+def test_the_convolution_that_faulted_in_the_original(shape, filters, cublas, cudnn):
     """With no pool each array has its exact size, so the stand-in sees any overrun."""
-    run_fresh(check_convolution, shape, filters, REMX_GPU_POOL_MB="0", REMX_CUBLAS=cublas)
+    settings = with_libraries() | {"REMX_CUBLAS": cublas, "REMX_CUDNN": cudnn}
+    run_fresh(check_convolution, shape, filters, REMX_GPU_POOL_MB="0", **settings)

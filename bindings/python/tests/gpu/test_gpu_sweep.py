@@ -4,6 +4,7 @@ import dataclasses
 import functools
 
 import mxnet as mx
+import numpy as np
 import pytest
 from gpu_check import listed_as_staged, on, on_hardware, staged_in
 from ops.test_operator_metadata import OURS
@@ -15,13 +16,25 @@ from tracing import profiled
 each_row = pytest.mark.parametrize("index", range(len(ROWS)), ids=[row.name for row in ROWS])
 
 
+# A GPU draws these in another way. `test_gpu_operators` checks their distribution.
+NORMAL = "_random_normal _random_normal_like _sample_normal _npi_normal _npi_normal_n".split()
+
+
+def name_of(row):
+    return OURS[row.name]["name"]
+
+
 def results_of(row):
     arrays = [array(value) for value in row.inputs]
     outputs = invoke(row, arrays)
     if arrays or "ctx" in OURS[row.name]["arguments"]:
         assert all(output.context == mx.current_context() for output in outputs)
     has_gradient = row.gradient != REFUSED and differentiated(row)
-    return {"outputs": outputs, "inputs": arrays, "gradients": has_gradient and gradients_of(row)}
+    gradients = gradients_of(row) if has_gradient else []
+    if name_of(row) in NORMAL:
+        outputs = [np.isfinite(output.asnumpy()) for output in outputs]
+        gradients = [np.isfinite(gradient) for gradient in gradients]
+    return {"outputs": outputs, "inputs": arrays, "gradients": gradients}
 
 
 @functools.cache
@@ -37,12 +50,14 @@ def test_it_agrees_with_the_cpu(index):
     with shape_mode_of(ROWS[index]):
         want = on(mx.cpu(), results_of, ROWS[index])
     assert not isinstance(want, Raised), want
-    assert_same(on_the_gpu(index)[0], want)
+    results, staged = on_the_gpu(index)
+    assert_same(results, want)
+    assert not staged or name_of(ROWS[index]) in listed_as_staged()
 
 
-def test_the_manual_lists_the_operators_that_are_staged_through_the_host():
-    staged = {OURS[row.name]["name"] for index, row in enumerate(ROWS) if on_the_gpu(index)[1]}
-    assert staged == listed_as_staged(), " ".join(sorted(staged))
+@pytest.mark.parametrize("name", sorted(listed_as_staged()))
+def test_the_manual_lists_no_operator_that_stays_on_the_gpu(name):
+    assert any(on_the_gpu(index)[1] for index, row in enumerate(ROWS) if name_of(row) == name)
 
 
 @on_hardware
