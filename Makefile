@@ -1,6 +1,7 @@
 # make test       the linters, then the Rust, C and Python tests
 # make demo       serves a model from C and from Python, then trains one
 # make bench      times remx beside the original, ONNX Runtime and OpenVINO; ROWS="a b" picks rows
+# make accuracy   measures how far INT8 is from float32, beside ONNX Runtime, on trained models
 # make generated  rewrites include/, and the lists of what is missing in src/ops and docs
 # make install    installs the library, the headers, a pkg-config file and a CMake package
 # make wheel      makes a wheel for any Linux with glibc 2.17, in build/wheel or in DIST=folder
@@ -10,6 +11,7 @@
 # make test-frontends             training on the frontends 1.4.1 to 1.8.0, which are large downloads
 # make test-package               the package's tests on another USER_PYTHON=path and NUMPY=version
 # make test-toolkits              installs each toolkit as the guide says, and trains with it
+# make test-gpu-toolkits          GluonCV's detectors and BERT train on a GPU with nothing staged
 # make soak MINUTES=30            mixed work on many threads, watched for wrong results and leaks
 # make fuzz MINUTES=10            each fuzz target for that long; TARGETS="a b" picks some
 # make test-loom PREEMPTIONS=3  more schedules of the engine and the profiler
@@ -51,11 +53,12 @@ ISAS := $(if $(call cpu_has,avx512f),avx512) \
 	$(if $(and $(call cpu_has,avx2),$(call cpu_has,fma)),avx2) portable portable16
 KERNEL_TESTS := $(patsubst %,bindings/python/tests/ops/test_%.py, \
 	elementwise convolution reduce normalization softmax pooling) \
-	$(patsubst %,bindings/python/tests/cpu/test_%.py,shortcuts outliers products convolution_methods)
+	$(patsubst %,bindings/python/tests/cpu/test_%.py,shortcuts outliers products convolution_methods \
+	low_precision)
 
 .PHONY: test build venv lint test-rust test-c test-python generated demo bench
 .PHONY: install test-frontends test-package test-cpp mpi stand-in test-gpu gpu-bundle soak
-.PHONY: test-loom fuzz valgrind scaling wheel test-toolkits
+.PHONY: test-loom fuzz valgrind scaling wheel test-toolkits test-gpu-toolkits accuracy
 # Each step uses every core already.
 .NOTPARALLEL:
 
@@ -116,6 +119,13 @@ stand-in: venv
 
 test-gpu: build stand-in
 	$(PYTHON_ON_REMX) bindings/python/tests/gpu/run.py $(STAND_IN) build/remx-gpu-report.txt
+
+# What is staged does not depend on the values, so the stand-in runs no kernel. With no pool, each
+# check of indices then reads fresh memory, which counts as a yes.
+test-gpu-toolkits: build stand-in build/bench/installed
+	MXNET_LIBRARY_PATH=$(LIBRARY) LD_LIBRARY_PATH=$(STAND_IN) CUDA_STAND_IN_SKIP_KERNELS=1 REMX_GPU_POOL_MB=0 \
+		REMX_CUDA_PATH=$(STAND_IN)/libraries:$(dir $(ORIGINAL))nvidia/cu13/lib \
+		build/bench/bin/python bindings/python/tests/gpu/toolkit_steps.py
 
 gpu-bundle: build stand-in
 	bindings/python/tests/gpu/bundle.sh $(VENV_PYTHON) $(LIBRARY) $(STAND_IN) build/remx-gpu-suite.tar.xz
@@ -195,3 +205,7 @@ bench: build venv mpi build/bench/installed build/peers/installed
 	@$(if $(ROWS),,echo; $(VENV_PYTHON) $(BENCHMARKS)/operators.py --library $(LIBRARY))
 	@$(if $(ROWS),,echo; $(VENV_PYTHON) $(BENCHMARKS)/data.py --library $(LIBRARY))
 	@$(if $(ROWS),,echo; $(PYTHON_ON_REMX) $(BENCHMARKS)/distributed.py --library $(LIBRARY))
+
+accuracy: build build/bench/installed build/peers/installed
+	@PYTHONPATH=bindings/python REMX_LIBRARY=$(LIBRARY) build/bench/bin/python -m remx run \
+		$(BENCHMARKS)/int8_accuracy.py --peer-python build/peers/bin/python --folder build/accuracy

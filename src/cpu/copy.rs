@@ -1,6 +1,7 @@
 //! Copies between strided views, with a cast if their dtypes differ.
 
 use super::elementwise::{cast, memory_order};
+use super::simd::with_vector_instructions;
 use super::transpose::Transposition;
 use super::view::{Ptr, View};
 use crate::base::{DType, Layout};
@@ -161,6 +162,25 @@ unsafe fn move_tile<T: Copy>(target: Ptr<T>, source: Ptr<T>, [mut rows, mut colu
         };
         // SAFETY: by the contract above.
         return unsafe { block.run() };
+    }
+    // The planes of a colour image, into its pixels.
+    if size_of::<T>() == 1 && (columns.extent, columns.to, rows.to, rows.from) == (3, 1, 3, 1) {
+        // SAFETY: by the contract above.
+        let (pixels, [a, b, c]) = unsafe {
+            let plane = |index: isize| source.offset(index * columns.from).slice(rows.extent);
+            (target.slice_mut(3 * rows.extent).as_chunks_mut().0, [0, 1, 2].map(plane))
+        };
+        return with_vector_instructions(
+            #[inline(always)]
+            || {
+                pixels
+                    .iter_mut()
+                    .zip(a)
+                    .zip(b)
+                    .zip(c)
+                    .for_each(|(((to, &a), &b), &c)| *to = [a, b, c])
+            },
+        );
     }
     let is_run = (columns.to, columns.from) == (1, 1) && columns.extent * size_of::<T>() >= 16;
     if columns.extent < rows.extent.min(8) && !is_run {

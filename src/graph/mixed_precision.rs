@@ -161,38 +161,43 @@ impl Symbol {
         outcome?;
         let outputs = converted.outputs.iter().map(|output| converter.cast(output, DType::F32));
         let mut converted = Self { outputs: outputs.collect::<Result<_>>()? };
+        let mut narrowed = HashSet::new();
         if policy.casts_parameters {
-            converted = converted.without_parameter_casts(policy);
+            converted = converted.without_parameter_casts(policy, &mut narrowed);
         }
-        converted.annotate_parameters(policy)?;
+        converted.annotate_parameters(policy, &narrowed)?;
         Ok(converted)
     }
 
-    /// Removes the cast from each parameter that has no other use.
-    fn without_parameter_casts(&self, policy: &Policy) -> Self {
-        let mut uses = HashMap::<_, usize>::new();
+    /// Removes the casts from each parameter that has no other use, and notes its name.
+    fn without_parameter_casts(&self, policy: &Policy, names: &mut HashSet<String>) -> Self {
+        let is_cast = |node: &Node| {
+            node.op.as_ref().is_some_and(|op| op.def.name == "amp_cast")
+                && node.attribute("dtype").is_some_and(|dtype| dtype == policy.target.name())
+        };
         let nodes = self.nodes();
-        for entry in nodes.iter().flat_map(|node| &node.inputs).chain(&self.outputs) {
-            *uses.entry(entry.key()).or_default() += 1;
-        }
+        let other_reads = nodes.iter().filter(|node| !is_cast(node)).flat_map(|node| &node.inputs);
+        let needed: HashSet<_> = other_reads.chain(&self.outputs).map(Entry::key).collect();
         self.rewrite(|old, copy| {
-            let is_cast = old.op.as_ref()?.def.name == "amp_cast"
-                && old.attribute("dtype")? == policy.target.name();
-            let source = old.inputs.first().filter(|_| is_cast)?;
+            let source = old.inputs.first().filter(|_| is_cast(old))?;
             let is_spare = source.node.op.is_none()
                 && policy.is_parameter(&source.node)
-                && uses[&source.key()] == 1;
+                && !needed.contains(&source.key());
+            names.extend(is_spare.then(|| source.node.name.to_string()));
             is_spare.then(|| copy.inputs[0].clone())
         })
     }
 
-    fn annotate_parameters(&self, policy: &Policy) -> Result<()> {
+    fn annotate_parameters(&self, policy: &Policy, narrowed: &HashSet<String>) -> Result<()> {
         let graph = Graph::new(self);
         let stored: Vec<_> =
             graph.inputs.iter().filter(|input| policy.is_parameter(&input.node)).collect();
         let declared: Vec<_> =
             stored.iter().map(|input| input.node.attributes.lock().remove(DTYPE_KEY)).collect();
-        let fed = graph.inputs.iter().map(|input| policy.data.get(&*input.node.name).copied());
+        let fed = graph.inputs.iter().map(|input| {
+            let name = &*input.node.name;
+            narrowed.contains(name).then_some(policy.target).or(policy.data.get(name).copied())
+        });
         let dtypes = graph.infer_types(fed.collect())?;
         for (input, declared) in stored.into_iter().zip(declared) {
             let inferred = dtypes[input.value].map(|dtype| (dtype as i32).to_string());

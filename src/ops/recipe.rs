@@ -51,6 +51,9 @@ impl Recipe {
                     None => call.outputs[0].scratch(shape, *dtype)?,
                 });
             }
+            if values[outputs.clone()].iter().all(|output| output.len() == 0) {
+                continue;
+            }
             let inputs: SmallVec<[_; 4]> =
                 inputs.iter().map(|&slot| values[slot].clone()).collect();
             op.compute_on_its_device(&Call {

@@ -26,13 +26,7 @@ impl Target {
             true => Self {
                 cache_bytes: None,
                 sees_writes: false,
-                widest_for_channels_last: if gpu::rounds_float32()
-                    || std::env::var("TUNE_NHWC").is_ok()
-                {
-                    4
-                } else {
-                    2
-                },
+                widest_for_channels_last: if gpu::rounds_float32() { 4 } else { 2 },
             },
             false => {
                 Self { cache_bytes: Some(1 << 20), sees_writes: true, widest_for_channels_last: 8 }

@@ -9,7 +9,10 @@ from torch import nn
 
 
 def convolution(channels: int, filters: int, size: int, stride: int, bias: bool) -> list[Any]:
-    return [nn.Conv2d(channels, filters, size, stride, size // 2, bias=bias), nn.BatchNorm2d(filters)]
+    return [
+        nn.Conv2d(channels, filters, size, stride, size // 2, bias=bias),
+        nn.BatchNorm2d(filters),
+    ]
 
 
 class Bottleneck(nn.Module):  # type: ignore[misc]

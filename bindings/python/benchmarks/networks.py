@@ -17,6 +17,8 @@ from turns import take_turns
 STATIC = {"static_alloc": True, "static_shape": True}
 # The largest error allowed, as a share of an output's norm.
 TOLERANCE = 1e-3
+# Random weights, and sums that saturate in the original, leave INT8 far from float32.
+INT8_TOLERANCE = 0.5
 
 
 def as_list(outputs: Any) -> list[Any]:
@@ -81,6 +83,9 @@ def serve(folder: Path, task: str) -> None:
     host = arrays.pop("input")
     x, files = mx.nd.array(host), (f"{folder}/net-symbol.json", "data", f"{folder}/net-0000.params")
     net = gluon.SymbolBlock.imports(*files)
+    if task == "serve-int8":
+        samples = mx.io.NDArrayIter(host, batch_size=len(host))
+        net = mx.contrib.quantization.quantize_net(net, calib_data=samples, calib_mode="naive")
     if task == "serve-fused":
         net.optimize_for(x, backend="MKLDNN", **STATIC)
     else:
@@ -90,15 +95,16 @@ def serve(folder: Path, task: str) -> None:
         x[:] = host
         return [output.asnumpy() for output in as_list(net(x))]
 
+    tolerance = INT8_TOLERANCE if task == "serve-int8" else TOLERANCE
     for got, want in zip(step(), arrays.values(), strict=True):
-        if not np.linalg.norm(got - want) <= TOLERANCE * np.linalg.norm(want):
+        if not np.linalg.norm(got - want) <= tolerance * np.linalg.norm(want):
             raise SystemExit(f"{folder.name} gives other outputs than when it was saved")
     take_turns(training(net, host) if task == "train" else step)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=["save", "serve", "serve-fused", "train"])
+    parser.add_argument("task", choices=["save", "serve", "serve-fused", "serve-int8", "train"])
     parser.add_argument("folder", type=Path, help="it is named after the network")
     args = parser.parse_args()
     if args.task == "save":

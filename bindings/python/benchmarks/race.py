@@ -7,6 +7,7 @@ are short, so the noise of a shared machine hits all alike. The output is Markdo
 import argparse
 import importlib.util
 import json
+import math
 import os
 import signal
 import subprocess
@@ -21,6 +22,7 @@ HERE = Path(__file__).resolve().parent
 SERVED = """resnet50 mobilenetv2 mobilenetv3_large se_resnext50 densenet121 pose_resnet18
     ssd_mobilenet arcface_r50 lffd_plate cifar_resnet20 bert_base_384 bilstm_tagger""".split()
 UNTUNED = ["resnet50_b16", "inceptionv3", "squeezenet_b4"]
+INT8 = ["int8_resnet50", "int8_mobilenetv2", "int8_ssd_mobilenet", "int8_bert_base_384"]
 TRAINED = """train_resnet50 train_pose_resnet18 train_bert_base_384 train_se_resnext50
     train_mobilenetv2 train_bilstm_tagger""".split()
 OTHER = """resnet50_b1 train_resnet18_b16 train_lstm_b32 train_mlp_b64 small_ops_1000 sync_copy_1000
@@ -55,11 +57,13 @@ def contestants(name: str, args: argparse.Namespace) -> dict[str, Contestant]:
         command = [args.calls, name.removeprefix("c_")]
         paths = {"original": Path(frontend.origin), "remx": library}
         return {who: (command, {"LD_LIBRARY_PATH": str(p.parent)}) for who, p in paths.items()}
-    folder, networks = args.saved / name.removeprefix("train_"), str(HERE / "networks.py")
+    folder = args.saved / name.removeprefix("train_").removeprefix("int8_")
+    networks = str(HERE / "networks.py")
     if name in OTHER:
         program = [str(HERE / "workloads.py"), name]
     else:
-        program = [networks, "train" if name in TRAINED else "serve", str(folder)]
+        task = "train" if name in TRAINED else "serve-int8" if name in INT8 else "serve"
+        program = [networks, task, str(folder)]
         if not (folder / "arrays.npz").exists():
             saving = [sys.executable, networks, "save", str(folder)]
             saved = subprocess.run(saving, env=ENV, capture_output=True, text=True)
@@ -73,9 +77,14 @@ def contestants(name: str, args: argparse.Namespace) -> dict[str, Contestant]:
     }
     if name in SERVED + UNTUNED:
         found["original, fused"] = ([sys.executable, networks, "serve-fused", str(folder)], {})
-        if args.peer_python and (model := folder / "net.onnx").exists():
-            for engine in PEERS[1:]:
-                found[engine] = ([args.peer_python, str(HERE / "onnx_peer.py"), engine, model], {})
+    model = folder / "net.onnx"
+    if name in SERVED + UNTUNED + INT8 and args.peer_python and model.exists():
+        dtype = "int8" if name in INT8 else "float32"
+        for engine in PEERS[1:]:
+            found[engine] = (
+                [args.peer_python, str(HERE / "onnx_peer.py"), engine, model, dtype],
+                {},
+            )
     return found
 
 
@@ -89,7 +98,7 @@ def race(name: str, args: argparse.Namespace) -> dict[str, list[Result]]:
             cleanup.callback(process.kill)
             if take_turn(process):
                 processes[who] = process
-            elif who not in PEERS:
+            elif who not in PEERS and (who, name) != ("original", "int8_bert_base_384"):
                 sys.exit(f"{who} failed on {name}")
         rounds = [{who: take_turn(p) for who, p in processes.items()} for _ in range(args.rounds)]
     return {who: [all_[who] or sys.exit(f"{who} failed") for all_ in rounds] for who in processes}
@@ -114,11 +123,10 @@ def print_table(names: list[str], columns: list[str], args: argparse.Namespace) 
             continue
         shown = {who: summary(turns[who]) for who in turns}
         over = {who: speed_up(turns["remx"], turns[who]) for who in turns if who != "remx"}
-        ratios[name] = over["original"]
-        over_best.append(min(over.values()))
-        speed_ups = [ratios[name], over_best[-1]]
+        ratios |= {name: over["original"]} if "original" in over else {}
+        over_best.append(min(over.values(), default=math.nan))
         cells = [f"`{name}`", *[shown.get(who, "") for who in columns]]
-        cells += [f"{ratio:.2f}x" for ratio in speed_ups]
+        cells += [f"{ratio:.2f}x" if ratio else "" for ratio in (ratios.get(name), over_best[-1])]
         print(f"| {' | '.join(cells[: len(titles)])} |", flush=True)
     if len(over_best) > 1 and names[0] not in OTHER:
         print(f"\nGeometric mean {geometric_mean(over_best):.2f}x, worst {min(over_best):.2f}x")
@@ -126,7 +134,7 @@ def print_table(names: list[str], columns: list[str], args: argparse.Namespace) 
 
 
 def main() -> None:
-    rows = SERVED + UNTUNED + TRAINED + OTHER
+    rows = SERVED + UNTUNED + INT8 + TRAINED + OTHER
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"rows, out of: {' '.join(rows)}")
     parser.add_argument("--library", type=Path, required=True)
@@ -140,7 +148,8 @@ def main() -> None:
         parser.error(f"there is no row {min(unknown)}")
 
     ratios: dict[str, float] = {}
-    for table, peers in [(SERVED, PEERS), (UNTUNED, PEERS), (TRAINED, []), (OTHER, [])]:
+    tables = [(SERVED, PEERS), (UNTUNED, PEERS), (INT8, PEERS[1:]), (TRAINED, []), (OTHER, [])]
+    for table, peers in tables:
         if names := [name for name in table if name in (args.names or rows)]:
             ratios |= print_table(names, ["original", *peers, "remx"], args)
     if args.chart:

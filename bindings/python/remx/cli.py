@@ -65,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
         "remx verify [OPTION ...] MODEL\n"
         "       remx verify [OPTION ...] --script (SCRIPT | -m MODULE) [ARGUMENT ...]"
     )
+    quantize = command("quantize", "make an INT8 model, and measure it against the float32 one")
     model = "a checkpoint prefix, or a folder with one symbol file and one .params file"
     inspect.add_argument("model", metavar="PATH", help=f"a .params file, a symbol file, {model}")
     verify.add_argument("model", metavar="MODEL", nargs="?", help=model)
@@ -81,6 +82,8 @@ def _parser() -> argparse.ArgumentParser:
             metavar="NAME:SHAPE",
             help="once for each input: data:1,3,224,224 or data:1,128:int32 or data:sample.npy",
         )
+    _add_quantize_options(quantize, model)
+    for one in (inspect, verify, quantize):
         one.add_argument("--epoch", type=int, help="with a prefix (default: the latest)")
     inspect.add_argument(
         "--plan",
@@ -108,13 +111,32 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="the libmxnet.so to compare with (default: the frontend's own)",
     )
-    for one in (doctor, inspect, verify):
+    for one in (doctor, inspect, verify, quantize):
         one.add_argument("--json", action="store_true", help="print one JSON object")
     return parser
 
 
+def _add_quantize_options(parser: argparse.ArgumentParser, about_model: str) -> None:
+    parser.add_argument("model", metavar="MODEL", help=about_model)
+    parser.add_argument(
+        "--input",
+        action="append",
+        default=[],
+        metavar="NAME:FILE.npy",
+        help="once for each input: real samples to calibrate on, along the file's first axis",
+    )
+    parser.add_argument("--output", required=True, metavar="PREFIX", help="of the new checkpoint")
+    parser.add_argument("--batch-size", type=int, default=1, help="samples at a time (default: 1)")
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        help="keep the most harmful layers in float32 until the error is this share of each "
+        "output's norm, or less",
+    )
+
+
 def _report(options: argparse.Namespace) -> Report:
-    from . import doctor, inputs, inspection, plan, verify
+    from . import doctor, inputs, inspection, plan, quantize, verify
 
     if options.command == "doctor":
         return doctor.doctor()
@@ -123,6 +145,11 @@ def _report(options: argparse.Namespace) -> Report:
         return plan.describe(options.model, options.epoch, given)
     if options.command == "inspect":
         return inspection.inspect(options.model, options.epoch, given)
+    if options.command == "quantize":
+        if options.tolerance is not None and not 0 <= options.tolerance < math.inf:
+            raise Unusable("--tolerance must be finite, and 0 or more")
+        settings = options.output, options.batch_size, options.tolerance
+        return quantize.quantize(options.model, options.epoch, given, *settings)
     is_script = options.script is not None
     if options.tolerance is None:
         options.tolerance = 1e-3 if is_script or options.train else 1e-4

@@ -14,9 +14,6 @@ from .inputs import Input
 from .model import Model, dtype_name, load_arrays
 from .reports import Report, Unusable, first_line, spell, table
 
-# How the library describes an operator that it lists but has not written.
-_UNWRITTEN = b"Not implemented in remx"
-
 
 def inspect(target: str, epoch: int | None, given: dict[str, Input]) -> Report:
     path = Path(target).expanduser()
@@ -81,15 +78,10 @@ def count_operators(symbol_file: Path) -> Counter[str]:
 def missing_operators(operators: Counter[str]) -> list[str]:
     library = frontend.load().base._LIB
 
-    def is_written(name: str) -> bool:
-        handle, about = ctypes.c_void_p(), ctypes.c_char_p()
-        if library.NNGetOpHandle(name.encode(), ctypes.byref(handle)) != 0:
-            return False
-        real_name, *unused = (ctypes.byref(ctypes.c_void_p()) for _ in range(5))
-        library.NNGetOpInfo(handle, real_name, ctypes.byref(about), *unused, None)
-        return not (about.value or b"").startswith(_UNWRITTEN)
+    def is_known(name: str) -> bool:
+        return bool(library.NNGetOpHandle(name.encode(), ctypes.byref(ctypes.c_void_p())) == 0)
 
-    return sorted(name for name in operators if not is_written(name.partition(":")[0]))
+    return sorted(name for name in operators if not is_known(name.partition(":")[0]))
 
 
 def _inspect_model(symbol_file: Path, params_file: Path | None, given: dict[str, Input]) -> Report:

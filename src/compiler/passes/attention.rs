@@ -76,8 +76,10 @@ fn trace<'a>(
     steps_left: usize,
     is_start: &dyn Fn(&Kind) -> bool,
 ) -> Option<Path<'a>> {
-    let is_f32 = rewriter.value(value).dtype == DType::F32;
-    let producer = rewriter.sole_feeder(value, reader).filter(|_| is_f32)?;
+    // The stages work in float32, so they would not round a narrower float, or keep a wider one.
+    let dtype = rewriter.value(value).dtype;
+    let producer =
+        rewriter.sole_feeder(value, reader).filter(|_| dtype == DType::F32 || dtype.is_byte())?;
     if is_start(&producer.kind) {
         return Some(Path { start: producer, stages: Vec::new(), values: vec![value] });
     }

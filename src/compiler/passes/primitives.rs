@@ -6,7 +6,7 @@ use crate::compiler::ir::{Instruction, Kind, Program, ValueId, Values};
 use crate::compiler::rewrite::{Patch, Rewriter, rewrite};
 use crate::ops::gradient::Kernel;
 use crate::ops::{BatchNorm, Primitive, Site};
-use crate::tensor::{Binary, Formula, Operand, Part, PostOp, Unary};
+use crate::tensor::{Binary, Formula, Operand, Part, PostOp, Tensor, Unary};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -109,22 +109,32 @@ fn batch_norm(rewriter: &Rewriter, opaque: &Instruction, norm: BatchNorm) -> Vec
     let widened = Part::Zip(Binary::Add, Operand::Input(0), Operand::Number(norm.epsilon));
     let mut parts = vec![widened, Part::Map(Unary::Rsqrt, Operand::Part(0))];
     let inverse_deviation = spread_output.filter(|_| !norm.returns_variance);
-    lowered
-        .extend(inverse_deviation.map(|output| map(Formula(parts.clone()), &[variance], output)));
-    let scale = inverse_deviation.filter(|_| norm.fix_gamma).unwrap_or_else(|| {
-        let (scale, inputs) = (vector(None), &[variance, gamma][..2 - usize::from(norm.fix_gamma)]);
-        parts.extend((!norm.fix_gamma).then_some(Part::Zip(
-            Binary::Mul,
-            Operand::Part(1),
-            Operand::Input(1),
-        )));
-        lowered.push(map(Formula(parts), inputs, scale));
-        scale
-    });
+    let scale = inverse_deviation.filter(|_| norm.fix_gamma).unwrap_or_else(|| vector(None));
+    if norm.fix_gamma {
+        lowered.push(map(Formula(parts), &[variance], scale));
+    } else if let Some(inverse) = inverse_deviation {
+        let kind = Kind::Opaque(inverse_and_scale(norm.epsilon).instance(2, 2));
+        let both = Instruction::new(kind, &[variance, gamma], &[inverse, scale], origin);
+        lowered.push(both.labelled("BatchNorm_vectors"));
+    } else {
+        parts.push(Part::Zip(Binary::Mul, Operand::Part(1), Operand::Input(1)));
+        lowered.push(map(Formula(parts), &[variance, gamma], scale));
+    }
     let operands: Values = [data, mean, scale, beta].into();
     let mut last = Instruction::new(Kind::Norm(norm.axis), &operands, &outputs[..1], origin);
     let relu = || PostOp::Map(Arc::new(Formula::unary(Unary::Relu)), SmallVec::new());
     last.post.extend(norm.rectify.then(relu));
     lowered.push(last);
     lowered
+}
+
+/// From the variance and gamma, in one launch.
+fn inverse_and_scale(epsilon: f64) -> Kernel {
+    Kernel::new("BatchNorm_vectors", move |call| {
+        let [outputs, inputs] = [call.outputs, call.inputs].map(|pair| [&pair[0], &pair[1]]);
+        Tensor::compose(outputs, inputs, DType::F32, |[variance, gamma]| {
+            let inverse = (variance + epsilon).map(Unary::Rsqrt);
+            [inverse, inverse * gamma]
+        })
+    })
 }

@@ -2,7 +2,7 @@
 //!
 //! A *word* is the 32 bits of consecutive numbers that one lane multiplies at once, and a *step* is
 //! one word of depth. Unlike the float32 product, this one packs `A` too: each piece copies its rows
-//! into words, which also widens them and gathers the taps of a convolution. So one micro-kernel
+//! into words, unless they are such, which also widens them and gathers the taps of a convolution. So one micro-kernel
 //! serves every shape, and it goes through the whole depth with its sums in registers.
 
 mod ending;

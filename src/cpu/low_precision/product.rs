@@ -12,17 +12,6 @@ use crate::cpu::view::Ptr;
 use crate::engine::{threads_at_hand, try_parallel_for};
 use std::ops::Range;
 
-pub(super) fn tune(index: usize, default: usize) -> usize {
-    static ALL: once_cell::sync::Lazy<Vec<usize>> = once_cell::sync::Lazy::new(|| {
-        std::env::var("TUNE")
-            .unwrap_or_default()
-            .split(':')
-            .map(|x| x.parse().unwrap_or(0))
-            .collect()
-    });
-    ALL.get(index).copied().filter(|&x| x > 0).unwrap_or(default)
-}
-
 /// With fewer rows, a piece would spend its time on reading weights.
 const MIN_ROWS: usize = 8 * MR;
 /// With fewer columns, it would spend it on packing rows.
@@ -47,14 +36,14 @@ pub(super) fn in_pieces(
     let work = (groups * rows.max(4) * columns).saturating_mul(row_words + 8);
     let wanted = pieces_for(work).div_ceil(groups);
     // The packed rows take up to half of the second-level cache.
-    let most_strips = (*BLOCK_LEN * tune(0, 8) / 4 / row_words / MR).clamp(2, tune(2, 32));
-    let mut chunks = strips.div_ceil(most_strips).max(wanted.min(rows / tune(3, MIN_ROWS)));
+    let most_strips = (*BLOCK_LEN * 2 / row_words / MR).clamp(2, 32);
+    let mut chunks = strips.div_ceil(most_strips).max(wanted.min(rows / MIN_ROWS));
     // A thread with rows of its own has them in its cache from the layer before.
     let by_rows = rows >= MIN_ROWS * threads;
     if by_rows {
         chunks = chunks.next_multiple_of(wanted.min(threads));
     }
-    let mut shares = wanted.div_ceil(chunks).min(columns / tune(4, MIN_COLUMNS)).max(1);
+    let mut shares = wanted.div_ceil(chunks).min(columns / MIN_COLUMNS).max(1);
     if !by_rows {
         shares = shares.next_multiple_of(wanted.min(threads)).min(panels);
         chunks = chunks.max(wanted.min(threads) / shares);
@@ -93,14 +82,21 @@ pub fn multiply(
     );
     let (stride, width) = (stride_for(weights.steps()), Packed::panel_width());
     // A block of weights stays in the first-level cache, if one panel can.
-    let block = (tune(1, 5) * 1024 / weights.steps() / width).max(1) * width;
+    let block = (5 * 1024 / weights.steps() / width).max(1) * width;
     let first_sums = weights.first_sums(windows.dtype());
     in_pieces(extents, stride, &|group, rows, own| {
-        let room = Block::floats(rows.len() * stride)?;
-        let (a, first) = (Ptr(room.as_ptr()), group * columns);
+        let in_place = source
+            .as_words(weights.word, group, rows.start)
+            .filter(|&(_, own)| own == stride_for(own));
+        let room =
+            Block::floats(if in_place.is_some() { 0 } else { rows.len() * stride + Rows::SLACK })?;
+        let ((a, stride), first) =
+            (in_place.unwrap_or((Ptr(room.as_ptr()), stride)), group * columns);
         // SAFETY: the shapes were checked, the room is this piece's, and pieces do not overlap.
         unsafe {
-            source.pack(weights.word, group, rows.clone(), a, stride);
+            if in_place.is_none() {
+                source.pack(weights.word, group, rows.clone(), a, stride);
+            }
             for some in parts_of(own, TAIL_COLUMNS.next_multiple_of(block)) {
                 for columns in parts_of(some.clone(), block) {
                     let (channel, next) =

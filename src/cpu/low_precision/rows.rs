@@ -15,6 +15,8 @@ pub(super) struct Rows {
     group_stride: isize,
     pub starts: Layout,
     runs: Vec<Run>,
+    /// The elements from `start` to the end of the image.
+    reach: isize,
 }
 
 /// A byte as a 16-bit number. `sign` is 128 if it is signed, and else 0.
@@ -27,7 +29,13 @@ pub(super) fn sign_of(dtype: DType) -> u8 {
     if dtype == DType::I8 { 128 } else { 0 }
 }
 
+/// A run of fewer numbers is copied as if it had so many, and the next one overwrites the excess.
+const SHORT: usize = 16;
+
 impl Rows {
+    /// The words after the last row that `pack` may write.
+    pub const SLACK: usize = SHORT / 2;
+
     /// `windows` is `[groups, rows..., taps..., channels]`, with so many axes of taps.
     pub fn new(windows: View, tap_axes: usize) -> Self {
         let (layout, last) = (windows.layout(), windows.shape().len() - 1);
@@ -47,6 +55,7 @@ impl Rows {
             group_stride: layout.strides[0],
             starts,
             runs,
+            reach: layout.span().1 - layout.offset as isize,
         }
     }
 
@@ -54,8 +63,22 @@ impl Rows {
         self.runs.iter().map(|run| run.len).sum()
     }
 
+    /// The elements from one row to the next, if each is a single run and they are evenly spaced.
+    fn spacing(&self) -> Option<usize> {
+        let (&[_], &[stride]) = (&self.runs[..], &self.starts.strides[..]) else { return None };
+        stride.try_into().ok()
+    }
+
+    /// The first word of a row and the words to the next, if the rows are whole words as they lie.
+    pub fn as_words(&self, word: Word, group: usize, row: usize) -> Option<(Ptr<f32>, usize)> {
+        let spacing = self.spacing().filter(|_| (word, self.dtype) == (Word::Bytes, DType::U8))?;
+        let first = self.start.offset(group as isize * self.group_stride).at(row * spacing).get();
+        let are_whole = [first.addr(), spacing, self.depth()].iter().all(|bytes| bytes % 4 == 0);
+        are_whole.then_some((Ptr(first.cast()), spacing / 4))
+    }
+
     /// # Safety
-    /// The group and rows must exist. `to` must have room for those, `stride` words apart.
+    /// The group and rows must exist. `to` must have room for those, `stride` words apart, and `SLACK` more.
     pub unsafe fn pack(
         &self,
         word: Word,
@@ -116,18 +139,44 @@ impl Rows {
     ) {
         let start =
             self.start.get().cast::<S>().wrapping_offset(group as isize * self.group_stride);
-        let last_word = (self.depth() * size_of::<T>() - 1) / size_of::<f32>();
+        let (depth, last_run) = (self.depth(), self.runs[self.runs.len() - 1]);
+        let last_word = (depth * size_of::<T>() - 1) / size_of::<f32>();
+        let is_one_run =
+            self.spacing() == Some(depth) && depth * size_of::<T>() == stride * size_of::<f32>();
+        // An excess that is left in a row's last word meets zero weights, which a NaN would not.
+        let are_short = size_of::<S>() == 1
+            && self.runs.iter().all(|run| run.len + 3 <= SHORT && run.offset <= last_run.offset);
+        let last_with_room =
+            self.reach - group as isize * self.group_stride - last_run.offset - SHORT as isize;
         with_vector_instructions(
             #[inline(always)]
             || {
-                // SAFETY: by the contract above.
+                if is_one_run && rows.len() * depth >= 32 {
+                    // SAFETY: by the contract above.
+                    return unsafe {
+                        copy::<S, T, 32>(
+                            to.get().cast(),
+                            start.add(rows.start * depth),
+                            rows.len() * depth,
+                            convert,
+                        )
+                    };
+                }
+                // SAFETY: by the contract above, and an excess is read only from inside the image.
                 self.starts.visit(
                     rows,
                     #[inline(always)]
                     |row, at| unsafe {
                         let words = to.at(row * stride).get();
-                        words.add(last_word).write(0.0);
                         let mut to = words.cast::<T>();
+                        if are_short && at <= last_with_room {
+                            for &Run { offset, len } in &self.runs {
+                                copy::<S, T, SHORT>(to, start.offset(at + offset), SHORT, convert);
+                                to = to.add(len);
+                            }
+                            return;
+                        }
+                        words.add(last_word).write(0.0);
                         for &Run { offset, len } in &self.runs {
                             let from = start.offset(at + offset);
                             match len {

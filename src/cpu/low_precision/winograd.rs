@@ -5,7 +5,7 @@
 
 use super::ending::{Ending, Output, Sink};
 use super::micro_kernel::MacroTile;
-use super::product::{in_pieces, parts_of, stride_for, tune};
+use super::product::{in_pieces, parts_of, stride_for};
 use super::rows::{sign_of, widen};
 use super::{MAX_DEPTH, Panels};
 use crate::base::Result;
@@ -25,10 +25,10 @@ const COLUMNS: usize = 64;
 /// From so many channels to an output `[N, H, W, O]`.
 pub fn pays_off([count, height, width, filters]: [usize; 4], channels: usize) -> bool {
     let tiles = count * height.div_ceil(2) * width.div_ceil(2);
-    channels.min(filters) >= tune(5, 32)
+    channels.min(filters) >= 32
         && channels.is_multiple_of(2)
         && 4 * 9 * channels <= MAX_DEPTH
-        && tiles >= tune(6, 12)
+        && tiles >= 12
         && 4 * tiles * POSITIONS <= 3 * count * height * width * 9
 }
 

@@ -28,8 +28,8 @@ impl Symbol {
                 return Ok(None);
             };
             ensure!(min.is_finite() && max.is_finite(), "in calibration {name} ranged from {min} to {max}: look for NaN or infinity in the data and the weights");
-            // It would turn everything into zeros. Left alone, the node measures its range on each call.
-            if range == [0.0; 2] {
+            // A constant says nothing of real data. Left alone, the node measures on each call.
+            if min == max && node.op_name() != "_contrib_requantize" {
                 return Ok(None);
             }
             if min < 0.0 && node.has("out_type", "uint8") {

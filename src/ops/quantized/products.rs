@@ -32,7 +32,6 @@ impl Recipe {
         Ok(self.primitive(primitive, inputs, result, move |out, inputs| {
             let post = PostOp::of_vectors(&inputs[2..]);
             match &spec {
-                _ if out.len() == 0 => Ok(()),
                 Some(spec) => out.conv(spec, [&inputs[0], &inputs[1]], post.as_slice()),
                 None => out.linear(&inputs[0], &inputs[1], life, post.as_slice()),
             }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
 from collections.abc import Callable
@@ -55,6 +56,30 @@ def _let_numpy_read_arrays(ndarray: ModuleType) -> None:
         return astype(self, dtype.dtype if is_array else dtype, *args, **kwargs)
 
     ndarray.NDArray.astype = astype_of_array
+
+
+def _allocate_bfloat16(ndarray: ModuleType) -> None:
+    """The frontend knows its code only on the path for a library with 32-bit sizes."""
+    allocate = ndarray._new_alloc_handle
+
+    @wraps(allocate)
+    def allocate_any(shape: Any, ctx: Any, delay_alloc: Any, dtype: Any = ndarray.mx_real_t) -> Any:
+        try:
+            return allocate(shape, ctx, delay_alloc, dtype)
+        except KeyError:
+            code = ndarray._DTYPE_NP_TO_MX[ndarray.np.dtype(dtype)]
+        handle, sizes = ndarray.NDArrayHandle(), (ctypes.c_int64 * len(shape))(*shape)
+        place = ctx.device_typeid, ctx.device_id, int(delay_alloc)
+        create = ndarray._LIB.MXNDArrayCreateEx64
+        ndarray.check_call(create(sizes, len(shape), *place, code, ctypes.byref(handle)))
+        return handle
+
+    vars(ndarray)["_new_alloc_handle"] = allocate_any
+
+
+def _repair_arrays(ndarray: ModuleType) -> None:
+    _allocate_bfloat16(ndarray)
+    _let_numpy_read_arrays(ndarray)
 
 
 def _announce_version(libinfo: ModuleType) -> None:
@@ -126,7 +151,7 @@ REPAIRS: dict[str, Callable[[ModuleType], None]] = {
     "mxnet._ctypes.ndarray": _spell_plainly_for_the_original,
     "mxnet.io.io": _spell_plainly_for_the_original,
     "mxnet.operator": _spell_custom_arguments_plainly,
-    "mxnet.ndarray.ndarray": _let_numpy_read_arrays,
+    "mxnet.ndarray.ndarray": _repair_arrays,
     "mxnet.libinfo": _announce_version,
     "mxnet.numpy_op_fallback": _correct_multivariate_normal,
     "multiprocessing.spawn": _shim_the_script_in_children,

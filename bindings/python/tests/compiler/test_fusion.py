@@ -92,3 +92,11 @@ def test_a_backward_pass_is_fused_too():
     [head] = executor.forward(True)
     [only] = operators_run_by(lambda: executor.backward(head))
     assert only.count("+") >= 4
+
+
+def test_a_float16_chain_is_one_instruction_and_rounds_each_step():
+    x = mx.sym.var("x")
+    graph = mx.nd.CachedOp(mx.sym.cast((x + 2048) - 2048, "float32") * 3)
+    halves = mx.nd.array([0.5, 1.5, 4], dtype="float16")
+    assert graph(halves).asnumpy().tolist() == [0, 6, 12]
+    assert len(operators_run_by(lambda: graph(halves))) == 1

@@ -68,7 +68,9 @@ def wait_after_much_work_elsewhere():
     x = mx.nd.ones(3, mx.gpu(0))
     names = "abs ceil cos exp floor negative relu round sign sin sqrt square".split()
     for name in names:
-        x = getattr(mx.np, name, mx.npx.relu)(getattr(mx.nd, name)(x).as_np_ndarray()).as_nd_ndarray()
+        x = getattr(mx.np, name, mx.npx.relu)(
+            getattr(mx.nd, name)(x).as_np_ndarray()
+        ).as_nd_ndarray()
     for name in "add sub mul div maximum minimum equal greater lesser hypot mod power".split():
         x = getattr(mx.nd, f"broadcast_{name}")(x, x)
     with pytest.raises(mx.MXNetError, match="ILLEGAL_ADDRESS"):

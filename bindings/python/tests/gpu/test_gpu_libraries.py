@@ -75,7 +75,10 @@ def in_brain_floats(name, shapes, params):
 
 def use_brain_floats():
     window = {"kernel": (3, 3), "num_filter": 16, "no_bias": True}
-    for case in [("dot", [(48, 64), (64, 40)], {}), ("Convolution", [(2, 8, 9, 9), (16, 8, 3, 3)], window)]:
+    for case in [
+        ("dot", [(48, 64), (64, 40)], {}),
+        ("Convolution", [(2, 8, 9, 9), (16, 8, 3, 3)], window),
+    ]:
         like_the_cpu(in_brain_floats, *case, tolerance=1e-2)
 
 

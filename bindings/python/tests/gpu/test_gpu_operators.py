@@ -34,11 +34,20 @@ def test_lines_and_columns(width, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
-@pytest.mark.parametrize("shape, axis", [((ROWS, 5, 4, 4), 1), ((ROWS, 3, 7), 1), ((ROWS, 9, 40), 2)])
+@pytest.mark.parametrize(
+    "shape, axis", [((ROWS, 5, 4, 4), 1), ((ROWS, 3, 7), 1), ((ROWS, 9, 40), 2)]
+)
 def test_batch_norm(shape, axis, dtype):
     vectors = [values(shape[axis], low=0.5, seed=seed) for seed in range(4)]
     inputs = [values(*shape, dtype=dtype) + 30, *vectors]
-    check("BatchNorm", inputs, [0, 1, 2], 5e-3 if dtype == "float16" else 1e-4, axis=axis, fix_gamma=False)
+    check(
+        "BatchNorm",
+        inputs,
+        [0, 1, 2],
+        5e-3 if dtype == "float16" else 1e-4,
+        axis=axis,
+        fix_gamma=False,
+    )
 
 
 def test_views_that_start_between_wide_loads():
@@ -53,7 +62,9 @@ def test_views_that_start_between_wide_loads():
 def test_a_large_mean_an_outlier_and_infinity_in_the_moments():
     x = values(4, 50 * ROWS) + np.float32([[1e4], [0], [0], [0]])
     x[1, 0], x[2, 0], x[3, 7] = 1e6, np.inf, np.inf
-    got, want = (on(context, call, "moments", [x], {"axes": 1}, False) for context in (mx.gpu(), mx.cpu()))
+    got, want = (
+        on(context, call, "moments", [x], {"axes": 1}, False) for context in (mx.gpu(), mx.cpu())
+    )
     np.testing.assert_allclose(got["outputs"], want["outputs"], rtol=1e-6)
 
 
@@ -71,7 +82,9 @@ def test_resizing(size, corners):
         check("_contrib_BilinearResize2D", [image], [0], **form)
 
 
-@pytest.mark.parametrize("form", [{}, {"sample_ratio": 2, "aligned": True}, {"position_sensitive": True}])
+@pytest.mark.parametrize(
+    "form", [{}, {"sample_ratio": 2, "aligned": True}, {"position_sensitive": True}]
+)
 def test_regions(form):
     regions = [[0, 1, 2, 13, 9], [1, -9, -3, 30, 40], [-1, 0, 0, 5, 5], [1, 6, 6, 6, 5]]
     regions += [[0, -1e5, 2, 1e5, 4], [1, np.nan, 0, 3, 3]]
@@ -94,16 +107,26 @@ def boxes(*shape):
     ],
 )
 def test_suppression(form):
-    classes, scores = values(2, 300, 1, low=0, high=3).round(), values(2, 300, 1, low=-0.2, high=1).round(2)
+    classes, scores = (
+        values(2, 300, 1, low=0, high=3).round(),
+        values(2, 300, 1, low=-0.2, high=1).round(2),
+    )
     scores[0, 5] = np.nan
     check("_contrib_box_nms", [np.concatenate([classes, scores, boxes(2, 300)], -1)], [0], **form)
 
 
 @pytest.mark.parametrize("normalization", ["null", "batch", "valid"])
-@pytest.mark.parametrize("form", [{"multi_output": True}, {"preserve_shape": True, "smooth_alpha": 0.1}])
+@pytest.mark.parametrize(
+    "form", [{"multi_output": True}, {"preserve_shape": True, "smooth_alpha": 0.1}]
+)
 def test_softmax_output(form, normalization):
     labels = np.float32([[0, 1, -1, 3], [2, 7, 1, 1]])
-    options = {"use_ignore": True, "ignore_label": 1, "grad_scale": 3, "normalization": normalization}
+    options = {
+        "use_ignore": True,
+        "ignore_label": 1,
+        "grad_scale": 3,
+        "normalization": normalization,
+    }
     check("SoftmaxOutput", [values(2, 4, 4), labels], [0], **form, **options)
 
 
@@ -124,8 +147,23 @@ def test_sequences_and_coordinates():
         ("take", [values(4, 3), np.float32([4])], {"mode": "raise"}),
         ("SequenceLast", [values(2, 2), np.float32([1, 3])], {"use_sequence_length": True}),
         ("softmax_cross_entropy", [values(2, 3), np.float32([0, 3])], {}),
-        ("_contrib_ROIAlign", [values(1, 1, 4, 4), np.float32([[1, 0, 0, 2, 2]])], {"pooled_size": (1, 1), "spatial_scale": 1}),
-        ("_contrib_box_encode", [np.ones((1, 1), "f"), np.ones((1, 1), "f"), boxes(1, 1), boxes(1, 1), values(4), values(4)], {}),
+        (
+            "_contrib_ROIAlign",
+            [values(1, 1, 4, 4), np.float32([[1, 0, 0, 2, 2]])],
+            {"pooled_size": (1, 1), "spatial_scale": 1},
+        ),
+        (
+            "_contrib_box_encode",
+            [
+                np.ones((1, 1), "f"),
+                np.ones((1, 1), "f"),
+                boxes(1, 1),
+                boxes(1, 1),
+                values(4),
+                values(4),
+            ],
+            {},
+        ),
     ],
 )
 def test_a_bad_index_is_the_error_that_it_is_on_the_cpu(name, inputs, params):
@@ -170,3 +208,20 @@ def test_normal_draws_around_arrays():
     means, deviations = (mx.nd.array(numbers, mx.gpu()) for numbers in ([-10, 100], [0.5, 4]))
     draws = mx.nd.random.normal(means, deviations, 5000).asnumpy()
     np.testing.assert_allclose([draws.mean(1), draws.std(1)], [[-10, 100], [0.5, 4]], rtol=0.05)
+
+
+def gradient_of_products(name, length):
+    x = np.random.default_rng(0).uniform(0.5, 1.5, (4, length))
+    x[1:, 0], x[2, -1], x[3, length // 2] = 0, 0, np.nan
+    x = mx.nd.array(x.T, dtype="float64")
+    x.attach_grad()
+    with mx.autograd.record():
+        y = getattr(mx.nd, name)(x, axis=0)
+    y.backward()
+    return x.grad
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 9, 18])
+@pytest.mark.parametrize("name", ["prod", "nanprod"])
+def test_the_gradient_of_a_product_with_zeros(name, length):
+    like_the_cpu(gradient_of_products, name, length)

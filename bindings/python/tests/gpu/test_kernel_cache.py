@@ -16,6 +16,8 @@ def test_every_kernel_has_compiled_to_an_sm_90_cubin():
         compiled.add(file.name.rpartition("-")[0])
     sources = (Path(__file__).resolve().parents[4] / "src/cuda/kernels").glob("*.cu")
     text = "".join(source.read_text() for source in sources)
-    routines = set(re.findall(r"^(?:POINTWISE|ADDRESSING|TERMS?|LINE|BLOCK)\((\w+)", text, re.MULTILINE))
+    routines = set(
+        re.findall(r"^(?:POINTWISE|ADDRESSING|TERMS?|LINE|BLOCK)\((\w+)", text, re.MULTILINE)
+    )
     assert len(routines) > 30
     assert (routines | {"formula", "product", "convolution"}) - compiled == set()

@@ -105,8 +105,6 @@ def test_a_graph_that_the_original_has_fused_runs():
     text = original(fused_by_the_original)
     assert "_sg_mkldnn_conv" in text and "_sg_mkldnn_fully_connected" in text
     assert_same(outcome(results_of_json, text), outcome(results, residual_network()))
-    with pytest.raises(NotImplementedError, match="quantized"):
-        mx.sym.load_json(text.replace('"with_bn"', '"quantized"'))
 
 
 def attention(fused):
@@ -124,9 +122,11 @@ def test_attention_that_the_original_has_fused_runs():
 
 def test_back_end_names():
     symbol = residual_network()
-    for name in ("MKLDNN", "MKLDNN_QUANTIZE"):
-        assert symbol.get_backend_symbol(name).tojson() == symbol.tojson()
-        assert symbol.optimize_for(name).tojson() == symbol.tojson()
+    assert symbol.get_backend_symbol("MKLDNN").tojson() == symbol.tojson()
+    assert symbol.optimize_for("MKLDNN").tojson() == symbol.tojson()
+    fused = symbol.get_backend_symbol("MKLDNN_QUANTIZE")
+    assert "_sg_mkldnn_conv" in fused.tojson()
+    assert_same(outcome(results, fused), outcome(results, symbol))
     assert symbol.optimize_for("missing").tojson() == symbol.tojson()
     with pytest.raises(mx.MXNetError, match="no subgraph backend 'missing'"):
         symbol.get_backend_symbol("missing")
@@ -189,3 +189,17 @@ def legacy_call(name, inputs, scalars, shape):
 def test_legacy_functions():
     agree(legacy_call, "_set_value", [], [2.5], (3,))
     agree(legacy_call, "_onehot_encode", [[2, 0], np.zeros((2, 3))], [], (2, 3))
+
+
+def stored_dtype_of_a_weight(first, second):
+    x, weight = mx.sym.var("data"), mx.sym.var("weight")
+    both = [
+        mx.sym.amp_cast(mx.sym.amp_cast(weight, dtype) * 2, "float32") for dtype in (first, second)
+    ]
+    arrays = {"weight": mx.nd.ones(4)}
+    return amp.convert_model(x + both[0] + both[1], arrays, {}, cast_optional_params=True)[1]
+
+
+@pytest.mark.parametrize("second", ["float16", "float32"])
+def test_a_weight_is_stored_in_half_if_only_such_casts_read_it(second):
+    assert stored_dtype_of_a_weight("float16", second)["weight"].dtype == np.dtype(second)

@@ -21,7 +21,6 @@ def describe(name):
     arguments.sort(key=lambda argument: not argument[1].startswith(("NDArray", "Symbol")))
     return {
         "name": canonical.value.decode(),
-        "written": b"Not implemented" not in about.value,
         "count_key": count_key.value.decode(),
         "arguments": [name for name, _ in arguments],
         "types": [type_info for _, type_info in arguments],
@@ -36,6 +35,9 @@ OURS = outcome(registry)
 
 # The frontend calls these, though the original lacks them.
 ADDED = {"_npi_deg2rad", "_npi_rad2deg"}
+# The original has these only where it was built with intgemm, which its wheel was not.
+INTGEMM = "fully_connected maxabsolute prepare_data prepare_weight take_weight".split()
+ADDED |= {f"_{family}_intgemm_{name}" for family in ("contrib", "npx") for name in INTGEMM}
 
 
 @pytest.fixture(scope="module")
@@ -51,16 +53,5 @@ def test_every_forward_name_is_listed(theirs):
 def test_names_arguments_and_types_are_the_originals(theirs):
     for name in OURS.keys() - ADDED:
         ours = OURS[name]
-        keys = ["name", "count_key", "arguments"] + ["types"] * ours["written"]
+        keys = ["name", "count_key", "arguments", "types"]
         assert {key: ours[key] for key in keys} == {key: theirs[name][key] for key in keys}
-
-
-def test_an_unwritten_operator_raises_with_its_name():
-    unwritten = [name for name, ours in OURS.items() if not ours["written"]]
-    for name in unwritten:
-        handle = ctypes.c_void_p()
-        check_call(_LIB.NNGetOpHandle(name.encode(), ctypes.byref(handle)))
-        with pytest.raises(NotImplementedError, match=OURS[name]["name"]):
-            mx._ctypes.ndarray._imperative_invoke(handle.value, [], [], [], None, False, False)
-    with pytest.raises(NotImplementedError, match="_contrib_quantize_v2"):
-        mx.nd.contrib.quantize_v2(mx.nd.ones(2))

@@ -1,4 +1,4 @@
-"""What must hold of every operator. One that is written and has no row fails here."""
+"""What must hold of every operator. One that has no row fails here."""
 
 import mxnet as mx
 import numpy as np
@@ -46,12 +46,10 @@ def shape_mode(request):
         yield
 
 
-def test_every_written_operator_has_a_row():
-    written = {ours["name"] for ours in OURS.values() if ours["written"]}
-    covered = {OURS[row.name]["name"] for row in ROWS} | set(
-        " ".join(TESTED_ELSEWHERE.values()).split()
-    )
-    assert sorted(written - covered) == []
+def test_every_operator_has_a_row():
+    covered = {OURS[row.name]["name"] for row in ROWS}
+    covered |= set(" ".join(TESTED_ELSEWHERE.values()).split())
+    assert sorted({ours["name"] for ours in OURS.values()} - covered) == []
 
 
 @each(lambda row: not row.sized_by_data)
