@@ -12,6 +12,7 @@
 # make test-package               the package's tests on another USER_PYTHON=path and NUMPY=version
 # make test-toolkits              installs each toolkit as the guide says, and trains with it
 # make test-gpu-toolkits          GluonCV's detectors and BERT train on a GPU with nothing staged
+# make test-arm                   the aarch64 wheel and tests under qemu, and the kernels in llvm-mca
 # make soak MINUTES=30            mixed work on many threads, watched for wrong results and leaks
 # make fuzz MINUTES=10            each fuzz target for that long; TARGETS="a b" picks some
 # make test-loom PREEMPTIONS=3  more schedules of the engine and the profiler
@@ -23,7 +24,8 @@
 # PYTHON=path     the interpreter that the virtual environment is made from: 3.10 or 3.11
 # VENV=path       the virtual environment, made and filled where needed
 # MODEL=prefix    the demo's checkpoint, with EPOCH=10, SHAPE=1,3,224,224 and INPUT=name if needed
-# MODELS=folder   holds the two checkpoints that `make bench` serves
+# MODELS=folder   holds checkpoints of other people, for `make bench` and `make test-arm`
+# ARCH=aarch64    the processor that `make wheel` builds for, if it is not this machine's
 # PREFIX=path     where to install, below DESTDIR if that is set
 # REMX_PREBUILT_LIBRARY=file      uses this libmxnet.so of remx, and builds none
 
@@ -50,7 +52,8 @@ COMPILE := $(CC) -std=c11 -D_XOPEN_SOURCE=700 -pthread -Wall -Wextra -Werror $(C
 # This machine's instruction sets, best first. The library chooses the first by itself.
 cpu_has = $(shell grep -qsw $(1) /proc/cpuinfo && echo yes)
 ISAS := $(if $(call cpu_has,avx512f),avx512) \
-	$(if $(and $(call cpu_has,avx2),$(call cpu_has,fma)),avx2) portable portable16
+	$(if $(and $(call cpu_has,avx2),$(call cpu_has,fma)),avx2) \
+	$(if $(call cpu_has,asimd),neon) portable portable16
 KERNEL_TESTS := $(patsubst %,bindings/python/tests/ops/test_%.py, \
 	elementwise convolution reduce normalization softmax pooling) \
 	$(patsubst %,bindings/python/tests/cpu/test_%.py,shortcuts outliers products convolution_methods \
@@ -58,7 +61,7 @@ KERNEL_TESTS := $(patsubst %,bindings/python/tests/ops/test_%.py, \
 
 .PHONY: test build venv lint test-rust test-c test-python generated demo bench
 .PHONY: install test-frontends test-package test-cpp mpi stand-in test-gpu gpu-bundle soak
-.PHONY: test-loom fuzz valgrind scaling wheel test-toolkits test-gpu-toolkits accuracy
+.PHONY: test-loom fuzz valgrind scaling wheel test-toolkits test-gpu-toolkits accuracy test-arm
 # Each step uses every core already.
 .NOTPARALLEL:
 
@@ -76,7 +79,8 @@ build/wheel_tools/installed: packaging/wheel_requirements.txt
 	touch $@
 
 wheel: build/wheel_tools/installed
-	CARGO_TARGET_DIR="$(CARGO_TARGET_DIR)" packaging/make_wheel.sh $(<D) "$(or $(DIST),build/wheel)"
+	CARGO_TARGET_DIR="$(CARGO_TARGET_DIR)" packaging/make_wheel.sh $(<D) "$(or $(DIST),build/wheel)" \
+		$(or $(ARCH),$(shell uname -m))
 
 venv:
 	@PYTHON="$(PYTHON)" bindings/python/make_venv.sh $(VENV)
@@ -129,6 +133,10 @@ test-gpu-toolkits: build stand-in build/bench/installed
 
 gpu-bundle: build stand-in
 	bindings/python/tests/gpu/bundle.sh $(VENV_PYTHON) $(LIBRARY) $(STAND_IN) build/remx-gpu-suite.tar.xz
+
+test-arm: build venv build/wheel_tools/installed
+	c_tests/arm/install.sh build/arm
+	MXNET_LIBRARY_PATH=$(LIBRARY) c_tests/arm/run.sh build/arm build/wheel_tools $(VENV_PYTHON) $(MODELS)
 
 soak: build venv
 	$(PYTHON_ON_REMX) bindings/python/tests/soak.py $(or $(MINUTES),30)

@@ -82,10 +82,12 @@ const DEFAULT_ARGUMENTS: &[(&str, &[&str])] = &[
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    // Extensions that were linked to the original bind to us only by this name.
-    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmxnet.so");
-    // Worker threads and fork handlers run this code for as long as the process lives.
-    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    if env::var("CARGO_CFG_TARGET_OS")? == "linux" {
+        // Extensions that were linked to the original bind to us only by this name.
+        println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmxnet.so");
+        // Worker threads and fork handlers run this code for as long as the process lives.
+        println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    }
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-changed=src/c_api");
 

@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # Builds a wheel that needs only glibc 2.17, into the folder $2. $1 is an environment that has
-# wheel_requirements.txt. Run it from the top of the checkout.
+# wheel_requirements.txt, and $3 is x86_64 or aarch64. Run it from the top of the checkout.
 set -euo pipefail
 PATH=$(realpath "$1")/bin:$PATH
-target=x86_64-unknown-linux-gnu
-policy=manylinux_2_17_x86_64
+target=$3-unknown-linux-gnu
+policy=manylinux_2_17_$3
 
 if [[ -z ${REMX_PREBUILT_LIBRARY:-} ]]; then
     cargo zigbuild --locked --release --target $target.2.17

@@ -1,7 +1,7 @@
 //! remx: `libmxnet.so`, written again in Rust. The contract is the C ABI of MXNet 1.9.1.
 //!
-//! The layers, lowest first, are `base`, `formats`, `profiler`, `engine`, `cpu`, `cuda`, `tensor`,
-//! `ops`, `graph`, `compiler`, `runtime`, `iterators`, `kvstore`, `c_api` and `fuzz_targets`.
+//! The layers, lowest first, are `os`, `base`, `formats`, `profiler`, `engine`, `cpu`, `cuda`,
+//! `tensor`, `ops`, `graph`, `compiler`, `runtime`, `iterators`, `kvstore`, `c_api` and `fuzz_targets`.
 //! Each imports only from those before it.
 
 mod base;
@@ -17,6 +17,7 @@ mod graph;
 mod iterators;
 mod kvstore;
 mod ops;
+mod os;
 mod profiler;
 #[cfg(test)]
 mod project_tests;

@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-/// Paths under `src` that may hold `unsafe`: four layers, and thin wrappers of foreign objects.
+/// Paths under `src` that may hold `unsafe`: five layers, and thin wrappers of foreign objects.
 const MAY_BE_UNSAFE: &[&str] = &[
     "c_api",
     "cpu",
     "cuda",
     "engine",
     "kvstore/dist/mpi",
+    "os",
     "runtime/callbacks",
     "runtime/dlpack.rs",
 ];
@@ -175,6 +176,15 @@ fn operators_and_the_compiler_never_ask_which_device_they_are_on() {
         |(_, code): &(PathBuf, String)| code.to_lowercase().split('"').step_by(2).any(names_one);
     let files: Vec<_> = files.filter(asks).map(|(file, _)| file).collect();
     assert!(files.is_empty(), "these should go through `tensor`: {files:?}");
+}
+
+#[test]
+fn only_one_module_calls_the_c_library() {
+    let is_outside = |file: &Path| !file.starts_with("os") && file != Path::new("project_tests.rs");
+    let mut files = code_under("src");
+    files.retain(|(file, code)| is_outside(file) && code.contains("libc::"));
+    let files: Vec<_> = files.into_iter().map(|(file, _)| file).collect();
+    assert!(files.is_empty(), "these should go through `os`: {files:?}");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use super::per_thread::PerThread;
 use crate::base::checks::{self, Checks, GUARD};
 use crate::base::sync::Mutex;
 use crate::base::{Result, error, fork_gate, settings};
+use crate::os;
 use once_cell::sync::Lazy;
 use smallvec::SmallVec;
 use std::cell::RefCell;
@@ -13,7 +14,6 @@ use std::collections::VecDeque;
 use std::ptr::NonNull;
 
 const MAPPED_FROM: usize = 64 << 10;
-const HUGE_PAGE: usize = 2 << 20;
 const MAX_IDLE_BLOCKS: usize = 1024;
 
 static CHOSEN_LIMIT: Lazy<Option<usize>> =
@@ -166,32 +166,14 @@ unsafe impl Send for Mapping {}
 
 impl Mapping {
     fn new(len: usize) -> Option<Self> {
-        // Huge pages need an aligned start, so map more and trim both ends.
-        let slack = if len >= HUGE_PAGE { HUGE_PAGE } else { 0 };
-        let (access, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        // SAFETY: the calls only touch pages of the fresh mapping.
-        unsafe {
-            let mut start = libc::mmap(std::ptr::null_mut(), len + slack, access, flags, -1, 0);
-            if start == libc::MAP_FAILED {
-                return None;
-            }
-            if slack > 0 {
-                let head = start.addr().next_multiple_of(HUGE_PAGE) - start.addr();
-                libc::munmap(start, head);
-                start = start.add(head);
-                libc::munmap(start.add(len), slack - head);
-                libc::madvise(start, len, libc::MADV_HUGEPAGE);
-            }
-            Some(Self { start: NonNull::new(start.cast())?, len })
-        }
+        Some(Self { start: os::memory::map(len)?, len })
     }
 }
 
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: the pages were mapped by `new`, and nothing points into them any more.
-        unsafe { libc::munmap(self.start.as_ptr().cast(), self.len) };
+        unsafe { os::memory::unmap(self.start.as_ptr(), self.len) };
     }
 }
 
@@ -238,16 +220,8 @@ impl Block {
     }
 
     fn small(len: usize) -> Option<Self> {
-        // SAFETY: both take any size, and the alignment is a power of two that divides the size.
-        let start = unsafe {
-            if len < 1024 {
-                libc::malloc(len.max(1))
-            } else {
-                libc::aligned_alloc(64, len.next_multiple_of(64))
-            }
-        };
         Some(Self {
-            start: NonNull::new(start.cast())?,
+            start: os::memory::allocate(len)?,
             mapped_len: 0,
             fresh: false,
             guarded_len: None,
@@ -295,7 +269,7 @@ impl Drop for Block {
         }
         if self.mapped_len == 0 {
             // SAFETY: `small` got the pointer from the allocator.
-            return unsafe { libc::free(self.start.as_ptr().cast()) };
+            return unsafe { os::memory::free(self.start) };
         }
         let mut mapping = Some(Mapping { start: self.start, len: self.mapped_len });
         let room = Recent::MAX_BYTES.min(CHOSEN_LIMIT.unwrap_or(DEFAULT_LIMIT) / 64);

@@ -1,12 +1,13 @@
 //! Thread-local values that are dropped when their thread ends. `thread_local!` has glibc note down
 //! each destructor, and glibc aborts if it has no memory for the note. Thread keys only fail.
 
+use crate::os::threads::Key;
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::sync::OnceLock;
 
 pub struct PerThread<T> {
-    key: OnceLock<Option<libc::pthread_key_t>>,
+    key: OnceLock<Option<Key>>,
     _value: PhantomData<fn() -> T>,
 }
 
@@ -20,26 +21,24 @@ impl<T: Default> PerThread<T> {
     pub fn with<R>(&'static self, body: impl FnOnce(&T) -> R) -> Option<R> {
         let key = (*self.key.get_or_init(Self::make_key))?;
         // SAFETY: the key is ours, and holds null or a box that lives until this thread ends.
-        let value = unsafe { libc::pthread_getspecific(key).cast::<T>().as_ref() };
+        let value = unsafe { key.get().cast::<T>().as_ref() };
         value.or_else(|| Self::make_value(key)).map(body)
     }
 
-    fn make_key() -> Option<libc::pthread_key_t> {
+    fn make_key() -> Option<Key> {
         unsafe extern "C" fn free<T>(value: *mut c_void) {
             // SAFETY: the system passes what `make_value` stored, once.
             drop(unsafe { Box::from_raw(value.cast::<T>()) });
         }
-        let mut key = 0;
-        // SAFETY: the library is never unloaded, so the destructor stays.
-        (unsafe { libc::pthread_key_create(&mut key, Some(free::<T>)) } == 0).then_some(key)
+        Key::new(free::<T>)
     }
 
     #[cold]
-    fn make_value<'thread>(key: libc::pthread_key_t) -> Option<&'thread T> {
+    fn make_value<'thread>(key: Key) -> Option<&'thread T> {
         let value = Box::into_raw(Box::<T>::default());
         // SAFETY: the box is handed to the key, or else freed here.
         unsafe {
-            if libc::pthread_setspecific(key, value.cast()) != 0 {
+            if !key.set(value.cast()) {
                 drop(Box::from_raw(value));
                 return None;
             }

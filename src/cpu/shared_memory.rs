@@ -3,10 +3,12 @@
 
 use crate::base::sync::Mutex;
 use crate::base::{Result, ensure, error};
+use crate::os::descriptors;
+use crate::os::memory::{map_shared, reserve, unmap};
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, RawFd};
+use std::os::fd::{BorrowedFd, FromRawFd, IntoRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
@@ -32,7 +34,7 @@ impl SharedBlock {
         let create = || {
             let (file, file_len) = (tempfile::tempfile_in(DIRECTORY)?, with_header(len)?);
             reserve(&file, file_len)?;
-            let header = map(&file, file_len)?;
+            let header = map_shared(&file, file_len)?;
             io::Result::Ok(Self::own(file.into_raw_fd(), header, file_len))
         };
         let block = create().map_err(|cause| {
@@ -47,9 +49,7 @@ impl SharedBlock {
     /// # Safety
     /// If this succeeds, the caller has given `descriptor` up, unless it is a live block's.
     pub unsafe fn adopt(descriptor: RawFd, len: usize) -> Result<Self> {
-        // SAFETY: asking for a descriptor's flags changes nothing, whatever the number.
-        let is_open = unsafe { libc::fcntl(descriptor, libc::F_GETFD) } != -1;
-        ensure!(is_open, "it is not an open file descriptor");
+        ensure!(descriptors::is_open(descriptor), "it is not an open file descriptor");
         // SAFETY: it is open, and the wrapper is never dropped, so it stays open on failure.
         let file = std::mem::ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) });
         let (metadata, file_len) = (file.metadata()?, with_header(len)?);
@@ -64,10 +64,9 @@ impl SharedBlock {
         let duplicate =
             is_ours.then(|| unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned());
         let duplicate = duplicate.transpose()?;
-        let header = map(&file, file_len)?;
+        let header = map_shared(&file, file_len)?;
         let descriptor = duplicate.map_or(descriptor, IntoRawFd::into_raw_fd);
-        // SAFETY: the descriptor is ours now. Programs that this one starts should not inherit it.
-        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        descriptors::close_on_exec(descriptor);
         Ok(Self::own(descriptor, header, file_len))
     }
 
@@ -103,8 +102,8 @@ impl Drop for SharedBlock {
         OWNED.lock().remove(&self.descriptor);
         // SAFETY: both are this block's alone, and nothing points into the mapping any more.
         unsafe {
-            libc::munmap(self.header.cast(), self.mapped_len);
-            libc::close(self.descriptor);
+            unmap(self.header, self.mapped_len);
+            drop(File::from_raw_fd(self.descriptor));
         }
     }
 }
@@ -112,25 +111,4 @@ impl Drop for SharedBlock {
 fn with_header(len: usize) -> io::Result<usize> {
     let total = len.checked_add(HEADER_LEN).filter(|&total| total <= isize::MAX as usize);
     total.ok_or(io::ErrorKind::FileTooLarge.into())
-}
-
-/// Claims the pages now. Otherwise a full file system would show as a SIGBUS on first touch.
-fn reserve(file: &File, len: usize) -> io::Result<()> {
-    loop {
-        // SAFETY: the call takes an open descriptor and no pointer.
-        match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, len as libc::off_t) } {
-            0 => return Ok(()),
-            libc::EINTR => {}
-            code => return Err(io::Error::from_raw_os_error(code)),
-        }
-    }
-}
-
-fn map(file: &File, len: usize) -> io::Result<*mut u8> {
-    let access = libc::PROT_READ | libc::PROT_WRITE;
-    // SAFETY: the system picks an address that nothing uses.
-    let start = unsafe {
-        libc::mmap(std::ptr::null_mut(), len, access, libc::MAP_SHARED, file.as_raw_fd(), 0)
-    };
-    if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(start.cast()) }
 }

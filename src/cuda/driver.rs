@@ -104,7 +104,7 @@ impl Driver {
         unsafe {
             let mut status = (api.cuInit)(0);
             if status == 0 {
-                libc::pthread_atfork(None, None, Some(note_fork));
+                crate::os::process::call_around_fork(None, None, Some(note_fork));
                 (api.cuDriverGetVersion)(&mut version);
                 status = (api.cuDeviceGetCount)(&mut count);
             }

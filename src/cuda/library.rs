@@ -4,6 +4,7 @@
 //! return a status as an enum, which a newer library's codes do not fit.
 
 use crate::base::{Result, error, settings};
+use crate::os::libraries::SharedLibrary;
 use std::collections::BTreeSet;
 use std::ffi::{CString, c_void};
 use std::os::unix::ffi::OsStrExt;
@@ -35,15 +36,13 @@ fn folders() -> Vec<PathBuf> {
     folders
 }
 
-/// It stays loaded for good.
-pub struct Library(NonNull<c_void>);
+pub struct Library(SharedLibrary);
 
 impl Library {
     /// A name with no folder is looked for on the loader's path.
     pub fn open(path: impl AsRef<Path>) -> Option<Self> {
         let path = CString::new(path.as_ref().as_os_str().as_bytes()).ok()?;
-        // SAFETY: the path is a C string, and NVIDIA's libraries may be loaded at any time.
-        NonNull::new(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY) }).map(Self)
+        SharedLibrary::open(&path, false).ok().map(Self)
     }
 
     /// The first of these files in the first folder that has any, or else on the loader's path.
@@ -64,9 +63,7 @@ impl Library {
 
     pub fn symbol(&self, name: &str) -> Result<NonNull<c_void>> {
         let text = CString::new(name).expect("a function's name has no NUL");
-        // SAFETY: the library is loaded, and the name is a C string.
-        NonNull::new(unsafe { libc::dlsym(self.0.as_ptr(), text.as_ptr()) })
-            .ok_or_else(|| error!("it is too old, and lacks {name}"))
+        self.0.symbol(&text).ok_or_else(|| error!("it is too old, and lacks {name}"))
     }
 }
 

@@ -6,12 +6,13 @@
 use super::Device;
 use super::driver::{self, api, driver};
 use super::memory::{Pool, size_class};
-use crate::base::{Context, Result, ensure};
+use crate::base::{Context, Result, error};
 use crate::cpu::Buffer;
+use crate::os::memory;
 use cudarc::driver::sys::CU_MEMHOSTREGISTER_PORTABLE;
 use once_cell::sync::Lazy;
 use parking_lot::Mutex;
-use std::ptr::{null_mut, with_exposed_provenance_mut};
+use std::ptr::with_exposed_provenance_mut;
 
 const MAX_IDLE_BYTES: usize = 1 << 30;
 
@@ -36,16 +37,15 @@ impl Pinned {
         if let Some(address) = IDLE.lock().take(size) {
             return Ok(Self { device, address, size });
         }
-        let (access, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let start = memory::map(size)
+            .ok_or_else(|| error!("out of memory: cannot allocate {size} bytes"))?
+            .as_ptr();
         // SAFETY: the calls only touch the fresh mapping.
         unsafe {
-            let start = libc::mmap(null_mut(), size, access, flags, -1, 0);
-            ensure!(start != libc::MAP_FAILED, "out of memory: cannot allocate {size} bytes");
             driver!(cuMemHostRegister_v2(start.cast(), size, CU_MEMHOSTREGISTER_PORTABLE))
-                .inspect_err(|_| _ = libc::munmap(start, size))?;
-            Ok(Self { device, address: start.expose_provenance() as u64, size })
+                .inspect_err(|_| memory::unmap(start, size))?;
         }
+        Ok(Self { device, address: start.expose_provenance() as u64, size })
     }
 
     /// `len` is no more than was asked for.
@@ -73,7 +73,7 @@ impl Drop for Pinned {
             if let Ok(_bound) = self.device.bind() {
                 (api().cuMemHostUnregister)(self.start());
             }
-            libc::munmap(self.start().cast(), self.size);
+            memory::unmap(self.start(), self.size);
         }
     }
 }

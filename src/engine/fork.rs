@@ -8,6 +8,7 @@ use super::scheduler::{SCHEDULER, Scheduler};
 use super::{loops, pool};
 use crate::base::sync::MutexGuard;
 use crate::base::{fork_gate, lineage};
+use crate::os::process;
 use crate::profiler;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -47,15 +48,11 @@ extern "C" fn at_exit() {
 }
 
 extern "C" fn at_load() {
-    // SAFETY: the handlers live as long as the process, since the library is never unloaded.
-    unsafe {
-        libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child));
-        libc::atexit(at_exit);
-    }
+    // SAFETY: the handlers are safe functions.
+    unsafe { process::call_around_fork(Some(before_fork), Some(in_parent), Some(in_child)) };
+    process::call_at_exit(at_exit);
     profiler::start_if_asked_by_environment();
 }
 
-/// Runs when the library is loaded. Registering at first use would race with a fork.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static AT_LOAD: extern "C" fn() = at_load;
+// Registering at first use would race with a fork.
+process::call_at_load!(at_load);

@@ -62,14 +62,15 @@ def resnet18() -> Case:
 class MiniLM(nn.HybridBlock):  # type: ignore[misc]
     def __init__(self, trained: dict[str, Any]) -> None:
         super().__init__()
-        self.trained, self.parts = trained, {}
+        self.trained = trained
+        self.parts: dict[str, Any] = {}
 
     def layer(self, name: str, make: Callable[[], Any], **arrays: Any) -> Any:
         """Makes each at its first use, with the trained arrays of that name by default."""
         if name not in self.parts:
             self.parts[name] = block = make()
             self.register_child(block)
-            own = [self.trained.get(f"{name}.{kind}") for kind in ("weight", "bias")]
+            own: list[Any] = [self.trained.get(f"{name}.{kind}") for kind in ("weight", "bias")]
             for parameter, array in zip(
                 block.params.values(), arrays.values() or own, strict=False
             ):

@@ -117,7 +117,8 @@ def print_table(names: list[str], columns: list[str], args: argparse.Namespace) 
     """Returns each row's speed-up over the original."""
     titles = ["Row", *columns, "Over the original", *["Over the best peer"] * (len(columns) > 2)]
     print(f"\n| {' | '.join(titles)} |\n|---|{'---:|' * (len(titles) - 1)}")
-    ratios, over_best = {}, []
+    ratios: dict[str, float] = {}
+    over_best = []
     for name in names:
         if not (turns := race(name, args)):
             continue

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import json
+import platform
 import re
 import shutil
 import subprocess
-import sysconfig
 from pathlib import Path
+
+_ELF_MACHINES = {62: "x86_64", 183: "aarch64"}
 
 
 def build_with_cargo(root: Path) -> tuple[Path, list[Path]]:
@@ -29,7 +31,16 @@ def build_with_cargo(root: Path) -> tuple[Path, list[Path]]:
     return next(file for file in files if file.name == "libmxnet.so"), crates
 
 
+def _machine_of(library: Path) -> str:
+    with library.open("rb") as file:
+        return _ELF_MACHINES.get(int.from_bytes(file.read(20)[18:], "little"), platform.machine())
+
+
 def check_prebuilt(library: Path, expected_version: str) -> Path:
+    # One for another processor cannot be asked for its version.
+    is_foreign = library.is_file() and _machine_of(library) != platform.machine()
+    if is_foreign and b"RemxGetInfo" in library.read_bytes():
+        return library
     version = ctypes.c_char_p()
     try:
         ctypes.CDLL(str(library)).RemxGetInfo(ctypes.byref(version), None, None)
@@ -45,7 +56,5 @@ def platform_tag(libraries: list[Path]) -> str:
     """A library that was linked for this machine's own glibc makes no promise to others."""
     contents = b"".join(library.read_bytes() for library in libraries)
     needed = re.findall(rb"\0GLIBC_2\.(\d+)[.\d]*(?=\0)", contents)
-    platform = sysconfig.get_platform().replace("-", "_")
-    if needed and max(map(int, needed)) <= 17:
-        return platform.replace("linux", "manylinux_2_17")
-    return platform
+    system = "manylinux_2_17" if needed and max(map(int, needed)) <= 17 else "linux"
+    return f"{system}_{_machine_of(libraries[0])}"

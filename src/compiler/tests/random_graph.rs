@@ -286,7 +286,8 @@ impl RandomGraph {
             num_hidden = width,
             flatten = false
         );
-        self.pick(&[Self::activate, Self::combine, Self::normalize])(self, Map { entry, ..x })
+        let sequels = [Self::activate, Self::combine, Self::normalize];
+        self.pick(&sequels)(self, Map { entry, ..x })
     }
 
     fn join(&mut self, x: Map) -> Map {

@@ -26,9 +26,9 @@ const MIN_PIECE_WORK: usize = 1 << 18;
 
 /// The floats in a block of `B`: a quarter of the second-level cache.
 pub static BLOCK_LEN: Lazy<usize> = Lazy::new(|| {
-    // SAFETY: it only reads a constant of the system.
-    let cache = unsafe { libc::sysconf(libc::_SC_LEVEL2_CACHE_SIZE) };
-    usize::try_from(cache).unwrap_or(0).clamp(512 << 10, 2 << 20) / 4 / size_of::<f32>()
+    crate::os::memory::second_level_cache().unwrap_or(0).clamp(512 << 10, 2 << 20)
+        / 4
+        / size_of::<f32>()
 });
 
 /// How many pieces so many multiplications are best cut into.

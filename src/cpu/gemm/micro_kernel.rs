@@ -106,9 +106,9 @@ unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize>(tile: &mu
                                 weights[v] = V::load(b.add(v * V::LANES));
                             }
                             for r in 0..ROWS {
-                                let x = V::splat(*a[r].add($k));
+                                let x = *a[r].add($k);
                                 for v in 0..VECTORS {
-                                    sums[v][r] = x.mul_add(weights[v], sums[v][r]);
+                                    sums[v][r] = sums[v][r].add_multiple(weights[v], x);
                                 }
                             }
                             b = b.add(width);
@@ -188,10 +188,10 @@ vectorized! {
                 let mut b = tile.b.add(column * tile.panel_depth + tile.skipped * width);
                 for run in tile.runs {
                     for k in 0..run.len {
-                        let x = V::splat(*tile.a[0].offset(run.offset).add(k));
+                        let x = *tile.a[0].offset(run.offset).add(k);
                         for (v, sum) in sums.iter_mut().enumerate() {
                             let at = v / vectors * width * tile.panel_depth + v % vectors * V::LANES;
-                            *sum = x.mul_add(V::load(b.add(at)), *sum);
+                            *sum = sum.add_multiple(V::load(b.add(at)), x);
                         }
                         b = b.add(width);
                     }

@@ -8,8 +8,9 @@ use crate::engine::parallel_ranges;
 use once_cell::sync::Lazy;
 
 /// The most vectors in a row of a tile: six such rows, and their operands, fill the registers.
+/// AVX-512 and NEON have 32 of those, and the others 16.
 pub const fn panel_vectors(lanes: usize) -> usize {
-    if lanes == 16 { 4 } else { 2 }
+    if lanes == 16 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
 }
 
 static ZERO: Lazy<Buffer> = Lazy::new(|| {

@@ -76,10 +76,10 @@ impl<const ROWS: usize, const VECTORS: usize> DotKernel for Shaped<'_, ROWS, VEC
                         ($k:expr) => {{
                             let mut weights = [D::V::zero(); VECTORS];
                             for v in 0..VECTORS {
-                                weights[v] = D::V::load(b.add(v * lanes));
+                                weights[v] = D::arrange(D::V::load(b.add(v * lanes)));
                             }
                             for r in 0..ROWS {
-                                let x = D::V::splat(*a[r].add($k));
+                                let x = *a[r].add($k);
                                 for v in 0..VECTORS {
                                     sums[v][r] = D::add_products(sums[v][r], x, weights[v]);
                                 }

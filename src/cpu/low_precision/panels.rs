@@ -13,7 +13,7 @@ use crate::engine::{parallel_chunks, parallel_ranges};
 /// Matrices that are cut as `Packed` ones are, with a word in place of each float.
 pub struct Panels {
     words: Block,
-    /// For each column, what undoes the 128 that is added to signed bytes to make them unsigned.
+    /// For each column, what undoes the shift by 128 that gives bytes the signedness of the word's.
     corrections: Vec<i32>,
     pub(super) word: Word,
     pub(super) groups: usize,
@@ -33,7 +33,8 @@ impl Panels {
         }
         let bytes = weights.as_slice::<i8>();
         let mut panels = Self::from_fn(word, extents, |index| bytes[at(index)].into())?;
-        if word == Word::Bytes {
+        if let Some(dtype) = word.byte_type() {
+            let shift = if dtype == DType::U8 { 128 } else { -128 };
             // With room to read a whole vector from the last column.
             panels.corrections = room::filled(0, groups * columns + MAX_LANES);
             parallel_chunks(
@@ -41,7 +42,7 @@ impl Panels {
                 1,
                 depth,
                 |column, out| {
-                    out[0] = -128
+                    out[0] = -shift
                         * bytes[column * depth..][..depth]
                             .iter()
                             .map(|&byte| i32::from(byte))
@@ -110,6 +111,6 @@ impl Panels {
 
     /// What each channel's sum starts from, if not zero, where `A` has this dtype.
     pub(super) fn first_sums(&self, dtype: DType) -> Option<&[i32]> {
-        (self.word == Word::Bytes && dtype == DType::I8).then_some(&self.corrections)
+        self.word.byte_type().is_some_and(|own| own != dtype).then_some(&self.corrections)
     }
 }

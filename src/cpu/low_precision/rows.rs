@@ -71,7 +71,7 @@ impl Rows {
 
     /// The first word of a row and the words to the next, if the rows are whole words as they lie.
     pub fn as_words(&self, word: Word, group: usize, row: usize) -> Option<(Ptr<f32>, usize)> {
-        let spacing = self.spacing().filter(|_| (word, self.dtype) == (Word::Bytes, DType::U8))?;
+        let spacing = self.spacing().filter(|_| word.byte_type() == Some(self.dtype))?;
         let first = self.start.offset(group as isize * self.group_stride).at(row * spacing).get();
         let are_whole = [first.addr(), spacing, self.depth()].iter().all(|bytes| bytes % 4 == 0);
         are_whole.then_some((Ptr(first.cast()), spacing / 4))
@@ -88,6 +88,7 @@ impl Rows {
         stride: usize,
     ) {
         let (sign, place) = (sign_of(self.dtype), (to, stride));
+        let shift = word.byte_type().map_or(0, |own| sign_of(own) ^ sign);
         assert!(if word == Word::Halves {
             self.dtype == DType::BF16
         } else {
@@ -96,12 +97,12 @@ impl Rows {
         // SAFETY: by the contract above, and each function takes numbers of the dtype's size.
         unsafe {
             match word {
-                Word::Bytes => self.convert(
+                Word::Bytes | Word::SignedBytes => self.convert(
                     group,
                     rows,
                     place,
                     #[inline(always)]
-                    move |byte: u8| byte ^ sign,
+                    move |byte: u8| byte ^ shift,
                 ),
                 Word::Shorts if sign == 0 => self.convert(
                     group,

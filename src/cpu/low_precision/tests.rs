@@ -46,7 +46,7 @@ proptest! {
             pairs.map(|(&a, &b)| if is_signed { i32::from(a as i8) } else { a.into() } * i32::from(b as i8)).sum::<i32>()
         };
         let layout = Layout::plain(&[rows, groups * columns]);
-        for word in [Word::Bytes, Word::Shorts].into_iter().filter(|word| word.is_supported()) {
+        for word in [Word::Bytes, Word::SignedBytes, Word::Shorts].into_iter().filter(|word| word.is_supported()) {
             let panels = Panels::new(View::new(&right, DType::I8, &b_layout), word).unwrap();
             let out = buffer_of(&vec![1; 4 * layout.len()]);
             let out = View::new(&out, DType::I32, &layout);

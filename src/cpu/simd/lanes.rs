@@ -137,6 +137,8 @@ impl Real for f32 {
             // SAFETY: as above.
             #[cfg(target_arch = "x86_64")]
             Isa::Avx2 => unsafe { avx2::<B, A>(arguments) },
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon => B::run::<super::neon::Neon>(arguments),
             Isa::Portable16 => portable::<B, A, 16>(arguments),
             _ => portable::<B, A, 4>(arguments),
         }

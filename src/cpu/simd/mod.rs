@@ -3,6 +3,8 @@
 
 pub mod dot;
 pub mod lanes;
+#[cfg(target_arch = "aarch64")]
+pub mod neon;
 pub mod portable;
 pub mod several;
 #[cfg(target_arch = "x86_64")]
@@ -22,18 +24,21 @@ const ROOT_HALF_BITS: i32 = std::f32::consts::FRAC_1_SQRT_2.to_bits() as i32;
 pub enum Isa {
     Avx512,
     Avx2,
+    Neon,
     Portable,
     /// The vector width and tile shapes of AVX-512 in plain Rust, so that any machine tests them.
     Portable16,
 }
 
 impl Isa {
-    const BEST_FIRST: [Self; 4] = [Self::Avx512, Self::Avx2, Self::Portable, Self::Portable16];
+    const BEST_FIRST: [Self; 5] =
+        [Self::Avx512, Self::Avx2, Self::Neon, Self::Portable, Self::Portable16];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Avx512 => "avx512",
             Self::Avx2 => "avx2",
+            Self::Neon => "neon",
             Self::Portable => "portable",
             Self::Portable16 => "portable16",
         }
@@ -43,7 +48,7 @@ impl Isa {
         match self {
             Self::Avx512 | Self::Portable16 => 16,
             Self::Avx2 => 8,
-            Self::Portable => 4,
+            Self::Neon | Self::Portable => 4,
         }
     }
 
@@ -53,6 +58,7 @@ impl Isa {
             Self::Avx512 => is_x86_feature_detected!("avx512bw") && Self::Avx2.is_supported(),
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
+            Self::Neon => cfg!(target_arch = "aarch64"),
             other => matches!(other, Self::Portable | Self::Portable16),
         }
     }
@@ -138,6 +144,12 @@ pub trait Vector: Math {
     fn sub_as_integers(self, other: Self) -> Self;
     /// The bits of each lane as a signed integer, divided by four and rounded down.
     fn quarter_as_integers(self) -> Self;
+
+    /// `self + of * factor`, the step of a matrix product.
+    #[inline(always)]
+    fn add_multiple(self, of: Self, factor: f32) -> Self {
+        Self::splat(factor).mul_add(of, self)
+    }
 
     /// The same vectors. The compiler must compute all three before it goes on with any.
     #[inline(always)]
@@ -265,6 +277,12 @@ macro_rules! vectorized {
                 generic::<simd::x86::Avx2 $(, $T)?>($($arg),*)
             }
 
+            #[cfg(target_arch = "aarch64")]
+            #[inline(never)]
+            fn neon<$($T: $bound)?>($($arg: $type),*) $(-> $result)? {
+                generic::<simd::neon::Neon $(, $T)?>($($arg),*)
+            }
+
             #[inline(never)]
             fn portable<const LANES: usize $(, $T: $bound)?>($($arg: $type),*) $(-> $result)? {
                 generic::<Portable<LANES> $(, $T)?>($($arg),*)
@@ -277,6 +295,8 @@ macro_rules! vectorized {
                 // SAFETY: as above.
                 #[cfg(target_arch = "x86_64")]
                 Isa::Avx2 => unsafe { avx2::<$($T)?>($($arg),*) },
+                #[cfg(target_arch = "aarch64")]
+                Isa::Neon => neon::<$($T)?>($($arg),*),
                 Isa::Portable16 => portable::<16 $(, $T)?>($($arg),*),
                 _ => portable::<4 $(, $T)?>($($arg),*),
             }
@@ -316,6 +336,12 @@ pub fn prefetch(address: *const f32) {
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
         _mm_prefetch(address.cast(), _MM_HINT_T1);
+    }
+    #[cfg(target_arch = "aarch64")]
+    #[allow(clippy::pointers_in_nomem_asm_block)]
+    // SAFETY: a prefetch never faults, and reads nothing that the program can see.
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nomem, nostack, preserves_flags));
     }
     let _ = address;
 }

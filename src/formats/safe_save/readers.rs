@@ -6,9 +6,8 @@ use std::fs::{self, DirEntry, File, Metadata};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-/// Marks the handles of loads, which want the save that they began with and not the latest. Linux
-/// keeps this flag, and it has no effect when it is given to `open`.
-const LOADING: i32 = libc::O_ASYNC;
+/// Marks the handles of loads, which want the save that they began with and not the latest.
+const LOADING: i32 = crate::os::descriptors::IDLE_FLAG;
 
 fn entries(folder: impl AsRef<Path>) -> impl Iterator<Item = DirEntry> {
     fs::read_dir(folder).into_iter().flatten().flatten()

@@ -4,20 +4,21 @@
 use crate::base::error::catch_panic;
 use crate::base::settings;
 use crate::base::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 static DUE: Mutex<Vec<Box<dyn FnOnce() + Send>>> = Mutex::new(Vec::new());
 static ANY_DUE: AtomicBool = AtomicBool::new(false);
 
 pub fn defer(deleter: impl FnOnce() + Send + 'static) {
     DUE.lock().push(Box::new(deleter));
-    ANY_DUE.store(true, Relaxed);
+    ANY_DUE.store(true, Release);
 }
 
 /// Call from inside the fork gate, with no lock held.
 #[inline]
 pub fn run_due() {
-    if ANY_DUE.load(Relaxed) && ANY_DUE.swap(false, Relaxed) {
+    if ANY_DUE.load(Relaxed) && ANY_DUE.swap(false, Acquire) {
         let due = std::mem::take(&mut *DUE.lock());
         due.into_iter().for_each(run_guarded);
     }

@@ -88,6 +88,12 @@ def test_the_commands_of_a_guide_succeed(page):
     assert commands and user().shell(script).stdout
 
 
+def test_the_quantization_guide_leads_to_a_model_that_serves():
+    [commands], [serve] = (blocks("docs/quantization.md", kind) for kind in ("sh", "python"))
+    assert "layers are INT8" in user().shell(commands).stdout
+    assert user().python(serve).stdout == "(1, 3)\n"
+
+
 def test_the_operator_guide_quotes_the_source():
     def squeezed(text):
         return re.sub(r"\s+", " ", text).strip()
@@ -120,7 +126,9 @@ def test_a_build_refuses_a_frontend_that_is_not_the_published_one(tmp_path):
 @pytest.mark.parametrize(
     "newest, tag", [("2.3.4", "manylinux_2_17"), ("2.17", "manylinux_2_17"), ("2.18", "linux")]
 )
-def test_the_wheel_promises_only_the_glibc_that_the_library_needs(newest, tag, tmp_path):
-    (tmp_path / "library").write_text(f"\0GLIBC_2.2.5\0GLIBC_{newest}\0GLIBC_2.9\0")
+@pytest.mark.parametrize("code, machine", [(62, "x86_64"), (183, "aarch64")])
+def test_the_wheel_promises_only_what_the_library_needs(newest, tag, code, machine, tmp_path):
+    versions = f"\0GLIBC_2.2.5\0GLIBC_{newest}\0GLIBC_2.9\0".encode()
+    (tmp_path / "library").write_bytes(bytes([0] * 18 + [code, 0]) + versions)
     platform_tag = run_path(ROOT / "bindings/python/wheel_parts/library.py")["platform_tag"]
-    assert platform_tag([tmp_path / "library"]) == f"{tag}_x86_64"
+    assert platform_tag([tmp_path / "library"]) == f"{tag}_{machine}"

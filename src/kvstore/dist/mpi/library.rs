@@ -2,7 +2,9 @@
 
 use crate::base::sync::Mutex;
 use crate::base::{Result, bail, ensure, error, settings};
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use crate::os::libraries::SharedLibrary;
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::ptr::NonNull;
 use std::time::Duration;
 
 /// A pointer in Open MPI, and an `int` in the MPICH family. On 64-bit little-endian Linux both take
@@ -72,42 +74,27 @@ pub struct Library {
 }
 
 /// A library that stays loaded for ever.
-struct Loaded(*mut c_void);
+struct Loaded(SharedLibrary);
 
 impl Loaded {
     fn open(name: &str) -> Result<Self> {
         let name = CString::new(name).map_err(|_| error!("{name} is not a file name"))?;
-        // SAFETY: the name ends in a zero, and so does the loader's message, which is copied at once.
-        unsafe {
-            // Open MPI's plug-ins find its symbols only if those are global.
-            let handle = libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL);
-            if handle.is_null() {
-                let message: *const c_char = libc::dlerror();
-                let message = if message.is_null() { &name } else { CStr::from_ptr(message) };
-                bail!("{}", message.to_string_lossy());
-            }
-            Ok(Self(handle))
-        }
-    }
-
-    /// # Safety
-    /// The scope must be a loaded library, or the default one.
-    unsafe fn find_in(scope: *mut c_void, symbol: &CStr) -> Option<*mut c_void> {
-        // SAFETY: the scope is a loaded library or the default one, and the name ends in a zero.
-        Some(unsafe { libc::dlsym(scope, symbol.as_ptr()) }).filter(|address| !address.is_null())
+        // Open MPI's plug-ins find its symbols only if those are global.
+        SharedLibrary::open(&name, true).map(Self).map_err(|message| error!("{message}"))
     }
 
     fn address(&self, symbol: &CStr) -> Result<*mut c_void> {
         let missing = || error!("it lacks {}, and so is not MPI 3", symbol.to_string_lossy());
-        // SAFETY: the library is loaded.
-        unsafe { Self::find_in(self.0, symbol) }.ok_or_else(missing)
+        self.0.symbol(symbol).map(NonNull::as_ptr).ok_or_else(missing)
     }
 
     /// A program that is linked with Open MPI holds the copy of each object that counts.
     fn object(&self, symbol: &CStr) -> Result<Handle> {
         let own = self.address(symbol)?;
-        // SAFETY: it is the default scope.
-        Ok(unsafe { Self::find_in(libc::RTLD_DEFAULT, symbol) }.unwrap_or(own).expose_provenance())
+        Ok(SharedLibrary::EVERYTHING
+            .symbol(symbol)
+            .map_or(own, NonNull::as_ptr)
+            .expose_provenance())
     }
 
     /// `F` must be the function's type.
@@ -223,8 +210,8 @@ impl Library {
 
     /// Ends every rank of the job, and this one with `status`.
     pub fn abort(&self, status: c_int) {
-        // SAFETY: null means every stream. An abort skips the flush that an exit ends with.
-        unsafe { libc::fflush(std::ptr::null_mut()) };
+        // An abort skips the flush that an exit ends with.
+        crate::os::process::flush_streams();
         // A launcher drops the output that it has not forwarded yet, which holds the reason.
         std::thread::sleep(Duration::from_millis(100));
         // SAFETY: `call` checks that MPI is running.
