@@ -213,21 +213,49 @@ pub fn operand_gradients<'a>(
     window: &Window,
     is_transposed: bool,
 ) -> [Term<'a>; 2] {
-    let transpose = if is_transposed { Tensor::convolve } else { Tensor::deconvolve };
-    let (b, own) = (head.backward(), window.clone());
-    let of_data = Kernel::new("_backward_Convolution_data", move |call| {
-        transpose(&call.outputs[0], &call.inputs[0], &call.inputs[1], &own, &[])
+    let (all, role) = match is_transposed {
+        true => ([head, weights, data], Role::Result),
+        false => ([data, weights, head], Role::Image),
+    };
+    [role, Role::Weights].map(|role| from_the_others(role, all, window))
+}
+
+/// The three arrays of a convolution, in the order in which they are listed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Image,
+    Weights,
+    Result,
+}
+
+/// An array like the one in `role`, from the other two. The sum of a result times a head is linear in
+/// each of the three, and this is its gradient for one. So its own gradients are of the same kind.
+fn from_the_others<'a>(role: Role, all: [Term<'a>; 3], window: &Window) -> Term<'a> {
+    let (name, operands, order) = match role {
+        Role::Image => {
+            ("_backward_Convolution_data", [Role::Result, Role::Weights], OutputOrder::ChannelsLast)
+        }
+        Role::Weights => {
+            ("_backward_Convolution_weight", [Role::Image, Role::Result], OutputOrder::Plain)
+        }
+        Role::Result => {
+            ("_backward_Convolution_data", [Role::Image, Role::Weights], OutputOrder::ChannelsLast)
+        }
+    };
+    let (own, window) = (window.clone(), window.clone());
+    let kernel = Kernel::new(name, move |Call { inputs, outputs, .. }| match role {
+        Role::Image => outputs[0].deconvolve(&inputs[0], &inputs[1], &own, &[]),
+        Role::Weights => outputs[0].convolution_weight_gradient(&inputs[0], &inputs[1], &own),
+        Role::Result => outputs[0].convolve(&inputs[0], &inputs[1], &own, &[]),
     });
-    let of_data = of_data.output_order(OutputOrder::ChannelsLast);
-    let own = window.clone();
-    let of_weights = Kernel::new("_backward_Convolution_weight", move |call| {
-        call.outputs[0].convolution_weight_gradient(&call.inputs[0], &call.inputs[1], &own)
+    let kernel = kernel.output_order(order).gradient(move |b| {
+        let mut all = [b.head(0); 3];
+        (0..2).for_each(|input| all[operands[input] as usize] = b.input(input));
+        (0..2).for_each(|input| b.set(input, from_the_others(operands[input], all, &window)));
+        Ok(())
     });
-    let operands = if is_transposed { [head, data] } else { [data, head] };
-    [
-        b.run(of_data, &[head, weights], data.signature()),
-        b.run(of_weights, &operands, weights.signature()),
-    ]
+    let like = all[role as usize];
+    like.backward().run(kernel, &operands.map(|role| all[role as usize]), like.signature())
 }
 
 /// From a head that has its channels second.

@@ -209,14 +209,78 @@ fn spread<'a>(
     x: Signature,
     operands: &[Term],
 ) -> Term<'a> {
-    let kernel = Kernel::new("_backward_Pooling", move |call| {
-        let [out, head] =
-            [&call.outputs[0], &call.inputs[0]].map(|all| all.move_axis(channel_axis, 1));
+    let own = windows.clone();
+    let spread_out = move |out: &Tensor, inputs: &[Tensor]| {
+        let [out, head] = [out, &inputs[0]].map(|all| all.move_axis(channel_axis, 1));
         let forward =
-            (pool == Pool::Max).then(|| [1, 2].map(|i| call.inputs[i].move_axis(channel_axis, 1)));
-        out.pool_gradient(pool, &windows, &head, forward.as_ref().map(|both| both.each_ref()))
+            (pool == Pool::Max).then(|| [1, 2].map(|i| inputs[i].move_axis(channel_axis, 1)));
+        out.pool_gradient(pool, &own, &head, forward.as_ref().map(|both| both.each_ref()))
+    };
+    let collect = move |out: &Tensor, inputs: &[Tensor]| {
+        let (out, all) =
+            (out.move_axis(channel_axis, 1), |i: usize| inputs[i].move_axis(channel_axis, 1));
+        match pool {
+            Pool::Max => at_maxima(&out, &windows, &all(0), [&all(1), &all(2)]),
+            _ => out.pool(pool, &windows, &all(0)),
+        }
+    };
+    let transpose = spread_out.clone();
+    let kernel =
+        Kernel::new("_backward_Pooling", move |call| spread_out(&call.outputs[0], call.inputs));
+    let kernel = kernel.gradient(move |b| {
+        let forward: Vec<_> = (1..b.input_count()).map(|input| b.input(input)).collect();
+        b.set(
+            0,
+            b.head(0).linear(
+                "_backward_Pooling",
+                &forward,
+                &b.input(0).shape(),
+                collect.clone(),
+                transpose.clone(),
+            ),
+        );
+        Ok(())
     });
     b.run(kernel.output_order(OutputOrder::LikeInputs), operands, x)
+}
+
+/// From each window, the element of `values` at the place of the maximum of `forward`'s input. It takes
+/// the windows in sets that do not overlap, and has the gradient's own kernel mark those places.
+fn at_maxima(
+    out: &Tensor,
+    windows: &[Windows],
+    values: &Tensor,
+    forward: [&Tensor; 2],
+) -> Result<()> {
+    let spacing = |(windows, &count): (&Windows, &usize)| match *windows {
+        Windows::Sliding { size, stride, .. } => size.div_ceil(stride).min(count),
+        Windows::Adaptive => count,
+    };
+    let spacings: Shape = windows.iter().zip(&out.shape()[2..]).map(spacing).collect();
+    let (sums, marks) =
+        (out.scratch(out.shape(), out.dtype())?, out.scratch(values.shape(), out.dtype())?);
+    for set in 0..spacings.iter().product() {
+        let members = |all: &Tensor| {
+            let (mut layout, mut rest) = (all.layout().clone(), set);
+            for (axis, &spacing) in (2..).zip(&spacings) {
+                let first = rest % spacing;
+                layout = layout.slice(
+                    axis,
+                    first,
+                    (layout.shape[axis] - first).div_ceil(spacing),
+                    spacing as isize,
+                );
+                rest /= spacing;
+            }
+            all.with_layout(layout)
+        };
+        sums.fill(0.0).and_then(|()| members(&sums).fill(1.0))?;
+        marks.pool_gradient(Pool::Max, windows, &sums, Some(forward))?;
+        marks.zip(Binary::WherePositive, values, &marks)?;
+        sums.pool(Pool::Sum, windows, &marks)?;
+        members(out).assign(&members(&sums))?;
+    }
+    Ok(())
 }
 
 fn pooling_gradient(p: &PoolingParams, b: &Backward) -> Result<()> {

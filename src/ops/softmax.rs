@@ -106,7 +106,20 @@ fn set_softmax_gradient(b: &Backward, form: Softmax, axis: i32) -> Result<()> {
         let [out, head, y] = [&call.outputs[0], &call.inputs[0], &call.inputs[1]].map(as_rows);
         out.softmax_gradient(form, &head, &y, axis)
     });
-    let kernel = kernel.output_order(OutputOrder::LikeInputs);
+    let kernel = kernel.output_order(OutputOrder::LikeInputs).composed_as(move |inputs| {
+        let [head, y] = [inputs[0], inputs[1]].map(Term::widened);
+        let kept: Shape = y
+            .shape()
+            .iter()
+            .enumerate()
+            .map(|(i, &extent)| if i == axis { 1 } else { extent })
+            .collect();
+        let unscaled = match form.log {
+            true => head - y.map(Unary::Exp) * head.sum_to(&kept),
+            false => y * (head - (head * y).sum_to(&kept)),
+        };
+        vec![unscaled * form.scale]
+    });
     b.set(0, b.run(kernel, &[b.head(0), b.output(0)], b.input(0).signature()));
     Ok(())
 }

@@ -148,7 +148,9 @@ impl Callable {
             let is_state = |i| states.iter().any(|list| list.binary_search(&i).is_ok());
             let inputs = inputs.iter().enumerate().map(|(i, x)| Saved::input(x, is_state(i), env));
             let shared = inputs.chain(outputs.iter().map(|x| Saved::output(x, env))).collect();
-            Box::new(PlanPullback { plan, saved: saved.unwrap_or_default(), shared })
+            let forward =
+                (self.compiler.graph.symbol.clone(), Env { repeats: Some(random), ..env });
+            Box::new(PlanPullback { plan, saved: saved.unwrap_or_default(), shared, forward })
         }))
     }
 

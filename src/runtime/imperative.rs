@@ -14,6 +14,7 @@ use crate::ops::gradient::Kernel;
 use crate::ops::{OpDef, OpInstance, registry};
 use crate::profiler::{self, Category};
 use crate::tensor::Footprints;
+use crate::tensor::random::RandomStream;
 use smallvec::SmallVec;
 use std::any::Any;
 use std::sync::Arc;
@@ -29,6 +30,8 @@ pub struct Env {
     pub profiled: bool,
     /// Where the outputs of an operator with no inputs go.
     pub context: Context,
+    /// The numbers to draw, in a pass that repeats an earlier one.
+    pub repeats: Option<RandomStream>,
 }
 
 impl Env {
@@ -41,6 +44,7 @@ impl Env {
             in_executor: false,
             profiled: profiler::is_recording(category),
             context: Context::CPU,
+            repeats: None,
         }
     }
 

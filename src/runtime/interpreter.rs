@@ -148,10 +148,8 @@ impl Interpreter {
 
     fn run_node(&mut self, graph: &Graph, position: usize, extras: Extras) -> Result<()> {
         let indexed = &graph.nodes[position];
-        let mut step = || {
-            self.step(indexed, extras, extras.states.get(position))
-                .map_err(|error| indexed.node.blame(error))
-        };
+        let mut step =
+            || self.step(indexed, position, extras).map_err(|error| indexed.node.blame(error));
         let (Some(listing), Some(op)) = (extras.listing, &indexed.node.op) else { return step() };
         let start = super::wait_all().map(|()| Instant::now())?;
         step().and_then(|()| super::wait_all())?;
@@ -188,8 +186,8 @@ impl Interpreter {
     fn step(
         &mut self,
         indexed: &IndexedNode,
-        Extras { monitor, shows_everything, .. }: Extras,
-        state: Option<&NodeState>,
+        position: usize,
+        Extras { monitor, shows_everything, states, .. }: Extras,
     ) -> Result<()> {
         let node = &indexed.node;
         let op = node.op.as_ref().expect("only operators are run");
@@ -231,8 +229,8 @@ impl Interpreter {
             hints: self.hints.get(indexed.outputs.clone()).unwrap_or_default(),
             all_outputs: uses_hidden || monitor.is_some() && shows_everything,
             source: &|| Source::Operator(op.def, node.attributes.lock().clone()),
-            state,
-            env: self.env,
+            state: states.get(position),
+            env: Env { repeats: self.env.repeats.map(|all| all.for_node(position)), ..self.env },
         };
         for (index, (value, output)) in indexed.outputs.clone().zip(application.run()?).enumerate()
         {

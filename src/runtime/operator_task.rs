@@ -38,7 +38,7 @@ pub fn push<'a>(
     let written = outputs.iter().chain(states()).map(Array::var);
     let access = Access::new(inputs.iter().map(|input| input.var()), written);
     let random = if op.is_random(env.training) {
-        RandomStream::next(outputs[0].context())
+        env.repeats.unwrap_or_else(|| RandomStream::next(outputs[0].context()))
     } else {
         RandomStream::default()
     };

@@ -1,11 +1,14 @@
 //! The forward and the backward pass of a plan, as engine tasks, and the record that joins them.
 
 use super::Array;
-use super::autograd::{Pull, Pullback, Saved, Tracked, preserve_before_writing};
+use super::autograd::{self, Pull, Pullback, Saved, Tracked, preserve_before_writing};
+use super::imperative::{self, Env};
+use super::interpreter::{Extras, Interpreter};
 use crate::base::sync::Mutex;
-use crate::base::{Result, ensure, error};
+use crate::base::{Result, error};
 use crate::compiler::{Frame, Plan, RunOptions};
 use crate::engine::{self, Access, Demand, Var, Work};
+use crate::graph::{Graph, Symbol};
 use crate::tensor::Tensor;
 use crate::tensor::random::RandomStream;
 use std::collections::HashSet;
@@ -51,6 +54,30 @@ pub struct PlanPullback {
     pub saved: SavedFrame,
     /// The inputs and outputs, whose memory the frame may share.
     pub shared: Vec<Saved>,
+    /// What it takes to repeat the forward pass.
+    pub forward: (Symbol, Env),
+}
+
+impl PlanPullback {
+    /// A plan's backward pass cannot be differentiated. So this repeats the forward pass node by node,
+    /// with the same random numbers and with copies of the states, and goes back through that.
+    fn pull_differentiably(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
+        let (graph, env) = (Graph::new(&self.forward.0), self.forward.1);
+        let states = [&self.plan.written_inputs, &self.plan.updated_inputs];
+        let input = |(i, (saved, origin)): (usize, (&Saved, &Option<_>))| {
+            let is_state = states.iter().any(|list| list.contains(&i));
+            let array =
+                if is_state { imperative::duplicate(&saved.value())? } else { saved.value() };
+            Ok(Tracked { array, origin: origin.clone() })
+        };
+        let inputs =
+            self.shared.iter().zip(request.inputs).enumerate().map(input).collect::<Result<_>>()?;
+        autograd::pull_through(request, inputs, |inputs| {
+            let mut run = Interpreter::new(&graph, inputs, env)?;
+            run.run_until(&graph, usize::MAX, Extras::default())?;
+            run.outputs(&graph)
+        })
+    }
 }
 
 impl Pullback for PlanPullback {
@@ -63,10 +90,9 @@ impl Pullback for PlanPullback {
     }
 
     fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
-        ensure!(
-            !request.env.recording,
-            "a hybridized block has no higher-order gradient: leave it unhybridized, or raise inline_limit"
-        );
+        if request.env.recording {
+            return self.pull_differentiably(request);
+        }
         let plan = &self.plan;
         let pass = plan
             .backward

@@ -1,6 +1,6 @@
 //! Operators with no name in the registry, made on the spot by a gradient rule.
 
-use super::Backward;
+use super::{Backward, Term};
 use crate::base::params::{Pairs, ParamRow, Params};
 use crate::base::{Layout, Result, Shape, bail};
 use crate::ops::{Call, Op, OpDef, OpInstance, OutputOrder, Primitive};
@@ -11,6 +11,7 @@ use std::sync::Arc;
 type Compute = Box<dyn Fn(&Call) -> Result<()> + Send + Sync>;
 type Rearrange = Box<dyn Fn(&Layout) -> Option<Layout> + Send + Sync>;
 type GradientRule = Box<dyn Fn(&Backward) -> Result<()> + Send + Sync>;
+type Composition = Box<dyn for<'a> Fn(&[Term<'a>]) -> Vec<Term<'a>> + Send + Sync>;
 
 enum Body {
     Compute(Compute),
@@ -28,6 +29,7 @@ pub struct Kernel {
     is_elementwise: bool,
     primitive: Option<Primitive>,
     gradient: Option<GradientRule>,
+    pub(super) composition: Option<Composition>,
 }
 
 impl Params for Kernel {
@@ -112,6 +114,7 @@ impl Kernel {
             is_elementwise: false,
             primitive: None,
             gradient: None,
+            composition: None,
         }
     }
 
@@ -136,6 +139,15 @@ impl Kernel {
 
     pub fn gradient(self, rule: impl Fn(&Backward) -> Result<()> + Send + Sync + 'static) -> Self {
         Self { gradient: Some(Box::new(rule)), ..self }
+    }
+
+    /// Its results from its inputs, in `Term`s. That runs in its place in a pass that is to be
+    /// differentiated again. A result may have any dtype, and any shape of the right size.
+    pub fn composed_as(
+        self,
+        compose: impl for<'a> Fn(&[Term<'a>]) -> Vec<Term<'a>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { composition: Some(Box::new(compose)), ..self }
     }
 
     fn rearranged(&self, layout: &Layout) -> Option<Layout> {

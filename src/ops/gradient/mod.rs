@@ -3,7 +3,7 @@
 //! plan. Whatever a rule mentions is kept from the forward pass, and nothing else.
 //!
 //! A rule written in `Term`s or other operators can be differentiated again. One that uses a
-//! `kernel` of its own cannot, unless the kernel is given a rule too.
+//! `kernel` of its own cannot, unless the kernel is given a rule or a composed form too.
 
 mod derivatives;
 mod kernel;
@@ -109,8 +109,41 @@ impl OpInstance {
         wanted: &[bool],
         training: bool,
     ) -> Result<Fragment> {
-        let (first_output, first_head) = (inputs.len(), inputs.len() + outputs.len());
-        let mut values = inputs;
+        let backward = Backward::new(inputs, outputs, wanted, training);
+        let outcome = catch_panic(|| {
+            self.apply_gradient_rule(&backward)?;
+            if storage.is_empty() { Ok(()) } else { self.use_sparse_gradients(storage, &backward) }
+        });
+        backward.finish(outcome)
+    }
+
+    /// The composed form of a kernel that has one. Its `gradients` are the kernel's results.
+    pub fn composed(
+        &self,
+        inputs: Vec<Signature>,
+        outputs: &[Signature],
+    ) -> Option<Result<Fragment>> {
+        let compose = self.params::<Kernel>()?.composition.as_ref()?;
+        let wanted = vec![true; inputs.len()];
+        let backward = Backward::new(inputs, &[], &wanted, false);
+        let results = compose(&Vec::from_iter((0..wanted.len()).map(|i| backward.input(i))));
+        let fitted = |(result, like): (Term, &Signature)| {
+            Some(result.reshape(&like.shape).cast(like.dtype).slot())
+        };
+        let slots = results.into_iter().zip(outputs).map(fitted).collect();
+        backward.fragment.borrow_mut().gradients = slots;
+        Some(backward.finish(Ok(())))
+    }
+}
+
+impl Backward {
+    fn new(
+        mut values: Vec<Signature>,
+        outputs: &[Signature],
+        wanted: &[bool],
+        training: bool,
+    ) -> Self {
+        let (first_output, first_head) = (values.len(), values.len() + outputs.len());
         values.extend(outputs.iter().chain(outputs).cloned());
         let fragment = Fragment {
             gradients: vec![None; first_output],
@@ -119,22 +152,14 @@ impl OpInstance {
             instructions: Vec::new(),
             values,
         };
-        let backward = Backward {
-            fragment: fragment.into(),
-            failure: None.into(),
-            wanted: wanted.into(),
-            training,
-        };
-        let outcome = catch_panic(|| {
-            self.apply_gradient_rule(&backward)?;
-            if storage.is_empty() { Ok(()) } else { self.use_sparse_gradients(storage, &backward) }
-        });
-        backward.failure.into_inner().map_or(outcome, Err)?;
-        Ok(backward.fragment.into_inner())
+        Self { fragment: fragment.into(), failure: None.into(), wanted: wanted.into(), training }
     }
-}
 
-impl Backward {
+    fn finish(self, outcome: Result<()>) -> Result<Fragment> {
+        self.failure.into_inner().map_or(outcome, Err)?;
+        Ok(self.fragment.into_inner())
+    }
+
     pub fn input_count(&self) -> usize {
         self.wanted.len()
     }

@@ -105,6 +105,23 @@ impl<'a> Term<'a> {
         self.backward.run(kernel, &[self], Signature { dtype, ..self.signature() })
     }
 
+    /// This term in the type that arithmetic on it is done in.
+    pub fn widened(self) -> Self {
+        self.cast(self.dtype().compute_type())
+    }
+
+    /// For a hidden output, which no gradient passes through. A pass that is to be differentiated
+    /// again computes it anew from `source`.
+    pub fn following_from(
+        self,
+        source: Self,
+        compute: impl for<'b> Fn(Term<'b>) -> Term<'b> + Send + Sync + 'static,
+    ) -> Self {
+        let same = Kernel::view("_backward_reshape", |layout| Some(layout.clone()));
+        let kernel = same.composed_as(move |inputs| vec![compute(inputs[1])]);
+        self.backward.run(kernel, &[self, source], self.signature())
+    }
+
     pub fn reshape(self, shape: &[usize]) -> Self {
         if shape == &self.shape()[..] {
             return self;

@@ -198,7 +198,7 @@ fn gradient(settings: &Settings, b: &Backward) -> Result<()> {
     let layer = Standardizing {
         has_own_statistics: b.training && !settings.use_global_stats,
         fix_gamma: settings.fix_gamma,
-        ..Standardizing::new("_backward_BatchNorm", shape, axis, kept)
+        ..Standardizing::new("_backward_BatchNorm", shape, axis, kept, settings.epsilon)
     };
     layer.set_gradients(b, head, b.output(1), inverse_deviation)
 }

@@ -6,6 +6,7 @@ use crate::tensor::normalize_gradient::Standardization;
 
 /// A layer whose first three inputs are the data, gamma and beta. Seen in the shape `grouped`, the
 /// data has one gamma and one beta for each position of `axis`.
+#[derive(Clone)]
 pub struct Standardizing {
     pub name: &'static str,
     pub grouped: Shape,
@@ -16,13 +17,23 @@ pub struct Standardizing {
     pub resolution: Shape,
     pub has_own_statistics: bool,
     pub fix_gamma: bool,
+    pub epsilon: f64,
 }
 
 impl Standardizing {
     /// The layer that takes its statistics over all axes on which `kept` is 1.
-    pub fn new(name: &'static str, grouped: Shape, axis: usize, kept: Shape) -> Self {
+    pub fn new(name: &'static str, grouped: Shape, axis: usize, kept: Shape, epsilon: f64) -> Self {
         let resolution = kept.clone();
-        Self { name, grouped, axis, kept, resolution, has_own_statistics: true, fix_gamma: false }
+        Self {
+            name,
+            grouped,
+            axis,
+            kept,
+            resolution,
+            has_own_statistics: true,
+            fix_gamma: false,
+            epsilon,
+        }
     }
 
     pub fn set_gradients(
@@ -39,7 +50,9 @@ impl Standardizing {
         outputs.extend(b.wants(0).then(|| x.signature()));
         let mut inputs = vec![head, x, mean, inverse_deviation];
         inputs.extend((!fix_gamma).then(|| b.input(1).first_elements(along_axis[axis])));
-        let kernel = Kernel::new(self.name, move |call| self.compute(call));
+        let own = self.clone();
+        let kernel = Kernel::new(self.name, move |call| own.compute(call));
+        let kernel = kernel.composed_as(move |inputs| self.compose(inputs));
         let results = b.run_many(kernel.output_order(OutputOrder::LikeInputs), &inputs, outputs);
         for input in 1 + usize::from(fix_gamma)..3 {
             let sums = results[input - 1].sum_to(&along_axis);
@@ -49,6 +62,22 @@ impl Standardizing {
             b.set(0, of_x);
         }
         Ok(())
+    }
+
+    /// The results of `compute`.
+    fn compose<'a>(&self, inputs: &[Term<'a>]) -> Vec<Term<'a>> {
+        let [head, x] = [0, 1].map(|input| inputs[input].widened().reshape(&self.grouped));
+        let mut along_axis = Shape::from_elem(1, self.kept.len());
+        along_axis[self.axis] = self.kept[self.axis];
+        let scaled =
+            inputs.get(4).map_or(head, |gamma| head * gamma.widened().reshape(&along_axis));
+        let (standard, of_x) = if self.has_own_statistics {
+            standardized_and_gradient(x, scaled, &self.kept, self.epsilon)
+        } else {
+            let [mean, inverse] = [2, 3].map(|input| inputs[input].widened().reshape(&self.kept));
+            ((x - mean) * inverse, scaled * inverse)
+        };
+        vec![(head * standard).sum_to(&self.kept), head.sum_to(&self.kept), of_x]
     }
 
     fn compute(&self, call: &Call) -> Result<()> {
@@ -66,4 +95,20 @@ impl Standardizing {
         let head = call.inputs[0].reshape(&self.grouped)?;
         layer.gradients(&head, [&call.outputs[0], &call.outputs[1]], of_x.as_ref())
     }
+}
+
+/// `x` with a mean of 0 and a variance of 1 over the axes on which `kept` is 1, and the gradient of `x`
+/// for that. The statistics are computed anew, so that both can be differentiated.
+pub fn standardized_and_gradient<'a>(
+    x: Term<'a>,
+    head: Term<'a>,
+    kept: &[usize],
+    epsilon: f64,
+) -> (Term<'a>, Term<'a>) {
+    let count = x.shape().iter().product::<usize>() as f64 / kept.iter().product::<usize>() as f64;
+    let mean = |term: Term<'a>| term.sum_to(kept) / count;
+    let centred = x - mean(x);
+    let inverse = (mean(centred * centred) + epsilon).map(Unary::Rsqrt);
+    let standard = centred * inverse;
+    (standard, (head - mean(head) - standard * mean(head * standard)) * inverse)
 }

@@ -1,10 +1,11 @@
 //! Layers that normalise each sample by its own statistics.
 
-use super::gradient::Standardizing;
+use super::gradient::{Standardizing, standardized_and_gradient};
 use super::{data_dims, merge_all, store_statistics, visible_outputs};
 use crate::base::params::Params;
 use crate::ops::prelude::*;
 use crate::tensor::normalize::{LocalResponse, Rescaling};
+use crate::tensor::pool::{Pool, Windows};
 use crate::tensor::reduce::Fold;
 
 params! {
@@ -93,6 +94,15 @@ fn layer_norm_gradient(p: &LayerNormParams, b: &Backward) -> Result<()> {
             ([1, 2].map(|i| &call.outputs[i]), std::array::from_fn(|i| &call.inputs[i]));
         call.outputs[0].layer_norm_gradient(of_affine, axis, inputs)
     });
+    let epsilon = f64::from(p.eps);
+    let kernel = kernel.composed_as(move |inputs| {
+        let [head, x, gamma] = [0, 1, 2].map(|input| inputs[input].widened());
+        let (mut kept, mut along_axis) = (x.shape(), Shape::from_elem(1, x.shape().len()));
+        std::mem::swap(&mut kept[axis], &mut along_axis[axis]);
+        let (standard, of_x) =
+            standardized_and_gradient(x, head * gamma.reshape(&along_axis), &kept, epsilon);
+        vec![of_x, (head * standard).sum_to(&along_axis), head.sum_to(&along_axis)]
+    });
     let inputs = [b.head(0), b.input(0), b.input(1), b.output(1), b.output(2)];
     let outputs = (0..3).map(|input| b.input(input).signature()).collect();
     let gradients = b.run_many(kernel.output_order(OutputOrder::LikeInputs), &inputs, outputs);
@@ -124,16 +134,17 @@ fn instance_norm(p: &InstanceNormParams, call: &Call) -> Result<()> {
         .rescale(x, Rescaling { centre: &mean, scale: &scale, shift: &beta, rectify: false })
 }
 
-/// The term in the type that arithmetic on it is done in.
-fn widened(term: Term) -> Term {
-    term.cast(term.dtype().compute_type())
-}
-
 fn instance_norm_gradient(p: &InstanceNormParams, b: &Backward) -> Result<()> {
     let shape = b.input(0).shape();
-    let inverse_deviation = (widened(b.output(2)) + f64::from(p.eps)).map(Unary::Rsqrt);
-    Standardizing::new("_backward_InstanceNorm", shape.clone(), 1, first_axes(&shape, 2))
-        .set_gradients(b, b.head(0), b.output(1), inverse_deviation)
+    let inverse_deviation = (b.output(2).widened() + f64::from(p.eps)).map(Unary::Rsqrt);
+    Standardizing::new(
+        "_backward_InstanceNorm",
+        shape.clone(),
+        1,
+        first_axes(&shape, 2),
+        p.eps.into(),
+    )
+    .set_gradients(b, b.head(0), b.output(1), inverse_deviation)
 }
 
 /// The shape with its channels split into groups.
@@ -175,8 +186,11 @@ fn group_norm(p: &GroupNormParams, call: &Call) -> Result<()> {
 fn group_norm_gradient(p: &GroupNormParams, b: &Backward) -> Result<()> {
     let grouped = in_groups(p, &b.input(0).shape());
     let (kept, resolution) = (first_axes(&grouped, 2), first_axes(&grouped, 3));
-    Standardizing { resolution, ..Standardizing::new("_backward_GroupNorm", grouped, 1, kept) }
-        .set_gradients(b, b.head(0), b.output(1), widened(b.output(2)).map(Unary::Reciprocal))
+    Standardizing {
+        resolution,
+        ..Standardizing::new("_backward_GroupNorm", grouped, 1, kept, p.eps.into())
+    }
+    .set_gradients(b, b.head(0), b.output(1), b.output(2).widened().map(Unary::Reciprocal))
 }
 
 fn l2_shapes(
@@ -216,8 +230,12 @@ fn l2_normalization(p: &L2Params, call: &Call) -> Result<()> {
 }
 
 fn l2_gradient(p: &L2Params, b: &Backward) -> Result<()> {
-    let [head, y, norm] = [b.head(0), b.output(0), b.output(1)].map(widened);
-    let kept = norm_shape(p, &y.shape());
+    let (kept, epsilon) = (norm_shape(p, &b.input(0).shape()), f64::from(p.eps));
+    let own = kept.clone();
+    let norm = b.output(1).following_from(b.input(0), move |x| {
+        (x.widened().map(Unary::Square).sum_to(&own) + epsilon).map(Unary::Sqrt)
+    });
+    let [head, y, norm] = [b.head(0), b.output(0), norm].map(Term::widened);
     b.set(0, (head - y * (head * y).sum_to(&kept)) / norm.reshape(&kept));
     Ok(())
 }
@@ -240,8 +258,25 @@ fn lrn(p: &LrnParams, call: &Call) -> Result<()> {
     })
 }
 
+/// The sum over each element's window of channels.
+fn nearby(term: Term, nsize: u32) -> Term {
+    let shape = term.shape();
+    let reach = (nsize as usize / 2).min(shape[1]);
+    let along = |size, pad| Windows::Sliding { size, stride: 1, pad, counts_padding: true };
+    let (windows, as_image) =
+        ([along(2 * reach + 1, reach), along(1, 0)], [shape[0], 1, shape[1], shape[2] * shape[3]]);
+    // The windows are symmetric, so the map is its own transpose.
+    let add_up = move |out: &Tensor, inputs: &[Tensor]| out.pool(Pool::Sum, &windows, &inputs[0]);
+    term.reshape(&as_image).linear("_backward_LRN", &[], &as_image, add_up, add_up).reshape(&shape)
+}
+
 fn lrn_gradient(p: &LrnParams, b: &Backward) -> Result<()> {
-    let [head, x, energy] = [b.head(0), b.input(0), b.output(1)].map(widened);
+    let (nsize, weight, bias) =
+        (p.nsize, f64::from(p.alpha) / f64::from(p.nsize), f64::from(p.knorm));
+    let energy = b.output(1).following_from(b.input(0), move |x| {
+        nearby(x.widened().map(Unary::Square), nsize) * weight + bias
+    });
+    let [head, x, energy] = [b.head(0), b.input(0), energy].map(Term::widened);
     let (shape, beta) = (x.shape(), f64::from(p.beta));
     if shape.contains(&0) {
         return Ok(());
@@ -254,13 +289,7 @@ fn lrn_gradient(p: &LrnParams, b: &Backward) -> Result<()> {
         energy.zip(Binary::Power, x.constant(-beta))
     };
     let direct = head * factor;
-    let pulls = (direct * x / energy).reshape(&[shape[0], 1, shape[1], shape[2] * shape[3]]);
-    let reach = (p.nsize as usize / 2).min(shape[1]);
-    let (kernel, pad) = (format!("({},1)", 2 * reach + 1), format!("({reach},0)"));
-    let nearby =
-        b.op("Pooling", &[pulls], &[("pool_type", "sum"), ("kernel", &kernel), ("pad", &pad)])?;
-    let weight = 2.0 * beta * f64::from(p.alpha) / f64::from(p.nsize);
-    b.set(0, direct - x * nearby.reshape(&shape) * weight);
+    b.set(0, direct - x * nearby(direct * x / energy, nsize) * (2.0 * beta * weight));
     Ok(())
 }
 

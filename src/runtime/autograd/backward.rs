@@ -1,7 +1,7 @@
 //! The walk back along the tape. It alone deals with write, add and null requests.
 
 use super::tape::{Body, Record};
-use super::{GradRequest, Origin, Pull, Tracked, Variable};
+use super::{GradRequest, Origin, Pull, Pullback, Source, Tracked, Variable, record};
 use crate::base::{Result, ensure, error};
 use crate::runtime::Array;
 use crate::runtime::imperative::{self, Env};
@@ -40,6 +40,8 @@ struct Pass {
     on_path: HashSet<u64>,
     /// By address.
     targets: HashMap<usize, Target>,
+    /// The record at which the pass ends, if it goes only so far. Its heads are then the result.
+    end: Option<u64>,
 }
 
 fn key(variable: &Arc<Variable>) -> usize {
@@ -52,7 +54,7 @@ pub fn backward(outputs: &[Tracked], heads: &[Option<Tracked>], options: Options
     let wants = |variable: &Arc<Variable>| {
         variable.request != GradRequest::Null && variable.gradient.is_some()
     };
-    let mut pass = Pass::new(outputs, &wants, options)?;
+    let mut pass = Pass::new(outputs, &wants, None, options)?;
     ensure!(
         !pass.targets.is_empty(),
         "There are no inputs in the computation graph that require gradients"
@@ -87,7 +89,7 @@ pub fn gradients(
     };
     let keys = variables.iter().enumerate().map(key_of).collect::<Result<Vec<_>>>()?;
     let asked: HashSet<_> = keys.iter().collect();
-    let mut pass = Pass::new(outputs, &|variable| asked.contains(&key(variable)), options)?;
+    let mut pass = Pass::new(outputs, &|variable| asked.contains(&key(variable)), None, options)?;
     if let Some(i) = keys.iter().position(|key| !pass.targets.contains_key(key)) {
         return Err(error!(
             "Cannot differentiate with respect to variable {i}: it is unreachable from the outputs"
@@ -104,11 +106,51 @@ pub fn gradients(
     keys.iter().zip(variables).map(result).collect()
 }
 
+struct Identity;
+
+impl Pullback for Identity {
+    fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
+        let heads = request.heads.iter().zip(request.wanted);
+        Ok(heads.map(|(head, &wanted)| head.clone().filter(|_| wanted)).collect())
+    }
+}
+
+/// Answers a request by going back through what `forward` records from the `inputs`, and no further.
+pub fn pull_through(
+    request: &Pull,
+    mut inputs: Vec<Tracked>,
+    forward: impl FnOnce(&[Tracked]) -> Result<Vec<Tracked>>,
+) -> Result<Vec<Option<Tracked>>> {
+    let wanted: Vec<_> = (0..inputs.len()).filter(|&input| request.wanted[input]).collect();
+    let sources: Vec<_> = wanted.iter().map(|&input| inputs[input].clone()).collect();
+    let arrays = sources.iter().map(|source| source.array.clone());
+    let border = record(&sources, arrays, Source::Opaque, |_, _| Box::new(Identity));
+    let mut gradients = vec![None; inputs.len()];
+    let Some(Origin::Output(end, _)) = border.first().and_then(|first| first.origin.clone()) else {
+        return Ok(gradients);
+    };
+    wanted.iter().zip(border).for_each(|(&input, tracked)| inputs[input] = tracked);
+    let (mut outputs, mut heads) = (Vec::new(), Vec::new());
+    for (index, output) in forward(&inputs)?.into_iter().enumerate() {
+        if output.needs_gradient() {
+            outputs.push(output);
+            heads.push(Some(request.head_or_zeros(index)?));
+        }
+    }
+    let options = Options { retain_graph: true, env: request.env };
+    let mut pass = Pass::new(&outputs, &|_| false, Some(end.sequence), options)?;
+    pass.run(&outputs, &heads, false)?;
+    let reached = pass.visits.remove(&end.sequence).map(|visit| visit.heads).unwrap_or_default();
+    wanted.into_iter().zip(reached).for_each(|(input, head)| gradients[input] = head);
+    Ok(gradients)
+}
+
 impl Pass {
     /// Finds the whole history first, so that a freed part is an error before anything is written.
     fn new(
         outputs: &[Tracked],
         wants: &dyn Fn(&Arc<Variable>) -> bool,
+        end: Option<u64>,
         options: Options,
     ) -> Result<Self> {
         let advice =
@@ -118,7 +160,7 @@ impl Pass {
         };
         let mut unexplored = outputs.iter().enumerate().map(origin).collect::<Result<Vec<_>>>()?;
         let (visits, on_path, targets) = Default::default();
-        let mut pass = Self { options, visits, on_path, targets };
+        let mut pass = Self { options, visits, on_path, targets, end };
         while let Some(origin) = unexplored.pop() {
             match origin {
                 Origin::Variable(variable) if wants(&variable) => {
@@ -132,6 +174,7 @@ impl Pass {
                 {
                     variable.released.store(true, Relaxed)
                 }
+                Origin::Output(record, _) if Some(record.sequence) < end => {}
                 Origin::Output(record, _) if !pass.visits.contains_key(&record.sequence) => {
                     let body = record.body.lock().clone();
                     let body = body.ok_or_else(|| {
@@ -147,7 +190,9 @@ impl Pass {
             }
         }
         for (&sequence, visit) in &pass.visits {
-            if visit.body.inputs.iter().any(|input| pass.leads_to_target(input)) {
+            if Some(sequence) == end
+                || visit.body.inputs.iter().any(|input| pass.leads_to_target(input))
+            {
                 pass.on_path.insert(sequence);
             }
         }
@@ -187,7 +232,9 @@ impl Pass {
         let may_be_written =
             |array: &&Array| writes_attached && given.overlapping(array.tensor()).next().is_none();
         // Each record is let go as soon as it is done, and with it whatever it had saved.
-        while let Some((sequence, visit)) = self.visits.pop_last() {
+        while let Some(last) = self.visits.last_entry().filter(|last| Some(*last.key()) != self.end)
+        {
+            let (sequence, visit) = last.remove_entry();
             let inputs = &visit.body.inputs;
             let wanted: Vec<_> = inputs.iter().map(|input| self.leads_to_target(input)).collect();
             if let Some(pullback) = &visit.body.pullback

@@ -6,7 +6,7 @@ mod saved;
 mod tape;
 mod to_symbol;
 
-pub use backward::{Options, backward, gradients};
+pub use backward::{Options, backward, gradients, pull_through};
 pub use operator::record_operator;
 pub use saved::{Saved, preserve_before_writing};
 pub use tape::{GradRequest, Origin, Pull, Pullback, Source, Tracked, Variable, record};

@@ -2,7 +2,7 @@
 //! compiled, unless they are to be differentiated again.
 
 use super::{Origin, Pull, Pullback, Saved, Source, Tracked, record};
-use crate::base::Result;
+use crate::base::{Result, Signature};
 use crate::compiler::CompiledFragment;
 use crate::ops::OpInstance;
 use crate::ops::gradient::{Fragment, Slot};
@@ -83,7 +83,7 @@ impl OperatorPullback {
             let inputs: SmallVec<[_; 4]> = inputs.iter().map(operand).collect();
             let signatures: SmallVec<[_; 2]> =
                 outputs.iter().map(|&slot| fragment.values[slot].clone()).collect();
-            let results = imperative::run_as(op, &inputs, &signatures, request.env)?;
+            let results = run_step(op, &inputs, &signatures, request.env)?;
             outputs.iter().zip(results).for_each(|(&slot, result)| values[slot] = Some(result));
             Ok(())
         };
@@ -101,6 +101,27 @@ impl OperatorPullback {
         }
         Ok(gradients(fragment, &values, request))
     }
+}
+
+/// While recording, a kernel that has a composed form runs as that.
+fn run_step(
+    op: &OpInstance,
+    inputs: &[Tracked],
+    outputs: &[Signature],
+    env: Env,
+) -> Result<Vec<Tracked>> {
+    let signatures = || inputs.iter().map(|input| input.array.signature()).collect();
+    let Some(form) =
+        env.recording.then(|| op.composed(signatures(), outputs)).flatten().transpose()?
+    else {
+        return imperative::run_as(op, inputs, outputs, env);
+    };
+    let mut values = inputs.to_vec();
+    for step in &form.instructions {
+        let operands: Vec<_> = step.inputs.iter().map(|&slot| values[slot].clone()).collect();
+        values.extend(run_step(&step.op, &operands, &form.values[step.outputs.clone()], env)?);
+    }
+    Ok(form.gradients.iter().flatten().map(|&slot| values[slot].clone()).collect())
 }
 
 fn gradients(
