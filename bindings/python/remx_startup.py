@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # autocfg is a part of GluonCV that is published apart.
 _OLD_PACKAGES = "mxnet gluoncv autocfg gluonnlp gluonts sockeye insightface d2l".split()
+HOROVOD = ("horovod", "horovod.mxnet")
 
 # True if it was `import mxnet`, and not the program, that imported remx.
 is_implicit = False
@@ -52,9 +53,13 @@ class _WhereNoMxnetIsInstalled:
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         global is_implicit
-        if path is not None or "remx" in sys.modules:
+        if "remx" in sys.modules:
             return None
-        if not any(name == package.partition(".")[0] for package in old_packages()):
+        if name in HOROVOD:
+            # An installed Horovod may be there for another framework.
+            if name == "horovod" and find_after(self, name):
+                return None
+        elif path is not None or all(name != old.partition(".")[0] for old in old_packages()):
             return None
         if is_package_with_code(find_after(self, "mxnet")):
             return None

@@ -22,7 +22,8 @@ for processor in "cortex-a72 4096" "neoverse-n1 65536"; do
     read -r QEMU_CPU QEMU_PAGESIZE <<<"$processor"
     export QEMU_CPU
     echo "On a $QEMU_CPU:"
-    cargo-zigbuild test --locked --quiet --release --target $target.2.17 --package remx --lib
+    # With another thread count, one test would start itself again, without qemu.
+    REMX_NUM_THREADS=8 cargo-zigbuild test --locked --quiet --release --target $target.2.17 --package remx --lib
     (cd "$arm" && QEMU_PAGESIZE=$QEMU_PAGESIZE qemu-aarch64 -E LD_LIBRARY_PATH="$built" c_tests)
     env -u MXNET_LIBRARY_PATH PYTHONPATH="$arm/installed:$arm/packages" qemu-aarch64 \
         "$arm/root/usr/bin/python3.11" -m remx run $program check "$arm/expected" $models

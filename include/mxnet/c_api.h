@@ -515,6 +515,7 @@ int MXSymbolCutSubgraph(SymbolHandle sym, SymbolHandle **inputs, int *input_size
 
 /**
  * Prepares a graph for a back end. `MKLDNN` needs no change, since every plan is fused.
+ * `MKLDNN_QUANTIZE` comes before `MXQuantizeSymbol`, and again after calibration.
  */
 int MXGenBackendSubgraph(SymbolHandle sym_handle,
                          const char *backend,
@@ -580,6 +581,36 @@ int MXReducePrecisionSymbol(SymbolHandle sym_handle,
                             const char **conditional_param_vals,
                             const char **model_param_names,
                             const char **arg_names);
+
+/**
+ * Puts quantized operators into a float32 graph, for any device. It also gives the names of the
+ * float graph's values whose ranges `MXSetCalibTableToQuantizedSymbol` can use.
+ */
+int MXQuantizeSymbol(SymbolHandle sym_handle,
+                     SymbolHandle *ret_sym_handle,
+                     const int *dev_type,
+                     uint32_t num_excluded_sym_names,
+                     const char **excluded_sym_names,
+                     uint32_t num_excluded_op_names,
+                     const char **excluded_op_names,
+                     uint32_t num_offline,
+                     const char **offline_params,
+                     const char *quantized_dtype,
+                     bool calib_quantize,
+                     const char *quantize_mode,
+                     const char *quantize_granularity,
+                     uint32_t *out_num_calib_names,
+                     const char ***out_calib_names);
+
+/**
+ * Gives a quantized graph the range of each named value. A range of zero is measured on each call.
+ */
+int MXSetCalibTableToQuantizedSymbol(SymbolHandle qsym_handle,
+                                     uint32_t num_layers,
+                                     const char **layer_names,
+                                     const float *low_quantiles,
+                                     const float *high_quantiles,
+                                     SymbolHandle *ret_sym_handle);
 
 /**
  * Gives 1, whatever `DMLC_ROLE` says, unless a `dist` store exists. Told 0, the Python frontend
@@ -2027,35 +2058,6 @@ int MXLoadLib(const char *path, unsigned int verbose);
  * Not implemented: fails with `NotImplementedError`.
  */
 int MXTVMBridge(void *register_function);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXQuantizeSymbol(SymbolHandle sym_handle,
-                     SymbolHandle *ret_sym_handle,
-                     const int *dev_type,
-                     uint32_t num_excluded_sym_names,
-                     const char **excluded_sym_names,
-                     uint32_t num_excluded_op_names,
-                     const char **excluded_op_names,
-                     uint32_t num_offline,
-                     const char **offline_params,
-                     const char *quantized_dtype,
-                     bool calib_quantize,
-                     const char *quantize_mode,
-                     const char *quantize_granularity,
-                     uint32_t *out_num_calib_names,
-                     const char ***out_calib_names);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXSetCalibTableToQuantizedSymbol(SymbolHandle qsym_handle,
-                                     uint32_t num_layers,
-                                     const char **layer_names,
-                                     const float *low_quantiles,
-                                     const float *high_quantiles,
-                                     SymbolHandle *ret_sym_handle);
 
 /**
  * Not implemented: fails with `NotImplementedError`.

@@ -54,7 +54,7 @@ impl Library {
             for prefix in companions.iter().map(|name| format!("{name}.so.")) {
                 let has_it = |name: &[u8]| name.starts_with(prefix.as_bytes());
                 let found = neighbours.iter().filter(|file| has_it(file.file_name().as_bytes()));
-                found.for_each(|file| drop(Self::open(file.path())));
+                found.for_each(|file| _ = Self::open(file.path()));
             }
             Self::open(path)
         };

@@ -9,9 +9,9 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
-from remx_startup import find_after, is_package_with_code
+from remx_startup import HOROVOD, find_after, is_package_with_code
 
-from . import native, old_code
+from . import horovod, native, old_code
 from .locations import packed_frontend
 
 LibraryGuard = Callable[[ModuleType], AbstractContextManager[None]]
@@ -50,6 +50,8 @@ class _Finder:
     ) -> ModuleSpec | None:
         if name == native.SLOT:
             return native.slot_spec()
+        if name in HOROVOD:
+            return horovod.spec_for(name, find_after(self, name, path, target))
         if not (name in _callbacks or old_code.may_include(name)):
             return None
         spec = find_after(self, name, path, target)

@@ -13,11 +13,13 @@ pub enum Use {
     Convolution(Direction, bool),
 }
 
-static VERDICTS: Mutex<Vec<((Context, DType, Use), bool)>> = Mutex::new(Vec::new());
+type Case = (Context, DType, Use);
+
+static VERDICTS: Mutex<Vec<(Case, bool)>> = Mutex::new(Vec::new());
 static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 /// `check` returns false if the library is not there, or does not offer this.
-pub fn is_trusted(case: (Context, DType, Use), check: impl FnOnce() -> Result<bool>) -> bool {
+pub fn is_trusted(case: Case, check: impl FnOnce() -> Result<bool>) -> bool {
     if let Some(&(_, verdict)) = VERDICTS.lock().iter().find(|(known, _)| *known == case) {
         return verdict;
     }

@@ -51,7 +51,9 @@ def batch_norm(F, x, v, **params):
 
 
 def pooling(**params):
-    return lambda F, x, v: F.Pooling(F.broadcast_mul(x, F.reshape(v, (1, -1, 1, 1))), **params), (4,)
+    return lambda F, x, v: F.Pooling(F.broadcast_mul(x, F.reshape(v, (1, -1, 1, 1))), **params), (
+        4,
+    )
 
 
 OVERLAPPING = {"kernel": (3, 3), "stride": (2, 1), "pad": (1, 0)}
@@ -82,26 +84,32 @@ LAYERS = {
 @pytest.mark.parametrize("name", LAYERS)
 def test_a_gradient_penalty_agrees_with_finite_differences(name, is_hybrid):
     function, shape = LAYERS[name]
-    layer = mx.gluon.nn.HybridLambda(function)
+    layer = nn.HybridLambda(lambda F, x, weight: function(F, x, weight))
     layer.hybridize(is_hybrid, inline_limit=0)
     point = [values(*each, dtype="float64") for each in [(2, 4, 5, 6), shape]]
     directions = [values(*each.shape, dtype="float64", seed=3) for each in point]
 
     def at(step, is_differentiable):
         """The variables, and the squares of their gradients."""
-        arrays = [array(x + step * direction) for x, direction in zip(point, directions, strict=True)]
+        arrays = [
+            array(x + step * direction) for x, direction in zip(point, directions, strict=True)
+        ]
         for each in arrays:
             each.attach_grad()
         mx.random.seed(1)
         with mx.autograd.record():
-            gradients = mx.autograd.grad(layer(*arrays) ** 3, arrays, create_graph=is_differentiable)
+            gradients = mx.autograd.grad(
+                layer(*arrays) ** 3, arrays, create_graph=is_differentiable
+            )
             return arrays, sum(gradient.square().sum() for gradient in gradients)
 
     arrays, penalty = at(0, True)
     assert penalty.asscalar() == pytest.approx(at(0, False)[1].asscalar(), 1e-9)
     penalty.backward()
     slope = sum(np.sum(x.grad.asnumpy() * d) for x, d in zip(arrays, directions, strict=True))
-    assert slope == pytest.approx((at(1e-6, False)[1] - at(-1e-6, False)[1]).asscalar() / 2e-6, 1e-5)
+    assert slope == pytest.approx(
+        (at(1e-6, False)[1] - at(-1e-6, False)[1]).asscalar() / 2e-6, 1e-5
+    )
 
 
 def test_a_hybridized_critic_gets_the_same_penalty_and_moves_its_statistics_once():

@@ -82,3 +82,12 @@ def test_a_fall_back_to_the_original_is_an_error():
     assert "libmxnet.so, which is not remx" in fallen.stderr
     missing = user().python("import remx, mxnet", status=1, REMX_LIBRARY="absent.so")
     assert "LibraryError: there is no" in missing.stderr
+
+
+def test_horovod_may_be_the_first_import_and_is_only_there_on_remx():
+    program = "import horovod.mxnet as hvd; hvd.init(); print(hvd.rank(), hvd.size())"
+    assert user().python(program).stdout == "0 1\n"
+    assert (
+        "No module named 'horovod'"
+        in user().python(program, status=1, REMX_LIBRARY="original").stderr
+    )

@@ -81,7 +81,7 @@ def test_an_excluded_layer_stays_float():
     assert nodes["quantized_left"]["op"] == "_contrib_quantized_conv"
 
 
-@pytest.mark.parametrize("way", ["fused", "entropy", "unfused"])
+@pytest.mark.parametrize("way", ["fused", "unfused"])
 def test_calibrating_on_zeros_gives_a_usable_model(way):
     symbol, arguments, states = checkpoint("transformer")
     model = (
@@ -125,3 +125,8 @@ def test_entropy_clips_an_outlier_as_the_original_does():
     values = np.append(np.random.default_rng(0).laplace(size=200_000), 60)
     assert entropy_threshold(values) == pytest.approx(original(entropy_threshold, values), rel=0.05)
     assert entropy_threshold(values) < 20
+
+
+def test_entropy_finds_no_range_in_zeros():
+    parts = map(mx.nd.array, np.histogram(np.zeros(100), 8001, (-1, 1)))
+    assert mx.nd.contrib.calibrate_entropy(*parts)[0].asscalar() == 0
