@@ -227,7 +227,9 @@ pub fn ops() -> Vec<OpDef> {
         .cost(|inputs, _| inputs[1].len().saturating_mul(32 * inputs[0].shape()[0]))
         .gradient(|_, b| {
             let per_sequence = b.head(0).reshape(&[b.head(0).shape()[0], 1]);
-            b.set(0, b.output(1) * per_sequence);
+            // This has no gradient, so a second derivative is refused. The hidden output's would be zero.
+            let same = Kernel::view("_backward_CTCLoss", |layout| Some(layout.clone()));
+            b.set(0, b.run(same, &[b.output(1)], b.output(1).signature()) * per_sequence);
             Ok(())
         })
         .compute(compute),

@@ -21,8 +21,9 @@ def check_collectives(hvd):
         assert hvd.allreduce(x).asnumpy().tolist() == [[size - 1] * 3] * 2
         assert hvd.allreduce_(x, average=False, prescale_factor=0.5) is x
         assert x.dtype == np.dtype(dtype) and x[1, 2].asscalar() == sum(range(size))
-    pair = hvd.grouped_allreduce_([mx.np.ones(()), mx.np.ones(5)], op=hvd.Sum)
-    assert [x.tolist() for x in pair] == [size, [size] * 5]
+    with mx.np_shape(True):
+        pair = hvd.grouped_allreduce_([mx.np.ones(()), mx.np.ones(5)], op=hvd.Sum)
+        assert [x.tolist() for x in pair] == [size, [size] * 5]
     rows = hvd.allgather(mx.nd.full((rank + 1, 2), rank)).asnumpy()
     assert rows.tolist() == [[r, r] for r in range(size) for _ in range(r + 1)]
     sent = hvd.broadcast(mx.nd.array([rank, -0.0 if rank else np.nan]), size - 1).asnumpy()
@@ -65,9 +66,13 @@ def train_module(part, wrap, share):
     return {name: value.asnumpy() for name, value in module.get_params()[0].items()}
 
 
+def alone(same):
+    return same
+
+
 def in_one_process():
     whole = SimpleNamespace(rank=0, num_workers=1)
-    return [train_gluon(whole, gluon.Trainer, len), train_module(whole, lambda same: same, len)]
+    return [train_gluon(whole, gluon.Trainer, alone), train_module(whole, alone, alone)]
 
 
 def main(folder):

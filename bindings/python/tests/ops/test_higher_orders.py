@@ -8,11 +8,12 @@ import pytest
 from mxnet.gluon import nn
 from networks import FromName, array_for
 from operator_check import values
-from oracle import assert_same
-from sweep_row import FLOATS
+from oracle import Raised, assert_same, outcome
+from sweep_calls import differentiated, shape_mode_of
+from sweep_row import DEFINED, FLOATS, REFUSED, ZERO
 from sweep_rows.arrangement import INDEX, REDUCE, SHAPE
 
-from ops.test_sweep import array, invoke
+from ops.test_sweep import array, each, invoke
 
 ROWS = [r for r in SHAPE + INDEX + REDUCE if r.gradient == FLOATS and "prod" not in r.name]
 
@@ -36,6 +37,52 @@ def test_the_second_derivative_agrees_with_finite_differences(row):
     gradient.backward(array(direction))
     above, below = (gradient_at(point + step * direction)[1].asnumpy() for step in [1e-6, -1e-6])
     np.testing.assert_allclose(variable.grad.asnumpy(), (above - below) / 2e-6, 1e-5, 1e-6)
+
+
+def is_smooth_in_float64(row):
+    dtypes = {row.inputs[position].dtype.name for position in differentiated(row)}
+    # The others give another dtype, or a sparse gradient.
+    others = "Cast amp_cast _image_to_tensor _contrib_SparseEmbedding".split()
+    return (
+        row.gradient not in (ZERO, REFUSED, DEFINED)
+        and dtypes == {"float64"}
+        and row.name not in others
+    )
+
+
+@each(is_smooth_in_float64)
+def test_a_second_derivative_is_right_or_refused(row):
+    directions = {
+        position: np.asarray(
+            values(*row.inputs[position].shape, dtype="float64", seed=3 + position) / 2
+        )
+        for position in differentiated(row)
+    }
+
+    def at(step):
+        moved = [
+            np.asarray(x + step * directions[i]) if i in directions else x
+            for i, x in enumerate(row.inputs)
+        ]
+        arrays = list(map(array, moved))
+        variables = [arrays[position] for position in directions]
+        mx.autograd.mark_variables(variables, list(map(mx.nd.zeros_like, variables)))
+        with mx.autograd.record(train_mode=row.training):
+            cubes = [y * y * y for y in invoke(row, arrays) if y.dtype == np.float64]
+            gradients = mx.autograd.grad(
+                cubes, variables, create_graph=True, train_mode=row.training
+            )
+            return variables, sum((x * x).reshape(-1).sum().reshape(1) for x in gradients)
+
+    with shape_mode_of(row):
+        variables, penalty = at(0)
+        if isinstance(result := outcome(penalty.backward), Raised):
+            assert "no higher-order gradient" in result.message
+            return
+        pairs = zip(variables, directions.values(), strict=True)
+        slope = sum(np.sum(x.grad.asnumpy() * direction) for x, direction in pairs)
+        difference = at(1e-6)[1].asscalar() - at(-1e-6)[1].asscalar()
+    assert slope == pytest.approx(difference / 2e-6, 1e-3, 1e-6)
 
 
 def convolution(F, x, w, **params):
@@ -86,16 +133,16 @@ def test_a_gradient_penalty_agrees_with_finite_differences(name, is_hybrid):
     function, shape = LAYERS[name]
     layer = nn.HybridLambda(lambda F, x, weight: function(F, x, weight))
     layer.hybridize(is_hybrid, inline_limit=0)
-    point = [values(*each, dtype="float64") for each in [(2, 4, 5, 6), shape]]
-    directions = [values(*each.shape, dtype="float64", seed=3) for each in point]
+    point = [values(*dims, dtype="float64") for dims in [(2, 4, 5, 6), shape]]
+    directions = [values(*x.shape, dtype="float64", seed=3) for x in point]
 
     def at(step, is_differentiable):
         """The variables, and the squares of their gradients."""
         arrays = [
             array(x + step * direction) for x, direction in zip(point, directions, strict=True)
         ]
-        for each in arrays:
-            each.attach_grad()
+        for x in arrays:
+            x.attach_grad()
         mx.random.seed(1)
         with mx.autograd.record():
             gradients = mx.autograd.grad(

@@ -165,7 +165,10 @@ def examples():
 
 
 def saved(path):
-    mx.nd.save(path, examples())
+    arrays = examples()
+    # The original writes a sparse array's sizes before it waits for the array.
+    mx.nd.waitall()
+    mx.nd.save(path, arrays)
 
 
 def loaded(path):

@@ -50,7 +50,7 @@ def test_a_tolerance_that_cannot_be_met_saves_nothing(command, tmp_path):
     "data, output, message",
     [
         (DATA, "net", "would overwrite the model"),
-        (DATA[:0], "small", "sample"),
+        (DATA[:0], "small", "holds no real numbers"),
         (np.where(DATA == DATA[2].max(), np.nan, DATA), "small", "sample 2 of data holds NaN"),
     ],
 )
