@@ -41,7 +41,10 @@ LIBRARY := $(abspath $(or $(REMX_PREBUILT_LIBRARY),$(BUILT_DIR)/libmxnet.so))
 LIBRARY_DIR := $(patsubst %/,%,$(dir $(LIBRARY)))
 VENV_PYTHON := $(abspath $(VENV))/bin/python
 PYTHON_ON_REMX := MXNET_LIBRARY_PATH=$(LIBRARY) $(VENV_PYTHON) -u
-CARGO_TEST := cargo test --locked -q --profile $(PROFILE)
+# Optimising the crate a second time would take minutes, and the Python tests run the optimised kernels.
+# Unoptimised kernels need large stacks.
+CARGO_TEST := RUST_MIN_STACK=268435456 cargo test --locked -q --profile $(PROFILE) \
+	--config profile.$(PROFILE).package.remx.opt-level=0
 STAND_IN := $(abspath build/cuda_stand_in)
 BENCHMARKS := bindings/python/benchmarks
 PYTEST := $(PYTHON_ON_REMX) -m pytest -q
@@ -93,8 +96,9 @@ lint: venv
 	$(VENV_PYTHON) -m mypy
 
 test-rust:
-	set -e; for isa in $(ISAS); do echo "REMX_ISA=$$isa"; REMX_ISA=$$isa $(CARGO_TEST); done
 	REMX_NUM_THREADS=5 $(CARGO_TEST)
+	set -e; for isa in $(ISAS); do \
+		echo "REMX_ISA=$$isa"; REMX_ISA=$$isa $(CARGO_TEST) -- cpu:: tensor::; done
 
 test-loom:
 	cargo run --locked -q --profile $(PROFILE) -p remx-loom-tests -- $(or $(PREEMPTIONS),2)
