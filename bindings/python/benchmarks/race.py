@@ -98,7 +98,8 @@ def race(name: str, args: argparse.Namespace) -> dict[str, list[Result]]:
             cleanup.callback(process.kill)
             if take_turn(process):
                 processes[who] = process
-            elif who not in PEERS and (who, name) != ("original", "int8_bert_base_384"):
+            # The original cannot quantize every network.
+            elif who == "remx" or who not in PEERS and name not in INT8:
                 sys.exit(f"{who} failed on {name}")
         rounds = [{who: take_turn(p) for who, p in processes.items()} for _ in range(args.rounds)]
     return {who: [all_[who] or sys.exit(f"{who} failed") for all_ in rounds] for who in processes}
