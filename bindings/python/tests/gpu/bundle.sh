@@ -50,5 +50,5 @@ export LD_LIBRARY_PATH="$PWD/python/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 exec python/bin/python bindings/python/tests/gpu/run.py stand_in "$report" -W ignore "$@"
 END
 chmod +x "$root/run"
-XZ_OPT="-T0 -3" tar -C "$stage" -cJf "$archive" remx-gpu-suite
+XZ_OPT="-T0 --x86 --lzma2=preset=5" tar -C "$stage" -cJf "$archive" remx-gpu-suite
 echo "On the other machine: tar xf $(basename "$archive") && remx-gpu-suite/run"
