@@ -2,7 +2,7 @@
 # make demo       serves a model from C and from Python, then trains one
 # make bench      times remx beside the original, ONNX Runtime and OpenVINO; ROWS="a b" picks rows
 # make accuracy   measures how far INT8 is from float32, beside ONNX Runtime, on trained models
-# make generated  rewrites include/, and the lists of what is missing in src/ops and docs
+# make generated  rewrites the headers in include/
 # make install    installs the library, the headers, a pkg-config file and a CMake package
 # make wheel      makes a wheel for any Linux with glibc 2.17, in build/wheel or in DIST=folder
 # make gpu-bundle packs test-gpu for a machine with no network

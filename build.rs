@@ -9,7 +9,7 @@ use std::{env, fs};
 struct Header {
     path: &'static str,
     about: &'static str,
-    /// Files of `src/c_api` and `src/c_api/unwritten`, without the extension. `c_api.h` takes all
+    /// Files of `src/c_api`, without the extension. `c_api.h` takes all
     /// that no other header names.
     sources: &'static [&'static str],
     /// Types to declare although no function uses them.
@@ -92,10 +92,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=src/c_api");
 
     let mut sources = Vec::new();
-    for folder in ["src/c_api", "src/c_api/unwritten"] {
-        for entry in fs::read_dir(folder)? {
-            sources.push(entry?.path());
-        }
+    for entry in fs::read_dir("src/c_api")? {
+        sources.push(entry?.path());
     }
     sources
         .retain(|path| path.is_file() && !path.ends_with("mod.rs") && !path.ends_with("types.rs"));

@@ -15,6 +15,7 @@ const MAY_BE_UNSAFE: &[&str] = &[
     "os",
     "runtime/callbacks",
     "runtime/dlpack.rs",
+    "runtime/extensions",
 ];
 
 fn in_repository(path: &str) -> PathBuf {
@@ -80,36 +81,15 @@ fn generated_headers_are_current() {
     assert_eq!(files_under(&committed), headers, "include/ has files that build.rs does not make");
 }
 
-/// The functions of the original that the files below `folder` export.
-fn exports_under(folder: &str) -> BTreeSet<String> {
+#[test]
+fn every_function_of_the_original_is_exported() {
     let mut names = BTreeSet::new();
-    for (_, code) in code_under(folder) {
+    for (_, code) in code_under("src/c_api") {
         let defined = code.split("extern \"C\" fn ").skip(1).map(first_word);
         let of_original = |name: &&str| name.starts_with("MX") || name.starts_with("NN");
         names.extend(defined.filter(of_original).map(String::from));
     }
-    names
-}
-
-fn describe_what_is_missing() -> String {
-    assert_eq!(exports_under("src/c_api").len(), 294, "the original exports 294 functions");
-    exports_under("src/c_api/unwritten")
-        .iter()
-        .map(|name| format!("\n- `{name}`"))
-        .collect::<String>()
-        + "\n"
-}
-
-#[test]
-fn generated_list_of_what_is_missing_is_current() {
-    const START: &str = "<!-- generated: missing -->";
-    const END: &str = "<!-- end generated -->";
-    let path = in_repository("docs/compatibility.md");
-    let text = read(&path);
-    let (before, rest) = text.split_once(START).expect("the block has no start marker");
-    let (_, after) = rest.split_once(END).expect("the block has no end marker");
-    let block = describe_what_is_missing();
-    check_or_update(&path, &format!("{before}{START}\n{block}\n{END}{after}"));
+    assert_eq!(names.len(), 294);
 }
 
 /// The names that come first after each `prefix`, as in `prefix a::b` and `prefix {a::{b, c}, d}`.

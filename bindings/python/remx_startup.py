@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-# autocfg is a part of GluonCV that is published apart.
-_OLD_PACKAGES = "mxnet gluoncv autocfg gluonnlp gluonts sockeye insightface d2l".split()
+# autocfg is a part of GluonCV that is published apart. dmlc_tracker is behind tools/launch.py.
+_OLD_PACKAGES = (
+    "mxnet gluoncv autocfg gluonnlp gluonts sockeye insightface d2l dmlc_tracker".split()
+)
 HOROVOD = ("horovod", "horovod.mxnet")
 
 # True if it was `import mxnet`, and not the program, that imported remx.

@@ -76,6 +76,18 @@ typedef int (*CustomOpPropCreator)(const char*,
                                    const char**,
                                    struct MXCallbackList*);
 
+typedef void (*EngineSyncFunc)(void*, void*);
+
+typedef void (*EngineFuncParamDeleter)(void*);
+
+typedef const void *ContextHandle;
+
+typedef const void *EngineFnPropertyHandle;
+
+typedef void (*EngineAsyncFunc)(void*, void*, void*);
+
+typedef void *EngineVarHandle;
+
 typedef void *ExecutorHandle;
 
 typedef void (*ExecutorMonitorCallback)(const char*, NDArrayHandle, void*);
@@ -108,18 +120,6 @@ typedef void *CudaModuleHandle;
 typedef void *CudaKernelHandle;
 
 typedef void *RtcHandle;
-
-typedef void (*EngineAsyncFunc)(void*, void*, void*);
-
-typedef void (*EngineFuncParamDeleter)(void*);
-
-typedef const void *ContextHandle;
-
-typedef void *EngineVarHandle;
-
-typedef const void *EngineFnPropertyHandle;
-
-typedef void (*EngineSyncFunc)(void*, void*);
 
 typedef uint32_t mx_uint;
 
@@ -357,6 +357,72 @@ int MXCustomFunctionRecord(int num_inputs,
                            struct MXCallbackList *callbacks);
 
 /**
+ * Waits for the tasks that conflict with reading the first arrays and writing the others, and then
+ * calls `sync_func(run_context, func_param)` on this thread. `ctx_handle` points at two ints: the
+ * kind and the number of a device.
+ */
+int MXEnginePushSyncND(EngineSyncFunc sync_func,
+                       void *func_param,
+                       EngineFuncParamDeleter deleter,
+                       ContextHandle ctx_handle,
+                       NDArrayHandle *const_nds_handle,
+                       int num_const_nds,
+                       NDArrayHandle *mutable_nds_handle,
+                       int num_mutable_nds,
+                       EngineFnPropertyHandle prop_handle DEFAULT(NULL),
+                       int priority DEFAULT(0),
+                       const char *opr_name DEFAULT(NULL));
+
+/**
+ * Like `MXEnginePushSyncND`, but the arrays stay in use until any thread calls the function's second
+ * argument, once. That is three pointers, and the call is `first(second, third, NULL)`. With `wait`
+ * this returns only after that.
+ */
+int MXEnginePushAsyncND(EngineAsyncFunc async_func,
+                        void *func_param,
+                        EngineFuncParamDeleter deleter,
+                        ContextHandle ctx_handle,
+                        NDArrayHandle *const_nds_handle,
+                        int num_const_nds,
+                        NDArrayHandle *mutable_nds_handle,
+                        int num_mutable_nds,
+                        EngineFnPropertyHandle prop_handle DEFAULT(NULL),
+                        int priority DEFAULT(0),
+                        const char *opr_name DEFAULT(NULL),
+                        bool wait DEFAULT(false));
+
+/**
+ * `MXEnginePushSyncND` with no arrays. Both counts must be 0, since no C call gives out a variable.
+ */
+int MXEnginePushSync(EngineSyncFunc sync_func,
+                     void *func_param,
+                     EngineFuncParamDeleter deleter,
+                     ContextHandle ctx_handle,
+                     EngineVarHandle const_vars_handle,
+                     int num_const_vars,
+                     EngineVarHandle mutable_vars_handle,
+                     int num_mutable_vars,
+                     EngineFnPropertyHandle prop_handle DEFAULT(NULL),
+                     int priority DEFAULT(0),
+                     const char *opr_name DEFAULT(NULL));
+
+/**
+ * `MXEnginePushAsyncND` with no arrays. Both counts must be 0, since no C call gives out a variable.
+ */
+int MXEnginePushAsync(EngineAsyncFunc async_func,
+                      void *func_param,
+                      EngineFuncParamDeleter deleter,
+                      ContextHandle ctx_handle,
+                      EngineVarHandle const_vars_handle,
+                      int num_const_vars,
+                      EngineVarHandle mutable_vars_handle,
+                      int num_mutable_vars,
+                      EngineFnPropertyHandle prop_handle DEFAULT(NULL),
+                      int priority DEFAULT(0),
+                      const char *opr_name DEFAULT(NULL),
+                      bool wait DEFAULT(false));
+
+/**
  * Binds a symbol to arrays, in the order of its lists. A gradient's handle may be null.
  */
 int MXExecutorBind(SymbolHandle symbol_handle,
@@ -508,6 +574,17 @@ int MXExecutorBackwardEx(ExecutorHandle handle,
                          int is_train);
 
 /**
+ * Loads a library that was built with the `lib_api.h` of MXNet 1.9.1, and adds its operators,
+ * partitioners and graph passes. With `verbose` it prints their names.
+ */
+int MXLoadLib(const char *path, unsigned int verbose);
+
+/**
+ * Always fails: it would exchange C++ function objects with TVM.
+ */
+int MXTVMBridge(void *register_function);
+
+/**
  * Cuts a symbol down to what was built in the scope of a control flow operator. Gives a handle to
  * each outer value that it used, and that is now a variable of the same name.
  */
@@ -522,9 +599,9 @@ int MXGenBackendSubgraph(SymbolHandle sym_handle,
                          SymbolHandle *ret_sym_handle);
 
 /**
- * Like `MXGenBackendSubgraph`, but an unknown back end only gives a warning. No back end reads
- * the arrays, shapes or options, or makes new arrays. The last six arguments are left as they are:
- * callers built for MXNet 1.6 and 1.7 do not pass them.
+ * Like `MXGenBackendSubgraph`, but an unknown back end only gives a warning. Only those of
+ * `MXLoadLib` read the arrays, shapes and options, and write the last six arguments, with a handle to
+ * each array that they made. Callers built for MXNet 1.6 and 1.7 do not pass those.
  */
 int MXOptimizeForBackend(SymbolHandle sym_handle,
                          const char *backend_name,
@@ -613,8 +690,8 @@ int MXSetCalibTableToQuantizedSymbol(SymbolHandle qsym_handle,
                                      SymbolHandle *ret_sym_handle);
 
 /**
- * Gives 1, whatever `DMLC_ROLE` says, unless a `dist` store exists. Told 0, the Python frontend
- * runs the optimizer in this process instead of sending it to servers, of which there are none.
+ * Gives 0 in a job's scheduler and servers, and in any process while a `dist` store exists. Told so,
+ * the Python frontend runs the optimizer in this process instead of sending it to the servers.
  */
 int MXKVStoreIsWorkerNode(int *ret);
 
@@ -836,12 +913,14 @@ int MXDataIterGetPadNum(DataIterHandle handle, int *pad);
 
 /**
  * Makes a store. A kind that contains `dist` spans the ranks of an MPI job, each of which must make
- * it too; `dist_async` is not implemented. `nccl` is another name for `device`.
+ * it too. With `async` as well, rank 0 applies each push as it comes.
+ * `nccl` is another name for `device`.
  */
 int MXKVStoreCreate(const char *kind, KVStoreHandle *out);
 
 /**
- * Frees the handle. Work that is queued still finishes.
+ * Frees the handle. Work that is queued still finishes. Rank 0 first waits until the other ranks
+ * have no more use for a `dist_async` store.
  */
 int MXKVStoreFree(KVStoreHandle handle);
 
@@ -983,6 +1062,7 @@ int MXKVStorePushPullEx(KVStoreHandle handle,
 /**
  * Has each push call `updater` on the pushing thread, with the sum and the stored value. It frees
  * both handles. String keys reach it as numbers, counted from 0 in init order. Null removes it.
+ * A `dist_async` store uses that of rank 0 alone, and calls it on threads of its own too.
  */
 int MXKVStoreSetUpdater(KVStoreHandle handle, MXKVStoreUpdater updater, void *updater_handle);
 
@@ -1034,20 +1114,20 @@ int MXKVStoreBarrier(KVStoreHandle handle);
 int MXKVStoreSetBarrierBeforeExit(KVStoreHandle handle, int barrier_before_exit);
 
 /**
- * Fails, and says how to start the job with `mpirun`: there are no servers.
+ * For the scheduler or a server of a job with `DMLC_ROLE`: returns when the workers have ended, and
+ * fails if one of them has. The controller is never called.
  */
 int MXKVStoreRunServer(KVStoreHandle handle,
                        MXKVStoreServerController controller,
                        void *controller_handle);
 
 /**
- * Succeeds: there is no server to tell. Command 0, which sends an optimizer, gets a warning.
+ * Succeeds: no server holds values. Command 0, which sends an optimizer, gets a warning.
  */
 int MXKVStoreSendCommmandToServers(KVStoreHandle handle, int cmd_id, const char *cmd_body);
 
 /**
- * Takes the settings of the original's parameter servers. Only `DMLC_ROLE` has an effect, which is
- * that of the environment variable.
+ * Takes `DMLC_*` settings, which then count before those of the environment.
  */
 int MXInitPSEnv(uint32_t num_vars, const char **keys, const char **vals);
 
@@ -1988,79 +2068,7 @@ int MXSymbolCompose(SymbolHandle sym,
                     SymbolHandle *args);
 
 /**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXEnginePushAsync(EngineAsyncFunc async_func,
-                      void *func_param,
-                      EngineFuncParamDeleter deleter,
-                      ContextHandle ctx_handle,
-                      EngineVarHandle const_vars_handle,
-                      int num_const_vars,
-                      EngineVarHandle mutable_vars_handle,
-                      int num_mutable_vars,
-                      EngineFnPropertyHandle prop_handle DEFAULT(NULL),
-                      int priority DEFAULT(0),
-                      const char *opr_name DEFAULT(NULL),
-                      bool wait DEFAULT(false));
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXEnginePushAsyncND(EngineAsyncFunc async_func,
-                        void *func_param,
-                        EngineFuncParamDeleter deleter,
-                        ContextHandle ctx_handle,
-                        NDArrayHandle *const_nds_handle,
-                        int num_const_nds,
-                        NDArrayHandle *mutable_nds_handle,
-                        int num_mutable_nds,
-                        EngineFnPropertyHandle prop_handle DEFAULT(NULL),
-                        int priority DEFAULT(0),
-                        const char *opr_name DEFAULT(NULL),
-                        bool wait DEFAULT(false));
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXEnginePushSync(EngineSyncFunc sync_func,
-                     void *func_param,
-                     EngineFuncParamDeleter deleter,
-                     ContextHandle ctx_handle,
-                     EngineVarHandle const_vars_handle,
-                     int num_const_vars,
-                     EngineVarHandle mutable_vars_handle,
-                     int num_mutable_vars,
-                     EngineFnPropertyHandle prop_handle DEFAULT(NULL),
-                     int priority DEFAULT(0),
-                     const char *opr_name DEFAULT(NULL));
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXEnginePushSyncND(EngineSyncFunc sync_func,
-                       void *func_param,
-                       EngineFuncParamDeleter deleter,
-                       ContextHandle ctx_handle,
-                       NDArrayHandle *const_nds_handle,
-                       int num_const_nds,
-                       NDArrayHandle *mutable_nds_handle,
-                       int num_mutable_nds,
-                       EngineFnPropertyHandle prop_handle DEFAULT(NULL),
-                       int priority DEFAULT(0),
-                       const char *opr_name DEFAULT(NULL));
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXLoadLib(const char *path, unsigned int verbose);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
- */
-int MXTVMBridge(void *register_function);
-
-/**
- * Not implemented: fails with `NotImplementedError`.
+ * Always fails, as in the original.
  */
 int MXSymbolGrad(SymbolHandle sym, uint32_t num_wrt, const char **wrt, SymbolHandle *out);
 

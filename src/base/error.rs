@@ -44,10 +44,6 @@ impl Error {
         Self(Arc::new((kind, message.to_string())))
     }
 
-    pub fn not_implemented(what: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::NotImplemented, format_args!("{what} is not implemented in remx yet"))
-    }
-
     pub fn kind(&self) -> ErrorKind {
         self.0.0
     }

@@ -1,10 +1,13 @@
 //! Calls that make one graph from another: subgraphs, back ends, mixed precision, quantization.
 
+use super::ndarray::array_handle;
 use super::prelude::*;
 use super::symbol::{self, SymbolCell};
+use crate::base::{PartialShape, thread_state};
 use crate::graph::mixed_precision::Policy;
 use crate::graph::quantization::Request;
-use crate::graph::{Symbol, backends};
+use crate::graph::{InputKind, Symbol, backends};
+use crate::runtime::extensions::{self, Optimized};
 
 /// Cuts a symbol down to what was built in the scope of a control flow operator. Gives a handle to
 /// each outer value that it used, and that is now a variable of the same name.
@@ -36,54 +39,117 @@ pub unsafe extern "C" fn MXGenBackendSubgraph(
 ) -> c_int {
     guard("MXGenBackendSubgraph", || {
         let name = text!(backend);
+        if let Some(backend) = extensions::find_backend(name) {
+            let apply = |symbol: &Symbol| Ok(backend.apply(symbol, &Default::default())?.symbol);
+            return symbol::derive(sym_handle, ret_sym_handle, apply);
+        }
         let backend = backends::find(name).ok_or_else(|| backends::unknown(name))?;
         symbol::derive(sym_handle, ret_sym_handle, |symbol| backend.apply(symbol))
     })
 }
 
-/// Like `MXGenBackendSubgraph`, but an unknown back end only gives a warning. No back end reads
-/// the arrays, shapes or options, or makes new arrays. The last six arguments are left as they are:
-/// callers built for MXNet 1.6 and 1.7 do not pass them.
+/// The arrays that were given for a graph's inputs of one kind, which may be fewer or null.
+unsafe fn named_arrays(
+    graph: &crate::graph::Graph,
+    kind: InputKind,
+    handles: &[NDArrayHandle],
+) -> Result<Vec<(String, Array)>> {
+    let mut named = Vec::new();
+    for (input, &handle) in graph.inputs_of_kind(kind).zip(handles) {
+        let array = optional_object::<NDArray>(handle, &input.node.name)?.and_then(NDArray::get);
+        named.extend(array.map(|array| (input.node.name.clone(), array.clone())));
+    }
+    Ok(named)
+}
+
+/// Like `MXGenBackendSubgraph`, but an unknown back end only gives a warning. Only those of
+/// `MXLoadLib` read the arrays, shapes and options, and write the last six arguments, with a handle to
+/// each array that they made. Callers built for MXNet 1.6 and 1.7 do not pass those.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXOptimizeForBackend(
     sym_handle: SymbolHandle,
     backend_name: *const c_char,
     _dev_type: c_int,
     ret_sym_handle: *mut SymbolHandle,
-    _args_len: u32,
-    _in_args_handle: *mut NDArrayHandle,
-    _aux_len: u32,
-    _in_aux_handle: *mut NDArrayHandle,
-    _num_options: u32,
-    _keys: *mut *const c_char,
-    _vals: *mut *const c_char,
-    _num_input_shapes: u32,
-    _input_shape_names: *mut *const c_char,
-    _input_shape_data: *const i64,
-    _input_shape_idx: *const u32,
-    _num_input_dtypes: u32,
-    _input_dtype_names: *mut *const c_char,
-    _input_dtypes: *const c_int,
+    args_len: u32,
+    in_args_handle: *mut NDArrayHandle,
+    aux_len: u32,
+    in_aux_handle: *mut NDArrayHandle,
+    num_options: u32,
+    keys: *mut *const c_char,
+    vals: *mut *const c_char,
+    num_input_shapes: u32,
+    input_shape_names: *mut *const c_char,
+    input_shape_data: *const i64,
+    input_shape_idx: *const u32,
+    num_input_dtypes: u32,
+    input_dtype_names: *mut *const c_char,
+    input_dtypes: *const c_int,
     _num_input_stypes: u32,
     _input_stype_names: *mut *const c_char,
     _input_stypes: *const c_int,
-    _skip_infer: CBool,
-    _new_args_cnt: *mut c_int,
-    _new_args_handle: *mut *mut NDArrayHandle,
-    _new_arg_names_handle: *mut *mut *mut c_char,
-    _new_aux_cnt: *mut c_int,
-    _new_aux_handle: *mut *mut NDArrayHandle,
-    _new_aux_names_handle: *mut *mut *mut c_char,
+    skip_infer: CBool,
+    new_args_cnt: *mut c_int,
+    new_args_handle: *mut *mut NDArrayHandle,
+    new_arg_names_handle: *mut *mut *mut c_char,
+    new_aux_cnt: *mut c_int,
+    new_aux_handle: *mut *mut NDArrayHandle,
+    new_aux_names_handle: *mut *mut *mut c_char,
 ) -> c_int {
     guard("MXOptimizeForBackend", || {
         let name = text!(backend_name);
-        symbol::derive(sym_handle, ret_sym_handle, |symbol| match backends::find(name) {
-            Some(backend) => backend.apply(symbol),
-            None => {
-                crate::base::settings::warn(backends::unknown(name).message());
-                Ok(symbol.deep_copy())
-            }
-        })
+        let Some(backend) = extensions::find_backend(name) else {
+            return symbol::derive(sym_handle, ret_sym_handle, |symbol| {
+                match backends::find(name) {
+                    Some(backend) => backend.apply(symbol),
+                    None => {
+                        crate::base::settings::warn(backends::unknown(name).message());
+                        Ok(symbol.deep_copy())
+                    }
+                }
+            });
+        };
+        outputs!(ret_sym_handle, new_args_cnt, new_args_handle, new_arg_names_handle);
+        outputs!(new_aux_cnt, new_aux_handle, new_aux_names_handle);
+        let graph = symbol::graph(sym_handle)?;
+        let mut shapes = Vec::new();
+        for (i, name) in texts!(input_shape_names, num_input_shapes).into_iter().enumerate() {
+            let ends = list!(input_shape_idx, i + 2);
+            let dims = list!(input_shape_data, ends[i + 1]).get(ends[i] as usize..);
+            let dims = dims.ok_or_else(|| error!("input_shape_idx is not in ascending order"))?;
+            shapes.push((name, PartialShape::from_caller(dims, thread_state::is_numpy_shape())?));
+        }
+        let dtypes = list!(input_dtypes, num_input_dtypes)
+            .iter()
+            .map(|&code| DType::from_optional_code(code));
+        let dtypes = dtypes.collect::<Result<Vec<_>>>()?;
+        let request = extensions::Request {
+            options: &pairs(keys, vals, num_options)?,
+            arrays: [
+                named_arrays(&graph, InputKind::Argument, list!(in_args_handle, args_len))?,
+                named_arrays(&graph, InputKind::Auxiliary, list!(in_aux_handle, aux_len))?,
+            ],
+            shapes,
+            dtypes: texts!(input_dtype_names, num_input_dtypes).into_iter().zip(dtypes).collect(),
+            infers: skip_infer == 0 && (args_len > 0 || aux_len > 0),
+        };
+        let outcome = backend.apply(&graph.symbol, &request);
+        let Optimized { symbol, new_arrays: [arguments, states] } =
+            outcome.map_err(|error| error.within(format_args!("backend {name}")))?;
+        let give = |[names_slot, handles_slot]: [&'static str; 2], made: Vec<(String, Array)>| {
+            let names = keep_texts(names_slot, made.iter().map(|(name, _)| name)).cast();
+            (
+                made.len() as c_int,
+                names,
+                keep_list(handles_slot, made.into_iter().map(|(_, array)| array_handle(array))),
+            )
+        };
+        (*new_args_cnt, *new_arg_names_handle, *new_args_handle) =
+            give(["new argument names", "new arguments"], arguments);
+        (*new_aux_cnt, *new_aux_names_handle, *new_aux_handle) =
+            give(["new state names", "new states"], states);
+        *ret_sym_handle = symbol::symbol_handle(symbol);
+        Ok(())
     })
 }
 

@@ -2,7 +2,7 @@
 
 use super::results::to_c_string;
 use crate::base::error::catch_panic;
-use crate::base::{ErrorKind, Result, fork_gate, room};
+use crate::base::{Result, fork_gate, room};
 use crate::cpu::{heap, per_thread::PerThread};
 use crate::profiler::Span;
 use crate::runtime::callbacks::deleters;
@@ -60,10 +60,7 @@ fn run(
     // Before the error is set, since a deleter may make calls that fail.
     deleters::run_due();
     let Err(error) = outcome else { return 0 };
-    let names_itself =
-        error.kind() == ErrorKind::NotImplemented && error.message().starts_with(name);
-    let text = if names_itself { error.to_string() } else { format!("{error} (in {name})") };
-    set_last_error(&text);
+    set_last_error(&format!("{error} (in {name})"));
     -1
 }
 

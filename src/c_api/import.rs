@@ -5,17 +5,17 @@ use crate::kvstore::dist;
 
 unsafe fn has_role(role: &str, ret: *mut c_int) -> Result<()> {
     outputs!(ret);
-    *ret = (dist::old_launcher_role().as_deref() == Some(role)).into();
+    *ret = (dist::dmlc::role().as_deref() == Some(role)).into();
     Ok(())
 }
 
-/// Gives 1, whatever `DMLC_ROLE` says, unless a `dist` store exists. Told 0, the Python frontend
-/// runs the optimizer in this process instead of sending it to servers, of which there are none.
+/// Gives 0 in a job's scheduler and servers, and in any process while a `dist` store exists. Told so,
+/// the Python frontend runs the optimizer in this process instead of sending it to the servers.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreIsWorkerNode(ret: *mut c_int) -> c_int {
     guard("MXKVStoreIsWorkerNode", || {
         outputs!(ret);
-        *ret = (!dist::any_store_exists()).into();
+        *ret = (!dist::any_store_exists() && !dist::dmlc::only_waits()).into();
         Ok(())
     })
 }

@@ -70,7 +70,8 @@ unsafe fn set_updater(
 }
 
 /// Makes a store. A kind that contains `dist` spans the ranks of an MPI job, each of which must make
-/// it too; `dist_async` is not implemented. `nccl` is another name for `device`.
+/// it too. With `async` as well, rank 0 applies each push as it comes.
+/// `nccl` is another name for `device`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreCreate(kind: *const c_char, out: *mut KVStoreHandle) -> c_int {
     guard("MXKVStoreCreate", || {
@@ -80,7 +81,8 @@ pub unsafe extern "C" fn MXKVStoreCreate(kind: *const c_char, out: *mut KVStoreH
     })
 }
 
-/// Frees the handle. Work that is queued still finishes.
+/// Frees the handle. Work that is queued still finishes. Rank 0 first waits until the other ranks
+/// have no more use for a `dist_async` store.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreFree(handle: KVStoreHandle) -> c_int {
     freeing_guard("MXKVStoreFree", || free::<KvStore>(handle))
@@ -283,6 +285,7 @@ pub unsafe extern "C" fn MXKVStorePushPullEx(
 
 /// Has each push call `updater` on the pushing thread, with the sum and the stored value. It frees
 /// both handles. String keys reach it as numbers, counted from 0 in init order. Null removes it.
+/// A `dist_async` store uses that of rank 0 alone, and calls it on threads of its own too.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreSetUpdater(
     handle: KVStoreHandle,
@@ -381,17 +384,18 @@ pub unsafe extern "C" fn MXKVStoreSetBarrierBeforeExit(
     guard("MXKVStoreSetBarrierBeforeExit", || store(handle).map(drop))
 }
 
-/// Fails, and says how to start the job with `mpirun`: there are no servers.
+/// For the scheduler or a server of a job with `DMLC_ROLE`: returns when the workers have ended, and
+/// fails if one of them has. The controller is never called.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreRunServer(
     handle: KVStoreHandle,
     _controller: MXKVStoreServerController,
     _controller_handle: *mut c_void,
 ) -> c_int {
-    guard("MXKVStoreRunServer", || store(handle).and(Err(dist::no_servers())))
+    guard("MXKVStoreRunServer", || store(handle).and_then(|_| step_outside(dist::dmlc::serve)))
 }
 
-/// Succeeds: there is no server to tell. Command 0, which sends an optimizer, gets a warning.
+/// Succeeds: no server holds values. Command 0, which sends an optimizer, gets a warning.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreSendCommmandToServers(
     handle: KVStoreHandle,
@@ -406,8 +410,7 @@ pub unsafe extern "C" fn MXKVStoreSendCommmandToServers(
     })
 }
 
-/// Takes the settings of the original's parameter servers. Only `DMLC_ROLE` has an effect, which is
-/// that of the environment variable.
+/// Takes `DMLC_*` settings, which then count before those of the environment.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXInitPSEnv(
     num_vars: u32,
@@ -415,7 +418,7 @@ pub unsafe extern "C" fn MXInitPSEnv(
     vals: *mut *const c_char,
 ) -> c_int {
     guard("MXInitPSEnv", || {
-        dist::note_old_launcher_settings(&pairs(keys, vals, num_vars)?);
+        dist::dmlc::note_settings(&pairs(keys, vals, num_vars)?);
         Ok(())
     })
 }

@@ -18,8 +18,10 @@ mod array_files;
 mod autograd;
 mod cached_op;
 mod custom;
+mod engine;
 mod environment;
 mod executor;
+mod extensions;
 mod graph_passes;
 mod import;
 mod inference;
@@ -41,7 +43,6 @@ mod simple_bind;
 mod sparse;
 mod subgraph_tests;
 mod symbol;
-mod unwritten;
 
 mod prelude {
     pub(crate) use super::arguments::{list, outputs, text, texts};

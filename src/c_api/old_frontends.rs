@@ -5,6 +5,7 @@
 
 use crate::base::{Result, settings};
 use crate::ops::{OpDef, registry};
+use std::collections::BTreeSet;
 
 /// Each name of 1.6, with that of 1.9.1.
 const RENAMED: [(&str, &str); 4] = [
@@ -15,11 +16,10 @@ const RENAMED: [(&str, &str); 4] = [
 ];
 
 /// The names to list, sorted.
-pub fn operator_names() -> Vec<&'static str> {
-    let mut names: Vec<_> = registry::names().collect();
+pub fn operator_names() -> BTreeSet<&'static str> {
+    let mut names = registry::names();
     if settings::get::<u8>("REMX_FRONTEND_1_6").is_some_and(|value| value != 0) {
         names.extend(RENAMED.map(|(old, _)| old));
-        names.sort_unstable();
     }
     names
 }

@@ -3,15 +3,16 @@
 use super::old_frontends;
 use super::prelude::*;
 use super::results::{TextList, refill};
+use crate::base::sync::Mutex;
 use crate::base::thread_state;
 use crate::cpu::per_thread::PerThread;
 use crate::ops::{OpDef, registry};
 use crate::profiler::Category;
 use crate::runtime::autograd::Tracked;
 use crate::runtime::imperative::{self, Env};
-use once_cell::sync::Lazy;
 use smallvec::SmallVec;
 use std::cell::Cell;
+use std::collections::BTreeMap;
 
 struct Description {
     /// The name, the description and the count parameter.
@@ -21,42 +22,47 @@ struct Description {
     argument_help: TextList,
 }
 
-static DESCRIPTIONS: Lazy<Vec<Description>> = Lazy::new(|| {
-    let describe = |op: &OpDef| Description {
+/// Values that are made once for each key, and never freed.
+type Lasting<T> = Mutex<BTreeMap<usize, &'static T>>;
+
+fn lasting<T>(all: &Lasting<T>, key: usize, make: impl FnOnce() -> T) -> &'static T {
+    all.lock().entry(key).or_insert_with(|| Box::leak(Box::new(make())))
+}
+
+fn description_of(handle: OpHandle) -> Result<&'static Description> {
+    static DESCRIPTIONS: Lasting<Description> = Mutex::new(BTreeMap::new());
+    let op = op(handle)?;
+    Ok(lasting(&DESCRIPTIONS, handle.addr(), || Description {
         texts: TextList::new([op.name, op.about, op.count_parameter]),
         argument_names: TextList::new(op.arguments.iter().map(|argument| argument.name)),
         argument_types: TextList::new(op.arguments.iter().map(|argument| &argument.type_info)),
         argument_help: TextList::new(op.arguments.iter().map(|argument| argument.help)),
-    };
-    registry::all().iter().map(describe).collect()
-});
+    }))
+}
 
 pub fn op_handle(op: &'static OpDef) -> OpHandle {
     std::ptr::from_ref(op).cast_mut().cast()
 }
 
-fn op_index(handle: OpHandle) -> Result<usize> {
-    let offset = handle.addr().wrapping_sub(registry::all().as_ptr().addr());
-    let (index, rest) = (offset / size_of::<OpDef>(), offset % size_of::<OpDef>());
-    ensure!(rest == 0 && index < registry::all().len(), "the operator handle is null or invalid");
-    Ok(index)
-}
-
 pub fn op(handle: OpHandle) -> Result<&'static OpDef> {
-    Ok(&registry::all()[op_index(handle)?])
+    registry::at_address(handle.addr())
+        .ok_or_else(|| error!("the operator handle is null or invalid"))
 }
 
 pub unsafe fn list_names(out_size: *mut u32, out_array: *mut *mut *const c_char) -> Result<()> {
-    static NAMES: Lazy<TextList> = Lazy::new(|| TextList::new(old_frontends::operator_names()));
+    static NAMES: Lasting<TextList> = Mutex::new(BTreeMap::new());
     outputs!(out_size, out_array);
-    (*out_size, *out_array) = (NAMES.len() as u32, NAMES.as_ptr());
+    let list = || TextList::new(old_frontends::operator_names());
+    let names = lasting(&NAMES, registry::loaded_count(), list);
+    (*out_size, *out_array) = (names.len() as u32, names.as_ptr());
     Ok(())
 }
 
 pub unsafe fn list_handles(out_size: *mut u32, out_array: *mut *mut OpHandle) -> Result<()> {
-    static HANDLES: Lazy<Vec<&OpDef>> = Lazy::new(|| registry::all().iter().collect());
+    static HANDLES: Lasting<Vec<&OpDef>> = Mutex::new(BTreeMap::new());
     outputs!(out_size, out_array);
-    (*out_size, *out_array) = (HANDLES.len() as u32, HANDLES.as_ptr().cast_mut().cast());
+    let handles = lasting(&HANDLES, registry::loaded_count(), registry::all);
+    (*out_size, *out_array) = (handles.len() as u32, handles.as_ptr().cast_mut().cast());
     Ok(())
 }
 
@@ -72,7 +78,7 @@ pub unsafe fn describe(
     return_type: *mut *const c_char,
 ) -> Result<()> {
     outputs!(name, description, num_args, arg_names, arg_type_infos, arg_descriptions);
-    let found = &DESCRIPTIONS[op_index(creator)?];
+    let found = description_of(creator)?;
     (*name, *description) = (found.texts.get(0), found.texts.get(1));
     (*num_args, *arg_names) = (found.argument_names.len() as u32, found.argument_names.as_ptr());
     (*arg_type_infos, *arg_descriptions) =
@@ -108,7 +114,7 @@ pub unsafe extern "C" fn MXSymbolGetAtomicSymbolName(
 ) -> c_int {
     guard("MXSymbolGetAtomicSymbolName", || {
         outputs!(name);
-        *name = DESCRIPTIONS[op_index(creator)?].texts.get(0);
+        *name = description_of(creator)?.texts.get(0);
         Ok(())
     })
 }

@@ -485,3 +485,17 @@ pub unsafe extern "C" fn MXSymbolCompose(
 ) -> c_int {
     guard("MXSymbolCompose", || compose(sym, name, num_args, keys, args))
 }
+
+/// Always fails, as in the original.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXSymbolGrad(
+    _sym: SymbolHandle,
+    _num_wrt: u32,
+    _wrt: *mut *const c_char,
+    _out: *mut SymbolHandle,
+) -> c_int {
+    guard(
+        "MXSymbolGrad",
+        || bail!(NotImplemented: "MXNet 1.9.1 has no symbolic gradient: use an executor or autograd"),
+    )
+}

@@ -24,8 +24,18 @@ pub fn fits_a_plan(op: &OpInstance) -> bool {
     op.is_static() && !op.makes_sparse()
 }
 
-/// Each operator is in one stage, and the stages are in an order that they can run in.
-pub fn split<G>(graph: &Graph, prepare: impl Fn(Graph) -> G) -> Vec<Stage<G>> {
+/// A batch that devices share makes each of them wait for the others in the middle of its pass.
+pub fn fits_a_training_plan(op: &OpInstance) -> bool {
+    fits_a_plan(op) && op.shared_batch().is_none()
+}
+
+/// Each operator is in one stage, and the stages are in an order that they can run in. Those
+/// that `fits` refuses stand alone.
+pub fn split<G>(
+    graph: &Graph,
+    fits: fn(&OpInstance) -> bool,
+    prepare: impl Fn(Graph) -> G,
+) -> Vec<Stage<G>> {
     let operators = (0..graph.nodes.len()).filter(|&at| graph.nodes[at].node.op.is_some());
     // An operator with no inputs may have its shape from users that lie in another segment. Those
     // go first, where they cut nothing in two.
@@ -34,7 +44,7 @@ pub fn split<G>(graph: &Graph, prepare: impl Fn(Graph) -> G) -> Vec<Stage<G>> {
     let can_join = |&at: &usize| {
         let node = &graph.nodes[at].node;
         // A segment has an order of its own, in which a write could pass a read.
-        node.op.iter().all(|op| fits_a_plan(op) && op.written_inputs().next().is_none())
+        node.op.iter().all(|op| fits(op) && op.written_inputs().next().is_none())
             && !node.inputs.iter().flat_map(|input| &input.node.op).any(OpInstance::makes_sparse)
     };
     let mut last_reader = vec![0; graph.value_count];

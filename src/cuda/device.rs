@@ -163,6 +163,12 @@ impl Device {
         unsafe { driver!(cuMemGetInfo_v2(&mut free, &mut total)) }.map(|()| [free, total])
     }
 
+    /// Has code that is not ours queue work. It is given the stream, with the context current.
+    pub fn lend_stream(&self, queue: impl FnOnce(usize) -> Result<()>) -> Result<()> {
+        let _bound = self.bind()?;
+        self.through_library(|| queue(self.compute.0.expose_provenance()))
+    }
+
     /// Queues a library's work. A fault of an earlier kernel shows there as a plain failure, and a
     /// wait tells which it was.
     pub(super) fn through_library(&self, call: impl FnOnce() -> Result<()>) -> Result<()> {

@@ -4,7 +4,7 @@
 //! return a status as an enum, which a newer library's codes do not fit.
 
 use crate::base::{Result, error, settings};
-use crate::os::libraries::SharedLibrary;
+use crate::os::libraries::{Linking, SharedLibrary};
 use std::collections::BTreeSet;
 use std::ffi::{CString, c_void};
 use std::os::unix::ffi::OsStrExt;
@@ -42,7 +42,7 @@ impl Library {
     /// A name with no folder is looked for on the loader's path.
     pub fn open(path: impl AsRef<Path>) -> Option<Self> {
         let path = CString::new(path.as_ref().as_os_str().as_bytes()).ok()?;
-        SharedLibrary::open(&path, false).ok().map(Self)
+        SharedLibrary::open(&path, Linking::Lazy).ok().map(Self)
     }
 
     /// The first of these files in the first folder that has any, or else on the loader's path.

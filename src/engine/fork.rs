@@ -19,6 +19,10 @@ thread_local! {
 }
 
 extern "C" fn before_fork() {
+    // The owner of a reservation may have to pass the gate before it can finish.
+    if SCHEDULER.lock().reservations > 0 {
+        pool::drain();
+    }
     fork_gate::close_and_wait();
     pool::drain();
     HELD.set(Some(ManuallyDrop::new(SCHEDULER.lock())));

@@ -45,6 +45,12 @@ pub fn is_naive() -> bool {
     *NAIVE
 }
 
+/// Whether no task is running or ready to.
+pub fn is_idle() -> bool {
+    let scheduler = SCHEDULER.lock();
+    scheduler.ready_count() + scheduler.running_count() == 0
+}
+
 /// The body of a task. It owns everything that it touches, and never waits on the engine.
 pub trait Work: Send + 'static {
     fn run(&mut self) -> Result<()>;

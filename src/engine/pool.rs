@@ -191,8 +191,11 @@ pub fn claim(access: &Access) -> (Option<TaskId>, Option<Failure>) {
     }
     let ticket = scheduler.add_ticket(access);
     drop(scheduler);
-    let mut scheduler = wait_until(|scheduler| scheduler.is_granted(ticket));
-    (Some(ticket), scheduler.failure_for(ticket, access, Asker::Caller))
+    (Some(ticket), wait_for_ticket(ticket).failure_for(ticket, access, Asker::Caller))
+}
+
+pub fn wait_for_ticket(ticket: TaskId) -> MutexGuard<'static, Scheduler> {
+    wait_until(|scheduler| scheduler.is_granted(ticket))
 }
 
 /// Waits for the tasks pushed so far. Later ones do not count, or a busy thread could starve us.

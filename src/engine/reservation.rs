@@ -35,6 +35,12 @@ impl Reservation {
         is_granted
     }
 
+    /// In place of `poll`.
+    pub fn wait(&mut self) {
+        self.inherited =
+            pool::wait_for_ticket(self.ticket).failure_for(self.ticket, &self.access, Asker::Task);
+    }
+
     pub fn has_failed_input(&self) -> bool {
         self.inherited.is_some()
     }

@@ -1,9 +1,10 @@
 //! Turns the arrays that are pushed for one key into one: summed over the devices, compressed, and
 //! summed over the ranks.
 
+use super::Key;
 use super::dist::Peers;
 use super::merge::{Compression, Merge};
-use super::{Entry, Key};
+use super::table::Entry;
 use crate::base::context::DeviceKind;
 use crate::base::{Context, DType, Result, ensure};
 use crate::engine;

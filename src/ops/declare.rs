@@ -65,6 +65,7 @@ type StorageRule = Box<dyn Fn(&AnyParams, &[Storage]) -> Result<Vec<Storage>> + 
 type ModeRule = Box<dyn Fn(&AnyParams, bool) -> bool + Send + Sync>;
 type LowerRule = Box<dyn Fn(&AnyParams, &Site) -> Option<Primitive> + Send + Sync>;
 type RecipeRule = Arc<dyn Fn(&AnyParams, &mut Recipe) -> Result<Vec<Slot>> + Send + Sync>;
+type Parser = Box<dyn Fn(&Pairs) -> Result<Arc<AnyParams>> + Send + Sync>;
 type CostRule = fn(&[Tensor], &[Tensor]) -> usize;
 type InputRule<T> = Box<dyn Fn(&AnyParams, usize) -> T + Send + Sync>;
 
@@ -114,7 +115,7 @@ pub struct OpDef {
     pub(super) input_names: Vec<&'static str>,
     pub(super) inputs: Inputs,
     pub(super) outputs: Outputs,
-    pub(super) parse: fn(&Pairs) -> Result<Arc<AnyParams>>,
+    pub(super) parse: Parser,
     pub(super) infer_shapes: InferRule<PartialShape>,
     pub(super) infer_types: InferRule<Option<DType>>,
     pub(super) input_init: Option<InputRule<Option<&'static str>>>,
@@ -137,11 +138,7 @@ pub struct OpDef {
 pub const ARRAY_TYPE: &str = "NDArray-or-Symbol";
 
 impl OpDef {
-    fn new(
-        name: &'static str,
-        about: &'static str,
-        parse: fn(&Pairs) -> Result<Arc<AnyParams>>,
-    ) -> Self {
+    fn new(name: &'static str, about: &'static str, parse: Parser) -> Self {
         Self {
             name,
             aliases: Vec::new(),
@@ -208,7 +205,7 @@ fn rule<P: Params, T>(rule: impl Fn(&P) -> T + Send + Sync + 'static) -> Rule<T>
 
 impl<P: Params> Op<P> {
     pub fn new(name: &'static str, about: &'static str) -> Self {
-        let mut def = OpDef::new(name, about, |pairs| Ok(Arc::new(P::parse(pairs)?)));
+        let mut def = OpDef::new(name, about, Box::new(|pairs| Ok(Arc::new(P::parse(pairs)?))));
         def.arguments.extend(Argument::of::<P>());
         def.set_inputs(&["data"]);
         Self(def, PhantomData)
@@ -217,6 +214,11 @@ impl<P: Params> Op<P> {
     fn with(mut self, change: impl FnOnce(&mut OpDef)) -> Self {
         change(&mut self.0);
         self
+    }
+
+    /// In place of `P::parse`, for parameters that depend on more than their text.
+    pub fn parsed_by(self, parse: impl Fn(&Pairs) -> Result<P> + Send + Sync + 'static) -> Self {
+        self.with(|def| def.parse = Box::new(move |pairs| Ok(Arc::new(parse(pairs)?))))
     }
 
     pub fn aliases(self, aliases: &[&'static str]) -> Self {

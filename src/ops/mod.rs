@@ -40,6 +40,7 @@ mod transforms;
 
 pub use declare::{Argument, Call, Op, OpDef, OutputOrder};
 pub use instance::{MAX_ARITY, OpInstance};
+pub use normalization::shared_batch::SharedBatch;
 pub use primitive::{BatchNorm, Primitive, Site};
 pub use recipe::Recipe;
 

@@ -1,9 +1,11 @@
-//! Every forward operator name of MXNet 1.9.1.
+//! Every forward operator name of MXNet 1.9.1, and those that extension libraries have brought.
 
 use super::{FAMILIES, OpDef};
+use crate::base::sync::Mutex;
 use crate::base::{Result, error};
 use once_cell::sync::Lazy;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 struct Registry {
     /// Sorted by name.
@@ -21,6 +23,10 @@ static REGISTRY: Lazy<Registry> = Lazy::new(|| {
     }
     Registry { ops, index_by_name }
 });
+
+/// Oldest first. One takes its name from any earlier operator, as in the original.
+static LOADED: Mutex<Vec<&'static OpDef>> = Mutex::new(Vec::new());
+static LOADED_COUNT: AtomicUsize = AtomicUsize::new(0);
 
 fn declared() -> impl Iterator<Item = OpDef> {
     let families = FAMILIES.iter().chain(crate::RUNTIME_OPERATORS);
@@ -40,21 +46,45 @@ pub fn is_added(name: &str) -> bool {
     ["_npi_deg2rad", "_npi_rad2deg"].contains(&name) || name.contains("_intgemm_")
 }
 
-/// Each operator once, sorted by name. The addresses never change.
-pub fn all() -> &'static [OpDef] {
-    &REGISTRY.ops
+/// Adds an operator of an extension library, for good.
+pub fn add(def: OpDef) {
+    let mut loaded = LOADED.lock();
+    loaded.push(Box::leak(Box::new(def)));
+    LOADED_COUNT.store(loaded.len(), SeqCst);
 }
 
-/// Every name and alias, sorted.
-pub fn names() -> impl Iterator<Item = &'static str> {
-    REGISTRY.index_by_name.keys().copied()
+/// How many operators have been added. The lists below change only with this.
+pub fn loaded_count() -> usize {
+    LOADED_COUNT.load(SeqCst)
+}
+
+fn newest_loaded(is_it: impl Fn(&OpDef) -> bool) -> Option<&'static OpDef> {
+    if loaded_count() == 0 { None } else { LOADED.lock().iter().copied().rfind(|op| is_it(op)) }
+}
+
+/// Each operator once, sorted by name. The addresses never change.
+pub fn all() -> Vec<&'static OpDef> {
+    let every = REGISTRY.ops.iter().chain(LOADED.lock().clone());
+    BTreeMap::from_iter(every.map(|op| (op.name, op))).into_values().collect()
+}
+
+/// Every name and alias.
+pub fn names() -> BTreeSet<&'static str> {
+    REGISTRY.index_by_name.keys().copied().chain(LOADED.lock().iter().map(|op| op.name)).collect()
 }
 
 pub fn find(name: &str) -> Result<&'static OpDef> {
-    let index = REGISTRY.index_by_name.get(name);
-    index
-        .map(|&index| &REGISTRY.ops[index])
+    let built_in = || REGISTRY.index_by_name.get(name).map(|&index| &REGISTRY.ops[index]);
+    newest_loaded(|op| op.name == name)
+        .or_else(built_in)
         .ok_or_else(|| error!("Operator {name} is not registered"))
+}
+
+/// The operator that lies at an address, which may be any number.
+pub fn at_address(address: usize) -> Option<&'static OpDef> {
+    let is_it = |op: &OpDef| std::ptr::from_ref(op).addr() == address;
+    let index = address.wrapping_sub(REGISTRY.ops.as_ptr().addr()) / size_of::<OpDef>();
+    REGISTRY.ops.get(index).filter(|op| is_it(op)).or_else(|| newest_loaded(is_it))
 }
 
 #[cfg(test)]
@@ -63,7 +93,7 @@ mod tests {
 
     #[test]
     fn every_name_of_the_original_is_declared_exactly_once() {
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         for name in declared().flat_map(|op| op.aliases.into_iter().chain([op.name])) {
             assert!(seen.insert(name), "{name} is declared twice");
         }

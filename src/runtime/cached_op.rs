@@ -3,7 +3,7 @@
 use super::Array;
 use super::autograd::Tracked;
 use super::graph_call::Callable;
-use super::imperative::{Env, into_targets};
+use super::imperative::{Env, NodeState, into_targets};
 use super::interpreter::{Extras, Monitor};
 use crate::base::params::{Pairs, Params, params};
 use crate::base::sync::Mutex;
@@ -13,7 +13,7 @@ use crate::profiler::Category;
 use std::cell::RefCell;
 
 params! {
-    /// All are checked, but only the first and the inline limit matter.
+    /// All are checked, but only the first three matter.
     struct Flags {
         /// Keep memory between calls.
         static_alloc: bool = "0",
@@ -41,6 +41,8 @@ pub struct CachedOp {
     /// It is so small that a recorded call goes onto the tape node by node, as in the original.
     is_inlined: bool,
     keeps_memory: bool,
+    /// One for each node if the shapes are static, as in the original.
+    states: Vec<NodeState>,
     hook: Mutex<Option<Monitor>>,
 }
 
@@ -55,7 +57,10 @@ impl CachedOp {
         let graph = Graph::new(symbol);
         let is_inlined =
             !flags.static_alloc && graph.operators().count() <= flags.inline_limit as usize;
+        let states =
+            graph.nodes.iter().filter(|_| flags.static_shape).map(|_| NodeState::default());
         Ok(Self {
+            states: states.collect(),
             callable: Callable::new(graph),
             is_inlined,
             keeps_memory: flags.static_alloc,
@@ -87,6 +92,7 @@ impl CachedOp {
                 Extras {
                     monitor: hook.as_ref(),
                     keeps_memory: self.keeps_memory,
+                    states: &self.states,
                     ..Extras::default()
                 },
             )?,

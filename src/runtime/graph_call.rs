@@ -22,6 +22,8 @@ pub struct Callable {
     outer: Option<Graph>,
     /// Empty if one plan holds the whole graph.
     stages: Vec<Stage<Callable>>,
+    /// Empty if training needs no other stages.
+    training_stages: Vec<Stage<Callable>>,
     /// It is a part of a larger graph, so some of its outputs may never get a gradient.
     is_segment: bool,
     has_sparse_gradient: bool,
@@ -34,15 +36,20 @@ impl Callable {
             None => (graph, None),
         };
         let segment = |graph| Self { is_segment: true, ..Self::new(graph) };
-        let stages = match compiled.operators().all(segments::fits_a_plan) {
-            true => Vec::new(),
-            false => segments::split(outer.as_ref().unwrap_or(&compiled), segment),
+        let split_if = |is_needed: bool, fits| match is_needed {
+            true => segments::split(outer.as_ref().unwrap_or(&compiled), fits, segment),
+            false => Vec::new(),
         };
+        let stages =
+            split_if(!compiled.operators().all(segments::fits_a_plan), segments::fits_a_plan);
+        let shares_a_batch = compiled.operators().any(|op| op.shared_batch().is_some());
+        let training_stages = split_if(shares_a_batch, segments::fits_a_training_plan);
         let has_sparse_gradient = compiled.operators().any(|op| op.has_sparse_gradient());
         Self {
             compiler: Compiler::new(compiled),
             outer,
             stages,
+            training_stages,
             is_segment: false,
             has_sparse_gradient,
         }
@@ -60,7 +67,7 @@ impl Callable {
     /// The plan that a call on these inputs runs, unless it goes node by node.
     pub fn plan(&self, inputs: &[Tracked], env: Env) -> Result<Option<Arc<Plan>>> {
         let arrays = || inputs.iter().map(|input| &input.array);
-        if !self.is_static()
+        if !self.stages(env).is_empty()
             || arrays()
                 .any(|array| array.is_sparse() || !array.context().shares_memory_with(env.context))
             || env.recording && self.has_sparse_gradient
@@ -73,6 +80,14 @@ impl Callable {
         let plan = self.compiler.plan(&Vec::from_iter(arrays().map(Array::tensor)), mode)?;
         // The tape asks for no gradient of an operator that none reaches, and a plan cannot know.
         Ok((!self.is_segment || !matches!(plan.backward, Some(Err(_)))).then_some(plan))
+    }
+
+    fn stages(&self, env: Env) -> &[Stage<Self>] {
+        if env.training && !self.training_stages.is_empty() {
+            &self.training_stages
+        } else {
+            &self.stages
+        }
     }
 
     /// Whether every shape follows from those of the inputs.
@@ -91,7 +106,7 @@ impl Callable {
         let may_plan = extras.monitor.is_none() && !outputs.iter().any(Array::is_sparse);
         let Some(plan) = may_plan.then(|| self.plan(inputs, env)).transpose()?.flatten() else {
             let stages =
-                Some(&self.stages[..]).filter(|all| !all.is_empty() && extras.monitor.is_none());
+                Some(self.stages(env)).filter(|all| !all.is_empty() && extras.monitor.is_none());
             return self.run_in_stages(stages, inputs, outputs, env, extras);
         };
         let arrays = || inputs.iter().map(|input| &input.array);

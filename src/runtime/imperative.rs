@@ -55,7 +55,7 @@ impl Env {
     }
 }
 
-/// What an operator keeps between the passes of one executor.
+/// What an operator keeps between the passes of one executor, or of a CachedOp with static shapes.
 pub type NodeState = crate::base::sync::Mutex<Option<Arc<dyn Any + Send + Sync>>>;
 
 /// Runs an operator that calls back or holds a subgraph, on the caller's thread.
@@ -136,7 +136,8 @@ pub fn invoke(
     };
     let mut outputs = application.run().map_err(|error| def.blame(error))?;
     let count = op.visible_output_count.max(targets.len());
-    if can_be_kept && op.is_static() && !outputs.iter().any(|output| output.array.is_sparse()) {
+    let is_one_task = op.is_static() && op.shared_batch().is_none();
+    if can_be_kept && is_one_task && !outputs.iter().any(|output| output.array.is_sparse()) {
         key.keep(op, context, outputs.iter().map(|output| output.array.signature()).collect());
     }
     outputs.truncate(count);
@@ -327,6 +328,9 @@ impl Application<'_> {
             op.def.driver.as_ref().and_then(|driver| driver.downcast_ref::<Driver>())
         {
             return into_targets(driver(self)?, targets);
+        }
+        if let Some(layer) = op.shared_batch().filter(|_| env.training) {
+            return into_targets(super::shared_batch::forward(self, layer)?, targets);
         }
         let outputs = self.outputs()?;
         let is_new = |i| self.target(i).is_none();

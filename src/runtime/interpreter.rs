@@ -57,8 +57,7 @@ impl Pullback for GradientTap {
                 (self.node.qualify(&format!("backward_{name}")), &request.head_or_zeros(i)?.array);
             (self.monitor.callback)(Sighting { name, op_name: op.name, is_variable: false, array });
         }
-        let heads = request.heads.iter().zip(request.wanted);
-        Ok(heads.map(|(head, &wanted)| head.clone().filter(|_| wanted)).collect())
+        Ok(request.pass_heads_on())
     }
 }
 

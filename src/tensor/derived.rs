@@ -6,6 +6,7 @@
 use super::{Buffer, Tensor};
 use crate::base::{Layout, Result};
 use std::any::Any;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 /// A source as it was. The weak reference keeps its address from being used again.
@@ -34,7 +35,21 @@ struct Kept {
     _owner: Arc<dyn Any + Send + Sync>,
 }
 
+struct ContentNumber(u64);
+
 impl Tensor {
+    /// A number that stays the same only while it is sure that the content does.
+    pub fn content_number(&self) -> u64 {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        let key = (self.layout.clone(), usize::MAX);
+        let known = self.buffer.find_derived::<ContentNumber>(&key).filter(|_| !self.is_on_gpu());
+        known.map(|known| known.0).unwrap_or_else(|| {
+            let number = NEXT.fetch_add(1, Relaxed);
+            self.buffer.keep_derived(key, Arc::new(ContentNumber(number)), 0);
+            number
+        })
+    }
+
     /// The results of `compute`, which must share no buffer with the sources. Equal computations
     /// have equal fingerprints. `owner` keeps alive whatever the fingerprint has taken the address of.
     pub fn derive<T: Any + Send + Sync>(

@@ -21,10 +21,13 @@ pub struct RandomStream {
 
 struct Dealer {
     seed: u64,
+    /// How often the numbers have started anew.
+    restarts: u64,
     next_by_context: Vec<(Context, RandomStream)>,
 }
 
-static DEALER: Mutex<Dealer> = Mutex::new(Dealer { seed: 0, next_by_context: Vec::new() });
+static DEALER: Mutex<Dealer> =
+    Mutex::new(Dealer { seed: 0, restarts: 0, next_by_context: Vec::new() });
 
 /// A forked child leaves its parent's streams for ones that follow from them and from its place
 /// among the children since the last seeding.
@@ -33,6 +36,7 @@ fn dealer() -> MutexGuard<'static, Dealer> {
     if let Some(birth) = lineage::take_birth() {
         let branch = |seed: &mut u64| *seed = seed.rotate_left(17) ^ birth;
         branch(&mut dealer.seed);
+        dealer.restarts += 1;
         dealer.next_by_context.iter_mut().for_each(|(_, stream)| branch(&mut stream.key[0]));
     }
     dealer
@@ -40,7 +44,8 @@ fn dealer() -> MutexGuard<'static, Dealer> {
 
 /// Seeds every device, each with different numbers.
 pub fn seed_all(seed: u64) {
-    *dealer() = Dealer { seed, next_by_context: Vec::new() };
+    let mut dealer = dealer();
+    *dealer = Dealer { seed, restarts: dealer.restarts + 1, next_by_context: Vec::new() };
     lineage::restart_count();
 }
 
@@ -50,23 +55,42 @@ pub fn seed_context(seed: u64, context: Context) {
     if !context.is_gpu() {
         lineage::restart_count();
     }
-    let streams = &mut dealer().next_by_context;
+    let mut dealer = dealer();
+    dealer.restarts += 1;
+    let streams = &mut dealer.next_by_context;
     streams.retain(|(known, _)| *known != context);
     streams.push((context, RandomStream { key: [seed, 0, 0, 0] }));
+}
+
+/// Changes with each seeding, and in a forked child.
+pub fn restart_count() -> u64 {
+    dealer().restarts
+}
+
+impl Dealer {
+    fn latest(&mut self, context: Context) -> &mut RandomStream {
+        let streams = &mut self.next_by_context;
+        let index = streams.iter().position(|(known, _)| *known == context).unwrap_or_else(|| {
+            let device = (context.kind as u64 - 1) << 32 | u64::from(context.id as u32);
+            streams.push((context, RandomStream { key: [self.seed, device, 0, 0] }));
+            streams.len() - 1
+        });
+        &mut streams[index].1
+    }
 }
 
 impl RandomStream {
     pub fn next(context: Context) -> Self {
         let mut dealer = dealer();
-        let seed = dealer.seed;
-        let streams = &mut dealer.next_by_context;
-        let index = streams.iter().position(|(known, _)| *known == context).unwrap_or_else(|| {
-            let device = (context.kind as u64 - 1) << 32 | u64::from(context.id as u32);
-            streams.push((context, Self { key: [seed, device, 0, 0] }));
-            streams.len() - 1
-        });
-        streams[index].1.key[2] += 1;
-        streams[index].1
+        let stream = dealer.latest(context);
+        stream.key[2] += 1;
+        *stream
+    }
+
+    /// Numbers that follow from the device's seed, and that no run is dealt.
+    pub fn aside(context: Context) -> Self {
+        let [seed, device, ..] = dealer().latest(context).key;
+        Self { key: [seed, device, u64::MAX, 0] }
     }
 
     /// The share of one node of a graph that was dealt this stream.

@@ -30,7 +30,7 @@ fn vector(len: usize, dtype: DType) -> Result<Tensor> {
     Tensor::empty(&[len], dtype, Context::CPU)
 }
 
-fn vector_of<T: Element>(values: &[T]) -> Result<Tensor> {
+pub fn vector_of<T: Element>(values: &[T]) -> Result<Tensor> {
     let tensor = vector(values.len(), T::DTYPE)?;
     tensor.write::<T>(|slots| {
         slots.copy_from_slice(values);

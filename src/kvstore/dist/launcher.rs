@@ -1,9 +1,10 @@
 //! Finds out from the environment what started this process.
 
+use super::dmlc::{self, Attendance, Job};
 use super::mpi::Family;
-use crate::base::params::Pairs;
-use crate::base::sync::Mutex;
-use crate::base::{Error, Result, error, settings};
+use crate::base::fork_gate::step_outside;
+use crate::base::{Result, settings};
+use std::sync::Once;
 
 /// A variable that a launcher sets, and the MPI that usually goes with it. The first found counts.
 /// These hold the number of ranks.
@@ -22,49 +23,44 @@ const MARKS: [(&str, Family); 4] = [
 /// `srun` sets this whichever MPI it serves, and even if it serves none.
 const SLURM_COUNT: &str = "SLURM_STEP_NUM_TASKS";
 
-static GIVEN_ROLE: Mutex<Option<String>> = Mutex::new(None);
-
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Launch {
     pub family: Family,
     pub rank_count: Option<usize>,
-}
-
-pub fn note_old_launcher_settings(pairs: &Pairs) {
-    if let Some((_, role)) = pairs.iter().rev().find(|(key, _)| *key == "DMLC_ROLE") {
-        *GIVEN_ROLE.lock() = Some(role.to_string());
-    }
-}
-
-/// What the original's launcher told this process to be.
-pub fn old_launcher_role() -> Option<String> {
-    GIVEN_ROLE.lock().clone().or_else(|| settings::get("DMLC_ROLE"))
-}
-
-pub fn no_servers() -> Error {
-    let workers = settings::get::<usize>("DMLC_NUM_WORKER").unwrap_or(4);
-    error!(
-        "remx has no parameter servers and no scheduler, and runs dist stores on MPI. Leave \
-         DMLC_ROLE unset, and start only the workers: mpirun -n {workers} python train.py"
-    )
+    /// If no launcher of MPI's own has started the process.
+    pub job: Option<Job>,
 }
 
 fn read_launch() -> Option<Launch> {
     let slurm_count = settings::get::<usize>(SLURM_COUNT);
     let counted = COUNTS.iter().find_map(|&(name, family)| {
-        Some(Launch { family, rank_count: Some(settings::get(name)?) })
+        Some(Launch { family, rank_count: Some(settings::get(name)?), job: None })
     });
     let marked = MARKS.iter().find(|(name, _)| std::env::var_os(name).is_some());
     let family = marked.map(|(_, family)| *family).or(slurm_count.map(|_| Family::OpenMpi));
-    counted.or(family.map(|family| Launch { family, rank_count: slurm_count }))
+    counted.or(family.map(|family| Launch { family, rank_count: slurm_count, job: None }))
 }
 
-/// `None` if this process is a world of one, which needs no MPI.
+/// `None` if this process has no other ranks, and so needs no MPI.
 pub fn detect() -> Result<Option<Launch>> {
-    let launch = read_launch();
-    match old_launcher_role() {
-        // The old launcher can start its servers with `mpirun`, and they must not train either.
-        Some(role) if launch.is_none() || role != "worker" => Err(no_servers()),
-        _ => Ok(launch.filter(|launch| launch.rank_count != Some(1))),
-    }
+    let launch = match (dmlc::role().as_deref(), read_launch()) {
+        (None, launch) => launch,
+        // MXNet's launcher can start the workers with `mpirun`. Its scheduler must still see them end.
+        (Some("worker"), Some(launch)) => {
+            static ATTEND: Once = Once::new();
+            let attend = || Job::from_settings().and_then(|job| Attendance::get(&job));
+            ATTEND.call_once(|| drop(std::thread::Builder::new().spawn(attend)));
+            Some(launch)
+        }
+        (Some(role), _) => match Job::from_settings()? {
+            _ if role != "worker" => None,
+            job if job.workers == 1 => step_outside(|| Attendance::get(&job)).map(|_| None)?,
+            job => Some(Launch {
+                family: Family::Mpich,
+                rank_count: Some(job.workers),
+                job: Some(job),
+            }),
+        },
+    };
+    Ok(launch.filter(|launch| launch.rank_count != Some(1)))
 }

@@ -3,7 +3,9 @@
 //! A call only queues a request, which has a place in the engine's order. One thread for each
 //! process agrees with the other ranks on which requests are ready everywhere, and carries those out.
 
+pub mod asynchronous;
 mod collectives;
+pub mod dmlc;
 mod launcher;
 mod mpi;
 mod patience;
@@ -11,7 +13,6 @@ mod request;
 mod rounds;
 mod world;
 
-pub use launcher::{no_servers, note_old_launcher_settings, old_launcher_role};
 pub use world::while_leaving;
 
 use super::Key;
@@ -73,6 +74,7 @@ impl Peers {
     }
 
     pub fn barrier(&self) -> Result<()> {
+        asynchronous::note_wait();
         let done = Var::default();
         self.world.submit(|| Request::barrier(Lane::of_waits(self.store), &done));
         engine::run_here(Access::new([&done], []), || Ok(()))
@@ -83,6 +85,7 @@ impl Peers {
         &self,
         values: impl Iterator<Item = (&'a Key, &'a Array)> + Clone,
     ) -> Result<()> {
+        asynchronous::note_wait();
         for (key, value) in values.clone() {
             self.world.submit(|| Request::broadcast(Lane::of_waits(self.store), key, value));
         }

@@ -1,12 +1,13 @@
 //! This process's place in the job, from the start of MPI to the exit.
 
 use super::collectives::Collectives;
+use super::dmlc::{self, Attendance};
 use super::launcher::Launch;
-use super::mpi::{self, Communicator, Library};
+use super::mpi::{self, Communicator, Library, Link};
 use super::patience::Patience;
 use super::request::Request;
 use super::rounds::{Message, Rounds, Stage};
-use crate::base::fork_gate::step_outside;
+use crate::base::fork_gate::{self, step_outside};
 use crate::base::sync::Mutex;
 use crate::base::{Result, bail, ensure, error, settings};
 use once_cell::sync::OnceCell;
@@ -27,6 +28,7 @@ static OWNER: AtomicU32 = AtomicU32::new(0);
 pub struct World {
     pub rank: usize,
     pub rank_count: usize,
+    pub link: Link,
     library: &'static Library,
     /// Whether the program started MPI by itself, and so will end it.
     is_borrowed: bool,
@@ -49,8 +51,18 @@ fn current() -> Option<&'static World> {
     WORLD.get()?.as_ref().ok()
 }
 
-fn connect(launch: Launch) -> Result<Communicator> {
-    let communicator = Communicator::start(Library::find(launch.family)?)?;
+/// Everything that comes before MPI starts. It gives the settings that MPI then needs.
+fn prepare(launch: &Launch) -> Result<(&'static Library, Vec<(&'static str, String)>)> {
+    let Some(job) = &launch.job else {
+        return Ok((Library::for_launcher(launch.family)?, Vec::new()));
+    };
+    let library =
+        Library::of_mpich_family().inspect_err(|error| dmlc::report_failure(job, error))?;
+    Ok((library, Attendance::get(job)?.environment()))
+}
+
+fn connect(launch: &Launch, library: &'static Library) -> Result<Communicator> {
+    let communicator = Communicator::start(library)?;
     let (found, name) = (communicator.rank_count, &communicator.library.name);
     if let Some(started) = launch.rank_count.filter(|&started| started != found) {
         bail!(
@@ -61,16 +73,18 @@ fn connect(launch: Launch) -> Result<Communicator> {
     Ok(communicator)
 }
 
-/// The life of the communication thread, which makes every MPI call but the abort.
-fn communicate(launch: Launch, started: Sender<Result<World>>) {
-    let communicator = match connect(launch) {
+/// The life of the communication thread, which starts MPI, makes every collective call and ends it.
+fn communicate(connect: impl FnOnce() -> Result<Communicator>, started: Sender<Result<World>>) {
+    let communicator = match connect() {
         Ok(communicator) => communicator,
         Err(error) => return drop(started.send(Err(error))),
     };
     let Communicator { rank, rank_count, library, is_borrowed, .. } = communicator;
     let ((inbox, messages), (ended, ending)) = (channel(), channel());
     let (inbox, ending, has_late_error) = (Mutex::new(inbox), Mutex::new(ending), false.into());
-    let world = World { rank, rank_count, library, is_borrowed, inbox, ending, has_late_error };
+    let link = communicator.link();
+    let world =
+        World { rank, rank_count, link, library, is_borrowed, inbox, ending, has_late_error };
     if started.send(Ok(world)).is_err() {
         return;
     }
@@ -94,9 +108,10 @@ impl World {
     }
 
     fn start(launch: Launch) -> Result<Self> {
-        let (started, start) = channel();
+        let ((library, settings), (started, start)) = (prepare(&launch)?, channel());
+        let connect = move || mpi::with_environment(&settings, || connect(&launch, library));
         let thread = std::thread::Builder::new().name("remx-mpi".into());
-        thread.spawn(move || communicate(launch, started))?;
+        thread.spawn(move || communicate(connect, started))?;
         let mut patience = Patience::new("the creation of its first dist store");
         let world = loop {
             match start.recv_timeout(Duration::from_millis(100)) {
@@ -144,6 +159,7 @@ impl World {
 pub fn while_leaving(wait: impl FnOnce() -> Result<()>) -> Result<()> {
     let Some(world) = current() else { return wait() };
     world.announce(Stage::Leaving);
+    super::asynchronous::close_all();
     let mut outcome = wait();
     if world.is_borrowed && world.library.is_running() {
         // The program ends MPI before the exit handlers run.
@@ -160,8 +176,12 @@ fn at_exit(status: i32) {
     let status = if status == 0 { world.has_late_error.load(SeqCst).into() } else { status };
     if status != 0 {
         settings::warn(&format!("rank {} has failed, and ends the job", world.rank));
-        world.library.abort(status);
-    } else if let Err(error) = world.say_farewell() {
+        return world.library.abort(status);
+    }
+    let inside = fork_gate::enter();
+    super::asynchronous::close_all();
+    drop(inside);
+    if let Err(error) = world.say_farewell() {
         settings::warn(&format!("rank {} ends the job: {}", world.rank, error.message()));
         world.library.abort(1);
     }

@@ -171,7 +171,8 @@ fn weighted_values(op: Op<AttentionParams>, count: usize) -> OpDef {
 fn as_fused<const INPUTS: usize>(mut def: OpDef) -> OpDef {
     def.arguments.pop();
     def.arguments.extend(Argument::of::<FusedParams>());
-    def.parse = |pairs| Ok(Arc::new(AttentionParams { heads: FusedParams::parse(pairs)?.heads }));
+    def.parse =
+        Box::new(|pairs| Ok(Arc::new(AttentionParams { heads: FusedParams::parse(pairs)?.heads })));
     def.variant = Some(attention_variant::<INPUTS>);
     def
 }

@@ -2,10 +2,9 @@
 
 use super::gradient::Standardizing;
 use super::{data_dims, merge_all, store_statistics, visible_outputs};
-use crate::base::Error;
 use crate::base::params::Params;
-use crate::ops::BatchNorm;
 use crate::ops::prelude::*;
+use crate::ops::{BatchNorm, OpInstance, SharedBatch};
 use crate::tensor::normalize::Rescaling;
 
 params! {
@@ -58,7 +57,7 @@ params! {
         use_global_stats: bool = "0",
         /// Also return the mean and the variance.
         output_mean_var: bool = "0",
-        /// The number of devices that share a batch. Training supports only 1.
+        /// The number of devices that share a batch.
         ndev: i32 = "1",
         /// Names the layer across devices.
         key: String,
@@ -76,7 +75,6 @@ struct Settings {
     /// Whether the output `var` is the variance, or else `1 / sqrt(variance + epsilon)`.
     returns_variance: bool,
     rectify: bool,
-    devices: i32,
 }
 
 macro_rules! settings {
@@ -90,7 +88,6 @@ macro_rules! settings {
             axis: 1,
             returns_variance: true,
             rectify: false,
-            devices: 1,
         }
     };
 }
@@ -98,6 +95,16 @@ macro_rules! settings {
 impl BatchNormParams {
     fn settings(&self) -> Settings {
         Settings { axis: self.axis, returns_variance: false, ..settings!(self) }
+    }
+}
+
+impl OpInstance {
+    /// For a layer that trains with the statistics of several devices: its name among them, and the
+    /// steps that then run in place of `compute`.
+    pub fn shared_batch(&self) -> Option<(&str, SharedBatch)> {
+        let p = self.params::<SyncParams>().filter(|p| p.ndev > 1 && !p.use_global_stats)?;
+        let (devices, epsilon) = (p.ndev as usize, p.eps.into());
+        Some((&p.key, SharedBatch { devices, epsilon, fix_gamma: p.fix_gamma }))
     }
 }
 
@@ -131,9 +138,6 @@ fn batch_norm(settings: &Settings, call: &Call) -> Result<()> {
     let (gamma, beta, mut mean, mut variance) = (input(1)?, input(2)?, input(3)?, input(4)?);
     let vector = || x.scratch(gamma.shape(), gamma.dtype());
     if call.training && !settings.use_global_stats && x.len() > 0 {
-        if settings.devices > 1 {
-            return Err(Error::not_implemented("training with statistics from several devices"));
-        }
         let (batch_mean, batch_variance) = (vector()?, vector()?);
         batch_mean.moments(&batch_variance, x)?;
         (mean, variance) = (batch_mean, batch_variance);
@@ -155,7 +159,7 @@ fn lower(settings: &Settings, site: &Site) -> Option<Primitive> {
     let measures = site.training && !settings.use_global_stats;
     let are_vectors = site.inputs[1..].iter().all(|input| input.shape[..] == [site.shape()[axis]]);
     let norm = BatchNorm { axis, epsilon, fix_gamma, measures, returns_variance, rectify };
-    (are_vectors && !(measures && settings.devices > 1)).then_some(Primitive::BatchNorm(norm))
+    are_vectors.then_some(Primitive::BatchNorm(norm))
 }
 
 fn move_statistics(settings: &Settings) -> Option<Kernel> {
@@ -247,7 +251,7 @@ pub fn ops() -> Vec<OpDef> {
         ),
         declare(
             variant("_contrib_SyncBatchNorm", "BatchNorm for a batch that devices share."),
-            |p: &SyncParams| Settings { devices: p.ndev, ..settings!(p) },
+            |p: &SyncParams| settings!(p),
         ),
     ]
 }

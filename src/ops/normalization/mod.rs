@@ -3,6 +3,7 @@
 pub mod batch;
 mod gradient;
 mod sample;
+pub mod shared_batch;
 
 use super::prelude::*;
 

@@ -52,11 +52,11 @@ fn sparse_embedding() -> OpDef {
     let about = "Embedding, with a row-sparse gradient.";
     let mut def = renamed(index::ops, "Embedding", "_contrib_SparseEmbedding", about);
     // The gradient is always summed in a fixed order, so `deterministic` has nothing to switch.
-    def.parse = |pairs| {
+    def.parse = Box::new(|pairs| {
         let own: Vec<_> =
             pairs.iter().copied().filter(|(key, _)| *key != "deterministic").collect();
         Ok(Arc::new(index::EmbeddingParams::parse(&own)?))
-    };
+    });
     def
 }
 

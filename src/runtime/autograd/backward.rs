@@ -110,8 +110,7 @@ struct Identity;
 
 impl Pullback for Identity {
     fn pull(&self, request: &Pull) -> Result<Vec<Option<Tracked>>> {
-        let heads = request.heads.iter().zip(request.wanted);
-        Ok(heads.map(|(head, &wanted)| head.clone().filter(|_| wanted)).collect())
+        Ok(request.pass_heads_on())
     }
 }
 

@@ -125,6 +125,15 @@ impl Pull<'_> {
         gradients.map(|(gradient, wanted)| wanted.then(|| gradient.into())).collect()
     }
 
+    /// The answer of a pullback whose outputs are its inputs.
+    pub fn pass_heads_on(&self) -> Vec<Option<Tracked>> {
+        self.heads
+            .iter()
+            .zip(self.wanted)
+            .map(|(head, &wanted)| head.clone().filter(|_| wanted))
+            .collect()
+    }
+
     pub fn head_or_zeros(&self, output: usize) -> Result<Tracked> {
         let Signature { shape, dtype } = &self.record.outputs[output];
         self.heads[output]

@@ -47,10 +47,12 @@ fn forward(call: &Application) -> Result<Vec<Tracked>> {
     let outputs = Application { targets: &[], ..*call }.outputs()?;
     outputs.iter().try_for_each(|output| output.stored().clear())?;
     let mut arguments: Vec<_> = call.inputs.iter().map(|input| input.array.clone()).collect();
-    let kept = call.state.and_then(|state| state.lock().clone()?.downcast().ok());
+    // Only an executor's passes are sure to have one shape, and to come one at a time.
+    let state = call.state.filter(|_| call.env.in_executor);
+    let kept = state.and_then(|state| state.lock().clone()?.downcast().ok());
     let operator = kept
         .map_or_else(|| property.create_operator(call.context(), &arguments).map(Arc::new), Ok)?;
-    if let Some(state) = call.state {
+    if let Some(state) = state {
         *state.lock() = Some(operator.clone());
     }
     let states = arguments.split_off(property.arguments.len());

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
+import threading
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
@@ -80,7 +81,11 @@ _ARRAY_METHODS: dict[str, Callable[..., Any]] = {
     "newbyteorder": _swap_byte_order,
     "itemset": _set_item,
 }
-REMOVED_ATTRIBUTES = {*_ARRAY_METHODS, *(name for names in REMOVED.values() for name in names)}
+REMOVED_ATTRIBUTES = {
+    *_ARRAY_METHODS,
+    "isAlive",
+    *(name for names in REMOVED.values() for name in names),
+}
 
 
 @cache
@@ -98,6 +103,8 @@ def attribute(owner: Any, name: str) -> Any:
     elif name in _ARRAY_METHODS and (np := sys.modules.get("numpy")):
         if isinstance(owner, (np.ndarray, np.generic)):
             return partial(_ARRAY_METHODS[name], owner)
+    elif name == "isAlive" and isinstance(owner, threading.Thread) and not hasattr(owner, name):
+        return owner.is_alive
     return getattr(owner, name)
 
 

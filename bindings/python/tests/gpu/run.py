@@ -30,7 +30,16 @@ def steps(has_gpu, options):
         flags = ["-q", "--tb=short", f"-n{processes}", "--dist=worksteal"]
         return ["-m", "pytest", *flags, *paths, *options]
 
-    areas = ["sweep", "operators", "models", "launches", "libraries", "driver", "arrays"]
+    areas = [
+        "sweep",
+        "operators",
+        "models",
+        "launches",
+        "libraries",
+        "extensions",
+        "driver",
+        "arrays",
+    ]
     yield "Operators and networks", pytest(*areas)
     # These fill the GPU's memory, so they run apart.
     yield "Faults", pytest("faults")

@@ -11,7 +11,7 @@ import mxnet as mx
 import numpy as np
 import pytest
 from fresh_process import run_fresh
-from mxnet.base import _LIB, c_str_array, check_call
+from mxnet.base import _LIB, check_call
 
 from kvstore import rank_checks
 from kvstore.mpi_job import MPIS, launcher, run_job, two_hosts
@@ -139,33 +139,6 @@ def test_the_feature_is_listed():
     assert mx.runtime.Features().is_enabled("DIST_KVSTORE")
 
 
-@pytest.mark.parametrize("kind", ["dist_async", "DIST_device_async"])
-def test_dist_async_suggests_dist_sync(kind):
-    with pytest.raises(NotImplementedError, match="use 'dist_sync'"):
-        mx.kv.create(kind)
-
-
-def test_a_job_of_the_old_launcher_is_shown_the_mpirun_line():
-    under_mpi = {"OMPI_COMM_WORLD_SIZE": "2"}
-    roles = [{"DMLC_ROLE": "worker"}, {"DMLC_ROLE": "scheduler"}, under_mpi]
-    environment = {"DMLC_ROLE": "server", "DMLC_NUM_WORKER": "6"}
-    process = run_fresh(rank_checks.print_errors_of_create, {}, *roles, **environment)
-    assert process.stdout.count("mpirun -n 6 python") == 4
-
-
-def take_a_role_from_the_c_api():
-    check_call(_LIB.MXInitPSEnv(1, c_str_array(["DMLC_ROLE"]), c_str_array(["server"])))
-    is_server = ctypes.c_int()
-    check_call(_LIB.MXKVStoreIsServerNode(ctypes.byref(is_server)))
-    assert is_server.value == 1
-    with pytest.raises(mx.MXNetError, match="mpirun -n"):
-        mx.kv.create("dist_sync")
-
-
-def test_a_role_from_the_c_api_counts_too():
-    run_fresh(take_a_role_from_the_c_api)
-
-
 def test_server_calls(capfd):
     store, dead = mx.kv.create("dist_sync"), ctypes.c_int(-1)
     check_call(_LIB.MXKVStoreSetBarrierBeforeExit(store.handle, 0))
@@ -173,7 +146,7 @@ def test_server_calls(capfd):
     assert dead.value == 0
     store._send_command_to_servers(0, "an optimizer")
     assert "MXKVStoreSetUpdater" in capfd.readouterr().err
-    with pytest.raises(mx.MXNetError, match="mpirun -n"):
+    with pytest.raises(mx.MXNetError, match="server or scheduler"):
         mx.kvstore.kvstore_server.KVStoreServer(store).run()
 
 

@@ -119,6 +119,12 @@ def test_a_toolkit_is_shimmed_with_no_mention_of_remx(tmp_path):
     assert shimmed(process.stdout) == {"sockeye": True, "__main__": True}
 
 
+def test_the_tracker_of_mxnets_launcher_can_ask_about_its_threads(tmp_path):
+    source = "import threading; print(threading.current_thread().isAlive())"
+    write_files(tmp_path, {"dmlc_tracker.py": source})
+    assert user().python("import remx, dmlc_tracker", cwd=tmp_path).stdout == "True\n"
+
+
 @needs_numpy_2
 def test_run_shims_the_programs_tests_and_keeps_their_asserts(tmp_path):
     source = """

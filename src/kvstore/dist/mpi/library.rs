@@ -2,7 +2,7 @@
 
 use crate::base::sync::Mutex;
 use crate::base::{Result, bail, ensure, error, settings};
-use crate::os::libraries::SharedLibrary;
+use crate::os::libraries::{Linking, SharedLibrary};
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::NonNull;
 use std::time::Duration;
@@ -26,6 +26,12 @@ pub type Transfer = unsafe extern "C" fn(
 type Query = unsafe extern "C" fn(*mut c_int) -> c_int;
 type CommQuery = unsafe extern "C" fn(Handle, *mut c_int) -> c_int;
 
+/// The buffer, count and datatype; the other rank and the tag; the communicator; the request.
+type PointToPoint =
+    unsafe extern "C" fn(*mut u8, c_int, Handle, c_int, c_int, Handle, *mut Handle) -> c_int;
+
+const MPICH_CONSTANTS: [Handle; 3] = [0x4400_0000, 0x4c00_010d, 0x5400_0001];
+
 /// Room for the longest version or error text of any MPI.
 type Text = [u8; 8192 + 1];
 
@@ -36,13 +42,10 @@ pub enum Family {
 }
 
 impl Family {
-    /// A launcher of one family can start the other's library, so those names come last.
-    fn file_names(self) -> Vec<&'static str> {
-        let open_mpi = &["libmpi.so.40", "libmpi.so.20"][..];
-        let mpich = &["libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12"][..];
+    fn file_names(self) -> &'static [&'static str] {
         match self {
-            Self::OpenMpi => [open_mpi, &["libmpi.so"], mpich].concat(),
-            Self::Mpich => [mpich, &["libmpi.so"], open_mpi].concat(),
+            Self::OpenMpi => &["libmpi.so.40", "libmpi.so.20"],
+            Self::Mpich => &["libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12"],
         }
     }
 }
@@ -66,6 +69,8 @@ pub struct Library {
     pub(super) iallgather: Transfer,
     pub(super) ibcast:
         unsafe extern "C" fn(*mut u8, c_int, Handle, c_int, Handle, *mut Handle) -> c_int,
+    pub(super) isend: PointToPoint,
+    pub(super) irecv: PointToPoint,
     pub(super) test: unsafe extern "C" fn(*mut Handle, *mut c_int, *mut [u64; 16]) -> c_int,
     error_string: unsafe extern "C" fn(c_int, *mut Text, *mut c_int) -> c_int,
     finalized: Query,
@@ -80,7 +85,7 @@ impl Loaded {
     fn open(name: &str) -> Result<Self> {
         let name = CString::new(name).map_err(|_| error!("{name} is not a file name"))?;
         // Open MPI's plug-ins find its symbols only if those are global.
-        SharedLibrary::open(&name, true).map(Self).map_err(|message| error!("{message}"))
+        SharedLibrary::open(&name, Linking::Global).map(Self).map_err(|message| error!("{message}"))
     }
 
     fn address(&self, symbol: &CStr) -> Result<*mut c_void> {
@@ -121,7 +126,7 @@ impl Loaded {
             "it has the ABI of neither Open MPI nor MPICH: {}",
             version.lines().next().unwrap_or_default()
         );
-        Ok([0x4400_0000, 0x4c00_010d, 0x5400_0001])
+        Ok(MPICH_CONSTANTS)
     }
 }
 
@@ -133,9 +138,28 @@ fn read_text(fill: impl FnOnce(&mut Text, &mut c_int) -> c_int) -> String {
 }
 
 impl Library {
-    pub fn find(family: Family) -> Result<&'static Self> {
+    /// For a process that a launcher of that family has started. Such a launcher can start the other
+    /// family's library too, so those names come last.
+    pub fn for_launcher(family: Family) -> Result<&'static Self> {
+        let other = if family == Family::Mpich { Family::OpenMpi } else { Family::Mpich };
+        let names = [family.file_names(), &["libmpi.so"], other.file_names()].concat();
+        let complaint = "an MPI launcher started this process, but no MPI library could be loaded. \
+            Install Open MPI or MPICH";
+        Self::find(names, complaint)
+    }
+
+    /// For a job that has no launcher of MPI's own, without which Open MPI cannot form one.
+    pub fn of_mpich_family() -> Result<&'static Self> {
+        let complaint =
+            "a job with DMLC_ROLE needs MPICH. Install the package mpich with apt, dnf or conda";
+        let library = Self::find(Family::Mpich.file_names().into(), complaint)?;
+        ensure!(library.world == MPICH_CONSTANTS[0], "{complaint}: {} is Open MPI", library.name);
+        Ok(library)
+    }
+
+    fn find(names: Vec<&str>, complaint: &str) -> Result<&'static Self> {
         let chosen = settings::get::<String>("REMX_MPI_LIBRARY");
-        let names = chosen.as_deref().map_or_else(|| family.file_names(), |name| vec![name]);
+        let names = chosen.as_deref().map_or(names, |name| vec![name]);
         let mut reasons = Vec::new();
         for name in names {
             let bind = |loaded| Self::bind(name, &loaded).map_err(|error| error.within(name));
@@ -144,11 +168,7 @@ impl Library {
                 Err(error) => reasons.push(error.message().to_owned()),
             }
         }
-        bail!(
-            "an MPI launcher started this process, but no MPI library could be loaded. Install Open \
-             MPI or MPICH, or set REMX_MPI_LIBRARY to the library's path. {}",
-            reasons.join("; ")
-        )
+        bail!("{complaint}, or set REMX_MPI_LIBRARY to the library's path. {}", reasons.join("; "))
     }
 
     fn bind(name: &str, loaded: &Loaded) -> Result<Self> {
@@ -171,6 +191,8 @@ impl Library {
                 ialltoall: loaded.function(c"MPI_Ialltoall")?,
                 iallgather: loaded.function(c"MPI_Iallgather")?,
                 ibcast: loaded.function(c"MPI_Ibcast")?,
+                isend: loaded.function(c"MPI_Isend")?,
+                irecv: loaded.function(c"MPI_Irecv")?,
                 test: loaded.function(c"MPI_Test")?,
                 error_string: loaded.function(c"MPI_Error_string")?,
                 finalized: loaded.function(c"MPI_Finalized")?,

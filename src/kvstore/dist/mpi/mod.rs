@@ -2,11 +2,13 @@
 
 mod exit;
 mod library;
+mod link;
 
 pub use exit::call_at_exit;
 pub use library::{Family, Library};
+pub use link::Link;
 
-use super::patience::{Patience, pause_after};
+use super::patience::{Patience, check_job, pause_after};
 use crate::base::{Result, ensure};
 use crate::tensor::Tensor;
 use library::{Handle, Transfer};
@@ -41,6 +43,16 @@ fn count(bytes: usize) -> Result<c_int> {
 
 fn address_to_write(tensor: &Tensor) -> *mut u8 {
     tensor.with_bytes_mut(<[u8]>::as_mut_ptr)
+}
+
+/// MPI reads its settings only from the environment, where other programs must not inherit them.
+pub fn with_environment<T>(settings: &[(&str, String)], body: impl FnOnce() -> T) -> T {
+    // SAFETY: it happens once, as MPI starts, which changes the environment in the same way.
+    settings.iter().for_each(|(name, value)| unsafe { std::env::set_var(name, value) });
+    let result = body();
+    // SAFETY: as above.
+    settings.iter().for_each(|(name, _)| unsafe { std::env::remove_var(name) });
+    result
 }
 
 impl Communicator {
@@ -99,7 +111,7 @@ impl Communicator {
         assert!(received.byte_len() == part_bytes * self.rank_count && !sent.overlaps(received));
         let (from, to) = (sent.bytes().as_ptr(), address_to_write(received));
         let (count, byte, handle) = (count(part_bytes)?, self.library.byte, self.handle);
-        self.complete(&[sent, received], |request| {
+        self.library.complete(&[sent, received], self.patience.as_mut(), |request| {
             // SAFETY: the buffers have the sizes that MPI is told, and `complete` keeps them alive.
             unsafe { start(from, count, byte, to, count, byte, handle, request) }
         })
@@ -109,35 +121,38 @@ impl Communicator {
     pub fn broadcast(&mut self, buffer: &Tensor) -> Result<()> {
         let (address, count) = (address_to_write(buffer), count(buffer.byte_len())?);
         let (library, handle) = (self.library, self.handle);
-        self.complete(&[buffer], |request| {
+        library.complete(&[buffer], self.patience.as_mut(), |request| {
             // SAFETY: the buffer has the size that MPI is told, and `complete` keeps it alive.
             unsafe { (library.ibcast)(address, count, library.byte, 0, handle, request) }
         })
     }
+}
 
-    /// A collective cannot be cancelled, so if it fails its buffers are never freed.
+impl Library {
+    /// A transfer cannot be cancelled, so if it fails its buffers are never freed.
     fn complete(
-        &mut self,
+        &self,
         buffers: &[&Tensor],
+        patience: Option<&mut Patience>,
         start: impl FnOnce(&mut Handle) -> c_int,
     ) -> Result<()> {
         let mut request = 0;
-        let outcome = self.library.call(|| start(&mut request)).and_then(|()| self.wait(request));
+        let outcome = self.call(|| start(&mut request)).and_then(|()| self.wait(request, patience));
         outcome.inspect_err(|_| buffers.iter().for_each(|&buffer| std::mem::forget(buffer.clone())))
     }
 
     /// `MPI_Wait` would spin for as long as the slowest rank computes.
-    fn wait(&mut self, mut request: Handle) -> Result<()> {
+    fn wait(&self, mut request: Handle, mut patience: Option<&mut Patience>) -> Result<()> {
         let mut last_progress = Instant::now();
         loop {
             let (mut is_done, mut status, before) = (0, [0; 16], Instant::now());
             // SAFETY: the request is in progress, and the status is larger than that of any MPI.
-            let test = || unsafe { (self.library.test)(&mut request, &mut is_done, &mut status) };
-            self.library.call(test)?;
+            let test = || unsafe { (self.test)(&mut request, &mut is_done, &mut status) };
+            self.call(test)?;
             if is_done != 0 {
                 return Ok(());
             }
-            self.patience.as_mut().map_or(Ok(()), Patience::check)?;
+            patience.as_deref_mut().map_or_else(check_job, Patience::check)?;
             let quiet = last_progress.elapsed();
             // After a long sleep any test is slow, since nothing is in cache.
             if before.elapsed() > BUSY_TEST.max(pause_after(quiet) / 4) {
