@@ -1,9 +1,12 @@
 //! The gradient of pooling. Windows overlap, so one job spreads the heads of a whole image.
 
 use super::{Geometry, Pool};
-use crate::base::room::CollectLarge;
+use crate::base::DType;
+use crate::base::room::{self, CollectLarge};
 use crate::cpu::View;
 use crate::cpu::simd::lanes::{Real, in_lanes, with_real};
+use crate::cpu::transpose::Transposition;
+use crate::cpu::view::Ptr;
 use crate::engine::parallel_chunks;
 use std::ops::Range;
 
@@ -24,6 +27,18 @@ pub fn spread(geometry: &Geometry, out: View, head: View, forward: Option<[View;
     let head_len = head.len() / (out.len() / image_len);
     let width = &geometry.axes[2];
     let columns = (0..width.out_extent).map(|index| width.window(index)).collect_large();
+    let planes = out.len() / image_len;
+    if geometry.channels == 1
+        && out.dtype() == DType::F32
+        && planes >= 8
+        && image_len.max(head_len) <= LARGEST_TURNED_PLANE
+    {
+        let [x, y] = forward.map_or([&[][..]; 2], |views| views.map(|view| view.as_slice()));
+        let all = Image { head: head.as_slice(), x, y };
+        return out.with_slice_mut(|out| {
+            spread_turned(geometry, &columns, out, all, [image_len, head_len])
+        });
+    }
     with_real!(out.dtype(), T => out.with_slice_mut(|out: &mut [T]| {
         let head = head.as_slice::<T>();
         let [x, y] = forward.map_or([&[][..]; 2], |views| views.map(|view| view.as_slice::<T>()));
@@ -36,6 +51,60 @@ pub fn spread(geometry: &Geometry, out: View, head: View, forward: Option<[View;
             spread_image(geometry, &columns, out, image)
         })
     }))
+}
+
+/// Limits the memory that `spread_turned` takes for each thread.
+const LARGEST_TURNED_PLANE: usize = 1 << 18;
+
+/// `from` has rows of this length.
+fn transpose(to: &mut [f32], from: &[f32], row_len: usize) {
+    assert_eq!(to.len(), from.len());
+    let (rows, columns) = (row_len, from.len() / row_len);
+    let (to, from) = (Ptr(to.as_mut_ptr()), Ptr(from.as_ptr().cast_mut()));
+    let block = Transposition {
+        to,
+        to_stride: columns as isize,
+        from,
+        from_stride: rows as isize,
+        rows,
+        columns,
+    };
+    // SAFETY: the two blocks are the two slices.
+    unsafe { block.run() }
+}
+
+/// Makes several planes the channels of one image, so that a vector has the same pixel of each.
+fn spread_turned(
+    geometry: &Geometry,
+    columns: &[(Range<usize>, usize)],
+    out: &mut [f32],
+    all: Image<f32>,
+    [image_len, head_len]: [usize; 2],
+) {
+    // Fewer of the large ones stay in the cache.
+    let group = if image_len <= 1 << 12 { 16 } else { 8 };
+    let groups_in_a_job = (out.len() / image_len / group / 8).max(1);
+    let job_len = groups_in_a_job * group * image_len;
+    parallel_chunks(out, job_len, 4 * job_len, |job, out| {
+        let [mut sums, mut x, mut head, mut y] =
+            [image_len, image_len, head_len, head_len].map(|len| room::filled(0.0, group * len));
+        for (index, out) in (job * groups_in_a_job..).zip(out.chunks_mut(group * image_len)) {
+            let channels = out.len() / image_len;
+            for (turned, planes, len) in [
+                (&mut head, all.head, head_len),
+                (&mut x, all.x, image_len),
+                (&mut y, all.y, head_len),
+            ] {
+                if !planes.is_empty() {
+                    turned.truncate(channels * len);
+                    transpose(turned, &planes[index * group * len..][..channels * len], len);
+                }
+            }
+            let (sums, image) = (&mut sums[..out.len()], Image { head: &head, x: &x, y: &y });
+            spread_image(&Geometry { channels, ..*geometry }, columns, sums, image);
+            transpose(out, sums, channels);
+        }
+    });
 }
 
 /// The windows of one row of the output.

@@ -1,9 +1,9 @@
 //! Routines that line up items and hand them to the dense kernel.
 
 use super::{SparseCall, on_dense_copies};
-use crate::base::room::{self, CollectLarge};
+use crate::base::room::CollectLarge;
 use crate::base::{Layout, Result, Storage};
-use crate::tensor::sparse::{Sparse, items_shape};
+use crate::tensor::sparse::{Sparse, items_shape, union};
 use crate::tensor::{Binary, Stored};
 
 pub fn clear(call: &SparseCall) -> Result<()> {
@@ -47,14 +47,7 @@ fn union_of_keys(inputs: &[Stored]) -> Result<Vec<i64>> {
         return Ok(only.sparse()?.items()?.0);
     }
     let (left, right) = inputs.split_at(inputs.len() / 2);
-    let (left, right) = (union_of_keys(left)?, union_of_keys(right)?);
-    let (mut keys, mut i, mut j) = (room::with_capacity(left.len() + right.len()), 0, 0);
-    while let (Some(&a), Some(&b)) = (left.get(i), right.get(j)) {
-        keys.push(a.min(b));
-        (i, j) = (i + usize::from(a <= b), j + usize::from(b <= a));
-    }
-    keys.extend(left[i..].iter().chain(&right[j..]));
-    Ok(keys)
+    Ok(union(&union_of_keys(left)?, &union_of_keys(right)?))
 }
 
 /// For inputs of one sparse type, and a function that makes zero of zeros.

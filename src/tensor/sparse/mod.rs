@@ -46,6 +46,38 @@ fn is_ascending(keys: &[i64]) -> bool {
     keys.is_sorted_by(|a, b| a < b)
 }
 
+/// Where each key is among the ascending `own`, or -1. Keys that ascend too are found near the last.
+fn positions_among(own: &[i64], keys: &[i64]) -> Vec<i64> {
+    let has_every_key = own.last() == Some(&(own.len() as i64 - 1));
+    let (mut start, mut previous) = (0, i64::MIN);
+    let position = |&key: &i64| {
+        if has_every_key {
+            return if (0..own.len() as i64).contains(&key) { key } else { -1 };
+        }
+        let mut reach = 1;
+        if key < std::mem::replace(&mut previous, key) {
+            (start, reach) = (0, own.len());
+        }
+        while own.get(start + reach).is_some_and(|&other| other < key) {
+            (start, reach) = (start + reach, 2 * reach);
+        }
+        start += own[start..own.len().min(start + reach)].partition_point(|&other| other < key);
+        if own.get(start) == Some(&key) { start as i64 } else { -1 }
+    };
+    keys.iter().map(position).collect_large()
+}
+
+/// The keys that are in either of two ascending lists.
+pub fn union(left: &[i64], right: &[i64]) -> Vec<i64> {
+    let (mut keys, mut i, mut j) = (room::with_capacity(left.len() + right.len()), 0, 0);
+    while let (Some(&a), Some(&b)) = (left.get(i), right.get(j)) {
+        keys.push(a.min(b));
+        (i, j) = (i + usize::from(a <= b), j + usize::from(b <= a));
+    }
+    keys.extend(left[i..].iter().chain(&right[j..]));
+    keys
+}
+
 impl Sparse {
     pub fn zeros(
         storage: Storage,
@@ -209,11 +241,7 @@ impl Sparse {
     /// Where the item of each key is in `values`, or -1, and those `values`. A row-sparse table
     /// that is far larger than the request is trusted to be in order, and so is not read through.
     pub fn find(&self, keys: &[i64]) -> Result<(Vec<i64>, Tensor)> {
-        let position_in = |own: &[i64], key: i64| match own.get(key as usize) == Some(&key) {
-            true => key,
-            false => own.binary_search(&key).map_or(-1, |at| at as i64),
-        };
-        let positions = |own: &[i64]| keys.iter().map(|&key| position_in(own, key)).collect_large();
+        let positions = |own: &[i64]| positions_among(own, keys);
         if self.storage == Storage::RowSparse && self.count() / 16 > keys.len().max(256) {
             self.check_sizes()?;
             return Ok((positions(&self.index(0)), self.values.clone()));

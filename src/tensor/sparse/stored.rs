@@ -1,7 +1,7 @@
 //! The contents of an array, in any storage type.
 
-use super::Sparse;
-use crate::base::room::{self, CollectLarge};
+use super::{Sparse, union};
+use crate::base::room::CollectLarge;
 use crate::base::shape::element_count;
 use crate::base::sync::Mutex;
 use crate::base::{Context, DType, Result, Signature, Storage, bail};
@@ -180,11 +180,12 @@ impl Stored {
         if !positions.contains(&-1) && values.is_same_view(&table.values) {
             return values.put_rows(&positions, items);
         }
-        let mut wanted = table.keys()?;
-        room::extend(&mut wanted, keys.iter().copied());
-        wanted.sort_unstable();
-        wanted.dedup();
-        if storage == Storage::RowSparse && wanted.len() / 64 > keys.len().max(256) {
+        let mut wanted = union(&table.items()?.0, keys);
+        // Adding rows copies the table. That must not cost far more than the step, nor go on for
+        // long after the table has a good share of its rows.
+        let is_large = wanted.len() / 64 > keys.len().max(256)
+            || wanted.len() > (self.shape()[0] / 16).max(4096);
+        if storage == Storage::RowSparse && is_large {
             wanted = (0..self.shape()[0] as i64).collect_large();
         }
         table = Sparse::from_items(storage, self.shape(), &wanted, table.at(&wanted)?)?;

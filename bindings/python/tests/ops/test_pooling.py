@@ -105,6 +105,13 @@ def test_the_first_of_equal_maxima_gets_the_gradient(channels):
     check("Pooling", [x], kernel=(3, 3), stride=(2, 2), pad=(1, 1), **BACKWARD)
 
 
+@pytest.mark.parametrize("shape", [(3, 11, 9, 10), (2, 150, 5, 5), (1, 9, 70, 66)])
+@pytest.mark.parametrize("pool_type", ["max", "avg"])
+def test_gradients_of_many_planes(shape, pool_type):
+    window = {"kernel": (3, 2), "stride": (2, 1), "pad": (1, 1), "pool_type": pool_type}
+    check("Pooling", [values(*shape)], **window, **BACKWARD)
+
+
 def test_maximum_passes_over_nan():
     x = values(1, 9, 6, 6)
     x[:, :, 1, ::3] = np.nan

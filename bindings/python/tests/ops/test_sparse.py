@@ -308,3 +308,20 @@ def test_a_slope_that_is_infinite_at_zero_gives_nan_as_for_dense_arrays():
     got, want = (gradient_for_its_own_result(mx.nd.sqrt, x) for x in (x.tostype("row_sparse"), x))
     assert np.isnan(want.asnumpy()[0]).all()
     np.testing.assert_array_equal(got.asnumpy(), want.asnumpy())
+
+
+def lazy_steps_on_ever_new_rows(width):
+    """The states grow by merging at first, and then get every row."""
+    random, shape = np.random.RandomState(0), (40_000, width)
+    weight = mx.nd.ones(shape).tostype(ROWS)
+    update = mx.optimizer.get_updater(mx.optimizer.Adam())
+    for step in range(30):
+        rows = np.unique(random.randint(0, shape[0], 200))
+        items = values(len(rows), width, seed=step)
+        update(0, mx.nd.sparse.row_sparse_array((items, rows), shape), weight)
+    return [weight, *update.states[0]]
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_lazy_steps_on_ever_new_rows(width):
+    agree(lazy_steps_on_ever_new_rows, width)
