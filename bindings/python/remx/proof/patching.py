@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+import numpy as np
+
 from ..differences import value_difference
 from .ledger import Ledger, Measure
 
@@ -42,10 +44,27 @@ class Arrays:
         return self._asnumpy(array)
 
     def _replace(self, array: Any, own: Any, reference: Any) -> Any:
-        if reference is own or array.stype != "default" or not own.size:
+        if reference is own or not own.size:
             return own
-        array._sync_copyfrom(reference)
+        if array.stype == "default":
+            array._sync_copyfrom(reference)
+        else:
+            with self.mx.autograd.pause():
+                self._sparse_like(array, reference).copyto(array)
         return reference
+
+    def _sparse_like(self, array: Any, values: Any) -> Any:
+        """Stores the zeros that the array stores, since a lazy update visits what is stored."""
+        sparse, indices = self.mx.nd.sparse, self._asnumpy(array.indices)
+        form = {"shape": array.shape, "ctx": array.context, "dtype": array.dtype}
+        if array.stype == "row_sparse":
+            rows = np.union1d(indices, np.flatnonzero(values.reshape(len(values), -1).any(axis=1)))
+            return sparse.row_sparse_array((values[rows], rows), **form)
+        is_stored, lengths = values != 0, np.diff(self._asnumpy(array.indptr))
+        if indices.size:
+            is_stored[np.repeat(np.arange(len(values)), lengths), indices] = True
+        starts = np.append(0, is_stored.sum(axis=1).cumsum())
+        return sparse.csr_matrix((values[is_stored], is_stored.nonzero()[1], starts), **form)
 
     def draw(self, source: Any, array: Any) -> None:
         """Gives the array what the first run drew."""
