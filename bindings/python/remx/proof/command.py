@@ -137,6 +137,7 @@ def _report(job: Job, ours: Tally, theirs: Tally) -> Report:
         "differences": ours.mismatches,
         "first_difference": first and _mismatch_facts(first),
         "turned_off": sorted(theirs.turned_off),
+        "known_differences": sorted(ours.known_differences),
         "seconds": {"remx": ours.seconds, "original": theirs.seconds},
         "error": trouble,
     }
@@ -155,6 +156,7 @@ def _report(job: Job, ours: Tally, theirs: Tally) -> Report:
         rows.append(("Arrays that differ", str(ours.mismatches)))
     lines = table(rows, indent="")
     lines += [f"{part} was off in both runs." for part in sorted(theirs.turned_off)]
+    lines += sorted(ours.known_differences)
     if unpaired and not trouble:
         lines.append(f"{unpaired} arrays of the first run had no counterpart in the second.")
     verdict = "DIFFERS by more than" if first else "agrees with the original within"

@@ -45,6 +45,8 @@ class Tally:
     mismatches: int = 0
     first_mismatch: Mismatch | None = None
     turned_off: set[str] = field(default_factory=set)
+    # A sentence for each deliberate difference that the program met, and that was allowed for.
+    known_differences: set[str] = field(default_factory=set)
     # True if the program was stopped before its end.
     is_cut_short: bool = False
     is_out_of_space: bool = False

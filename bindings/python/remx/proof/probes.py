@@ -7,14 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..differences import (
-    GRADIENT_ALLOWANCE,
-    gradient_difference,
-    typical,
-    update_difference,
-    value_difference,
-)
+from ..differences import gradient_difference, typical, update_difference, value_difference
 from . import lines
+from .batch_norm import Statistics
 from .patching import Arrays, Function, around, listed
 
 
@@ -55,6 +50,7 @@ class Training:
         self.seen: set[str] = set()
         # The weights that have a gradient, each with the values that it had then.
         self.awaiting_update: dict[int, tuple[_Variable, Any]] = {}
+        self.statistics = Statistics(mx, arrays)
         self._watch_variables()
         self._watch_backward_passes()
         self._watch_updates()
@@ -118,6 +114,7 @@ class Training:
             named = [(f"variable {i}", array) for i, array in enumerate(listed(found))]
             # A second derivative needs them as they were recorded.
             self._compare_gradients(named, replace=False)
+            self._settle_statistics(self._recorded_variables())
             self.is_in_step &= self.has_optimizer
             return found
 
@@ -173,13 +170,19 @@ class Training:
     def _end(self, variables: list[_Variable]) -> None:
         learned = [variable for variable in variables if variable.gradient is not None]
         self._compare_gradients([(one.name, one.gradient) for one in learned], replace=True)
+        self._settle_statistics(variables)
         for variable in variables:
+            if variable.array in self.statistics:
+                continue
             if variable.gradient is None or variable.name not in self.seen:
                 self.seen.add(variable.name)
                 self.arrays.settle("weights", variable.name, variable.array)
         for variable in learned:
             self.awaiting_update[id(variable.array)] = variable, self.arrays.read(variable.array)
         self.is_in_step &= self.has_optimizer
+
+    def _settle_statistics(self, variables: Iterable[_Variable]) -> None:
+        self.statistics.settle({id(variable.array): variable.name for variable in variables})
 
     def _compare_gradients(self, gradients: list[tuple[str, Any]], replace: bool) -> None:
         largest = 0.0
@@ -200,11 +203,8 @@ class Training:
     def compare_updates(self, only: set[int] | None = None) -> None:
         """`only` has the ids of one optimizer's weights, since another's turn may be to come."""
         for key in [key for key in self.awaiting_update if only is None or key in only]:
-            (name, array, gradient), before = self.awaiting_update.pop(key)
-            # A sparse array keeps remx's own values, so its update has their rounding too.
-            is_dense = array.stype == gradient.stype == "default"
-            allowance = 1 if is_dense else GRADIENT_ALLOWANCE
-            measure = partial(update_difference, before=before, allowance=allowance)
+            (name, array, _), before = self.awaiting_update.pop(key)
+            measure = partial(update_difference, before=before)
             self.arrays.settle("weights", f"the updated {name}", array, measure)
 
 

@@ -75,6 +75,7 @@ class _Run:
                 raise
         if self.training:
             self.training.compare_updates()
+            self.training.statistics.end()
 
     def finish(self) -> NoReturn:
         """Skips the program's own clean-up, which might save a model that is hardly trained."""
