@@ -10,7 +10,7 @@ import numpy as np
 
 # A gradient is allowed this many tolerances. Inputs that round to the other side of a ReLU's
 # corner move it far more than they move any value: by 3% in a ResNet-20.
-GRADIENT_ALLOWANCE = 50
+_GRADIENT_ALLOWANCE = 50
 # That noise has no direction, so a gradient that is a multiple of the original's is allowed less.
 _SCALED_GRADIENT_ALLOWANCE = 2
 # Decoders and resizers differ by a few levels.
@@ -20,6 +20,10 @@ _NEGLIGIBLE = 1e-6
 # A gradient that should be 0, such as that of a bias before BatchNorm, is all rounding. So none is
 # measured against less than this share of the largest gradient of its pass.
 _GRADIENT_FLOOR = 1e-3
+# The original's rounding in such a gradient grows with the feature maps, and remx's hardly does.
+# Each is a share of the largest gradient of the pass.
+_MOST_ORIGINAL_ROUNDING = 1e-2
+_MOST_OWN_ROUNDING = 1e-5
 
 
 @dataclass
@@ -99,20 +103,35 @@ def pixel_difference(name: str, got: Any, reference: Any) -> Difference:
     return replace(difference(name, got, reference), allowance=_PIXEL_ALLOWANCE)
 
 
+def _is_parallel(one: Any, other: Any) -> bool:
+    return bool(abs(np.dot(one, other)) > 0.99 * one.size * typical(one) * typical(other))
+
+
+def _are_rounding(got: Any, wanted: Any, largest_of_pass: float) -> bool:
+    """A gradient that was lost is exactly 0, and one that was scaled keeps its direction."""
+    return (
+        0 < typical(got) < _MOST_OWN_ROUNDING * largest_of_pass
+        and typical(got) < typical(wanted) < _MOST_ORIGINAL_ROUNDING * largest_of_pass
+        and not _is_parallel(got, wanted)
+    )
+
+
 def gradient_difference(name: str, got: Any, reference: Any, largest_of_pass: float) -> Difference:
     if (found := _errors(got, reference)) is None:
         return Difference(name, math.inf, math.inf)
     (errors, wanted), (absolute, size) = found, map(typical, found)
-    along = abs(float(np.dot(errors, wanted)))
-    is_multiple = errors.size >= 8 and along > 0.99 * errors.size * absolute * size
-    allowance = _SCALED_GRADIENT_ALLOWANCE if is_multiple else GRADIENT_ALLOWANCE
-    scale = max(size, _GRADIENT_FLOOR * largest_of_pass)
+    own, floor = wanted + errors, _GRADIENT_FLOOR * largest_of_pass
+    if _are_rounding(own, wanted, largest_of_pass):
+        return Difference(name, absolute, 0.0, "root mean square")
+    # Below the floor the original's may be all rounding, of which 0 is no wrong multiple.
+    is_real = size >= floor or _is_parallel(own, wanted)
+    is_multiple = is_real and errors.size >= 8 and _is_parallel(errors, wanted)
+    allowance = _SCALED_GRADIENT_ALLOWANCE if is_multiple else _GRADIENT_ALLOWANCE
+    scale = max(size, floor)
     return Difference(name, absolute, absolute / (scale or 1), "root mean square", allowance)
 
 
-def update_difference(
-    name: str, got: Any, reference: Any, before: Any, allowance: int = 1
-) -> Difference:
+def update_difference(name: str, got: Any, reference: Any, before: Any) -> Difference:
     """Measured against the change, which can be a millionth of the weight."""
     found, change = _errors(got, reference), _errors(before, reference)
     if found is None or change is None:
@@ -120,4 +139,4 @@ def update_difference(
     absolute, size = map(largest, found)
     beyond_rounding = max(0.0, absolute - 16 * rounding(got) * size)
     relative = beyond_rounding / (largest(change[0]) or absolute or 1)
-    return Difference(name, absolute, relative, "largest change", allowance)
+    return Difference(name, absolute, relative, "largest change")
