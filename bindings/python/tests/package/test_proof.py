@@ -24,7 +24,7 @@ batches = mx.io.ImageRecordIter(
 net = mx.sym.BatchNorm(mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=9))
 net = mx.sym.SoftmaxOutput(mx.sym.FullyConnected(mx.sym.Dropout(net), num_hidden=3), name="softmax")
 module = mx.mod.Module(net)
-module.fit(batches, num_epoch=2, optimizer="adam")
+module.fit(batches, num_epoch=2, optimizer="adam", optimizer_params={"wd": 0.1})
 module.save_checkpoint("trained", 1)
 """
 
@@ -57,7 +57,9 @@ def test_a_program_full_of_random_draws_agrees():
     process = verify("--steps", 3, "--json", "--script", NOISY, "no fault")
     report = json.loads(process.stdout)
     assert (report["steps"], report["stopped_early"], report["not_compared"]) == (3, True, 0)
-    assert report["compared"] == {"values": 6, "gradients": 12, "weights": 16, "images": 0}
+    assert report["compared"] == {"values": 6, "gradients": 27, "weights": 36, "images": 0}
+    [known] = report["known_differences"]
+    assert known.startswith("BatchNorm's running statistics differ by design")
     assert min(report["seconds"].values()) > 0 and "will run twice" in process.stderr
 
 
@@ -65,6 +67,7 @@ def test_a_planted_zero_gradient_is_named_with_its_line():
     output = verify("--steps", 2, "--script", NOISY, "zero", status=1).stdout
     assert "in the gradient of body_bias, or 1 of its root mean square, in step 1" in output
     assert f"noisy_training.py:{line_of('loss.backward()')}: loss.backward()" in output
+    assert "remx moves them in the forward pass" in output
     assert "Time on remx" in output and "Time on the original" in output
 
 
@@ -72,6 +75,7 @@ def test_a_planted_zero_gradient_is_named_with_its_line():
     "fault, name, code",
     [
         ("scaled", "the gradient of body_bias", "loss.backward()"),
+        ("momentum", "norm_running_mean", "loss.backward()"),
         ("update", "the updated body_weight", "trainer.step(8)"),
         ("value", "the array read", 'print((loss.mean() + (FAULT == "value")).asscalar())'),
     ],
@@ -81,11 +85,29 @@ def test_other_planted_faults_are_named_with_their_lines(fault, name, code):
     assert (first["name"], first["line"], first["code"]) == (name, line_of(code), code)
 
 
+def test_rounding_in_a_zero_gradient_is_told_from_a_lost_or_scaled_gradient():
+    process = user().python("""
+import numpy as np
+from remx.differences import gradient_difference
+theirs, other = np.random.RandomState(0).randn(2, 16)
+def differs(got, size):
+    return gradient_difference("", got, size * theirs, largest_of_pass=1).exceeds(1e-3)
+print(differs(1e-7 * other, 3e-5), differs(1e-6 * other, 2e-3), differs(0 * other, 3e-5))
+for size in 5e-4, 2e-3, 1:
+    print(*(differs(factor * size * theirs, size) for factor in (0, 1e-3, 1.01)))
+print(differs(1e-6 * other, 0.1), differs(1e-3 * other, 1e-6))
+""")
+    rounding, faults = process.stdout.split("\n", 1)
+    assert rounding.split() == ["False"] * 3 and faults.split() == ["True"] * 11
+
+
 def test_a_module_agrees_and_saves_its_own_symbol(tmp_path):
     (tmp_path / "fit.py").write_text(MODULE)
     report = facts("--script", "-m", "fit", cwd=tmp_path)
     assert (report["steps"], report["stopped_early"]) == (4, False)
     assert report["compared"]["gradients"] >= 4 * 5
+    [known] = report["known_differences"]
+    assert "fix_gamma" in known
     assert '"Dropout"' in (tmp_path / "trained-symbol.json").read_text()
 
 

@@ -36,14 +36,29 @@ body.add(gluon.nn.Dense(16, prefix="body_"), gluon.nn.Dropout(0.3), Noise())
 body.hybridize()
 body.initialize(mx.init.Xavier())
 head.initialize()
+norm = gluon.nn.BatchNorm(prefix="norm_", momentum=0.8 if FAULT == "momentum" else 0.9)
+norm.hybridize()
+norm.initialize()
+# Each step runs this twice before one backward pass, as a GAN does its discriminator.
+shared = gluon.nn.BatchNorm(prefix="shared_")
+shared.initialize()
+table = gluon.Parameter("table", shape=(4, 16), grad_stype="row_sparse")
+table.initialize()
 rate = 1.1e-4 if FAULT == "update" else 1e-4
-head_trainer = gluon.Trainer(head.collect_params(), "sgd", {"momentum": 0.9})
+head_trainer = gluon.Trainer([*head.collect_params().values(), table], "sgd", {"momentum": 0.9})
 trainer = gluon.Trainer(body.collect_params(), "adam", {"learning_rate": rate})
 
 while True:
     for x, y in gluon.data.DataLoader(data.transform_first(augment), 8, True, num_workers=2):
+        rows = mx.nd.random.normal(out=mx.nd.zeros((8, 16), stype="row_sparse"))
+        cells = mx.nd.random.poisson(out=mx.nd.zeros((8, 16), stype="csr"))
+        noise = rows.tostype("default") + cells.tostype("default")
         with autograd.record():
-            features = mx.nd.Dropout(Identity()(body(x * random.random())))
+            # No backward pass follows this one.
+            norm(noise)
+            features = norm(mx.nd.Dropout(Identity()(body(x * random.random()))))
+            features = shared(features) * shared(3 * features + noise)
+            features = features + mx.nd.Embedding(y * 2, table.data(), 4, 16, sparse_grad=True)
             loss = gluon.loss.L2Loss()(head(features), y)
         loss.backward()
         head_trainer.step(8)
