@@ -1,7 +1,9 @@
-//! This machine's network interfaces.
+//! Network interfaces and connections.
 
 use std::ffi::CStr;
-use std::net::IpAddr;
+use std::net::{IpAddr, TcpStream};
+use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
 /// # Safety
 /// `address` must be null or a socket address of the family that it names.
@@ -34,4 +36,35 @@ pub fn interface_with(address: IpAddr) -> Option<String> {
         libc::freeifaddrs(first);
         name
     }
+}
+
+/// Has the connection break a few minutes after the other machine has gone silent.
+pub fn probe_when_idle(connection: &TcpStream) {
+    #[cfg(target_os = "macos")]
+    use libc::TCP_KEEPALIVE as IDLE_SECONDS;
+    #[cfg(target_os = "linux")]
+    use libc::TCP_KEEPIDLE as IDLE_SECONDS;
+    let options = [
+        (libc::SOL_SOCKET, libc::SO_KEEPALIVE, 1),
+        (libc::IPPROTO_TCP, IDLE_SECONDS, 60),
+        (libc::IPPROTO_TCP, libc::TCP_KEEPINTVL, 20),
+    ];
+    for (level, option, value) in options {
+        let (value, len) = (std::ptr::from_ref::<libc::c_int>(&value), size_of::<libc::c_int>());
+        // SAFETY: each of these options takes one int.
+        unsafe { libc::setsockopt(connection.as_raw_fd(), level, option, value.cast(), len as _) };
+    }
+}
+
+/// Forked children close their copy, so that the connection ends with this process. It serves one
+/// connection, which no child may use.
+pub fn keep_from_children(connection: &'static TcpStream) {
+    static KEPT: AtomicI32 = AtomicI32::new(-1);
+    extern "C" fn in_child() {
+        // SAFETY: the stream is never dropped, so nothing closes the descriptor again.
+        unsafe { libc::close(KEPT.swap(-1, SeqCst)) };
+    }
+    KEPT.store(connection.as_raw_fd(), SeqCst);
+    // SAFETY: the handler makes only a call that is allowed after a fork.
+    unsafe { super::process::call_around_fork(None, None, Some(in_child)) };
 }

@@ -4,7 +4,6 @@ use super::dmlc::{self, Attendance, Job};
 use super::mpi::Family;
 use crate::base::fork_gate::step_outside;
 use crate::base::{Result, settings};
-use std::sync::Once;
 
 /// A variable that a launcher sets, and the MPI that usually goes with it. The first found counts.
 /// These hold the number of ranks.
@@ -47,9 +46,9 @@ pub fn detect() -> Result<Option<Launch>> {
         (None, launch) => launch,
         // MXNet's launcher can start the workers with `mpirun`. Its scheduler must still see them end.
         (Some("worker"), Some(launch)) => {
-            static ATTEND: Once = Once::new();
-            let attend = || Job::from_settings().and_then(|job| Attendance::get(&job));
-            ATTEND.call_once(|| drop(std::thread::Builder::new().spawn(attend)));
+            if let Ok(job) = Job::from_settings() {
+                step_outside(|| Attendance::get(&job))?;
+            }
             Some(launch)
         }
         (Some(role), _) => match Job::from_settings()? {

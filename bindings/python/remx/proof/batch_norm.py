@@ -15,6 +15,7 @@ import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,10 +88,10 @@ class Statistics:
         def invoke(
             function: Function, handle: int, inputs: Any, keys: Any, texts: Any, *rest: Any
         ) -> Any:
-            is_watched = handle in handles and self._is_recording_training()
-            found = _written_inputs(dict(zip(keys, texts))) if is_watched else {}
+            found = _written_inputs(dict(zip(keys, texts))) if handle in handles else {}
             written = [(array, found[i]) for i, array in enumerate(inputs) if i in found]
-            return self._forward(lambda: function(handle, inputs, keys, texts, *rest), written)
+            run = partial(function, handle, inputs, keys, texts, *rest)
+            return self._forward(run, written, self._is_recording_training())
 
     def _watch_graphs(self) -> None:
         by_position: dict[int, dict[int, Momenta]] = {}
@@ -104,20 +105,26 @@ class Statistics:
 
         @around(self.mx.nd.CachedOp, "__call__")
         def call_cached_op(call: Function, op: Any, /, *args: Any, **kwargs: Any) -> Any:
-            found = by_position.get(id(op), {}) if self._is_recording_training() else {}
+            found = by_position.get(id(op), {})
             written = [(array, found[i]) for i, array in enumerate(args) if i in found]
-            return self._forward(lambda: call(op, *args, **kwargs), written)
+            return self._forward(
+                partial(call, op, *args, **kwargs), written, self._is_recording_training()
+            )
 
         @around(self.mx.executor.Executor, "forward")
         def forward(run: Function, executor: Any, /, is_train: bool = False, **inputs: Any) -> Any:
-            if is_train and executor not in by_name:
+            if executor not in by_name:
                 by_name[executor] = _written_variables(executor._symbol)
-            found = by_name[executor] if is_train else {}
+            found = by_name[executor]
             bound = executor.arg_dict | executor.aux_dict if found else {}
             written = [(array, found[name]) for name, array in bound.items() if name in found]
-            return self._forward(lambda: run(executor, is_train, **inputs), written)
+            return self._forward(partial(run, executor, is_train, **inputs), written, is_train)
 
-    def _forward(self, run: Callable[[], Any], written: list[tuple[Any, Momenta]]) -> Any:
+    def _forward(
+        self, run: Callable[[], Any], written: list[tuple[Any, Momenta]], learns: bool
+    ) -> Any:
+        # Any pass can overwrite a gamma, but only one that learns moves a statistic.
+        written = [(array, momenta) for array, momenta in written if learns or not momenta]
         starts = [self.arrays.read(array) for array, _ in written]
         result = run()
         if not written:

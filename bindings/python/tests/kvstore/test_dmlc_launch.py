@@ -7,6 +7,8 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
+import time
 from pathlib import Path
 
 import mxnet as mx
@@ -96,16 +98,23 @@ def test_workers_that_mpirun_has_started():
     assert statuses == [0] * 3 and outputs[2].count("size 2") == 2, outputs
 
 
-def fail_on_rank_1(how):
+def fail_on_rank_1(how, folder):
     store = mx.kv.create("dist_async")
     if store.rank == 1:
+        # Like a loader's worker, it outlives its parent.
+        if how == "killed" and os.fork() == 0:
+            os.closerange(1, 3)
+            while os.path.exists(folder):
+                time.sleep(0.1)
+            os._exit(0)
         os.kill(os.getpid(), signal.SIGKILL) if how == "killed" else sys.exit(3)
     store._barrier()
 
 
 @pytest.mark.parametrize("how", ["killed", "exits"])
 def test_a_worker_that_dies_ends_every_process(how):
-    statuses, outputs = run_job(fail_on_rank_1, how)
+    with tempfile.TemporaryDirectory() as folder:
+        statuses, outputs = run_job(fail_on_rank_1, how, folder)
     assert 0 not in statuses, outputs
     assert all("worker 1" in output for output in outputs[:2]), outputs
     assert "worker 1" in outputs[2] or "rank 1" in outputs[2], outputs

@@ -4,7 +4,7 @@ use super::{DONE, FAILED, FORMED, GREETING, Job, pmi, read_line, send_line, sett
 use crate::base::{Error, Result, error};
 use crate::kvstore::dist::mpi;
 use crate::kvstore::dist::patience::{Patience, note_job_failure};
-use crate::os::network::interface_with;
+use crate::os::network::{interface_with, keep_from_children, probe_when_idle};
 use once_cell::sync::OnceCell;
 use std::io::BufReader;
 use std::net::{Shutdown, TcpStream, ToSocketAddrs};
@@ -24,7 +24,7 @@ const INTERFACE_VARIABLES: [&str; 4] =
 pub struct Attendance {
     rank: usize,
     workers: usize,
-    connection: TcpStream,
+    connection: &'static TcpStream,
     /// MPI takes this for its launcher.
     mpi_end: UnixStream,
     process: u32,
@@ -44,6 +44,7 @@ fn connect(
             addresses.flat_map(|address| TcpStream::connect_timeout(&address, CONNECT_LIMIT));
         if let Some(connection) = connections.next() {
             connection.set_nodelay(true)?;
+            probe_when_idle(&connection);
             let task = setting("DMLC_TASK_ID").and_then(|text| text.parse::<usize>().ok());
             send_line(&connection, &format!("{GREETING} {role} {}", task.unwrap_or(0)));
             return Ok(connection);
@@ -63,14 +64,16 @@ fn failure(job: &Job, line: Option<&str>) -> Error {
     }
 }
 
-/// Waits for the job to form, and gives the rank.
-fn enrol(job: &Job, role: &str) -> Result<(usize, BufReader<TcpStream>)> {
+/// Waits for the job to form, and gives the rank. The connection lasts as long as the process.
+fn enrol(job: &Job, role: &str) -> Result<(usize, BufReader<&'static TcpStream>)> {
     let mut patience = Patience::new("the start of the job");
-    let mut source = BufReader::new(connect(job, role, || patience.check())?);
+    let connection = &*Box::leak(Box::new(connect(job, role, || patience.check())?));
+    keep_from_children(connection);
+    let mut source = BufReader::new(connection);
     // A little longer than the scheduler's own wait, whose error says who is missing.
-    source.get_ref().set_read_timeout(Patience::limit().checked_add(CONNECT_LIMIT))?;
+    connection.set_read_timeout(Patience::limit().checked_add(CONNECT_LIMIT))?;
     let line = read_line(&mut source);
-    source.get_ref().set_read_timeout(None)?;
+    connection.set_read_timeout(None)?;
     let rank = line.as_deref().and_then(|line| line.strip_prefix(FORMED)?.trim().parse().ok());
     Ok((rank.ok_or_else(|| failure(job, line.as_deref()))?, source))
 }
@@ -100,7 +103,7 @@ fn at_exit(status: i32) {
         } else {
             format!("{FAILED} it exits with status {status}")
         };
-        send_line(&own.connection, &line);
+        send_line(own.connection, &line);
     }
 }
 
@@ -112,14 +115,12 @@ impl Attendance {
 
     fn begin(job: Job) -> Result<Self> {
         let ((rank, mut from_scheduler), workers) = (enrol(&job, "worker")?, job.workers);
-        let (connection, (mpi_end, own_end)) =
-            (from_scheduler.get_ref().try_clone()?, UnixStream::pair()?);
-        let (to_scheduler, mut from_mpi) =
-            (connection.try_clone()?, BufReader::new(own_end.try_clone()?));
+        let (connection, (mpi_end, own_end)) = (*from_scheduler.get_ref(), UnixStream::pair()?);
+        let mut from_mpi = BufReader::new(own_end.try_clone()?);
         let thread = || std::thread::Builder::new().name("remx-scheduler".into());
         thread().spawn(move || {
             while let Some(line) = read_line(&mut from_mpi) {
-                send_line(&to_scheduler, &line);
+                send_line(connection, &line);
                 if line.starts_with(pmi::ABORT) {
                     // MPI would wait for its launcher to kill the process.
                     let _ = from_mpi.get_ref().shutdown(Shutdown::Both);

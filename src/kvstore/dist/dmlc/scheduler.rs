@@ -4,6 +4,7 @@ use super::pmi::{Directory, Reply};
 use super::{DONE, FAILED, FORMED, GREETING, Job, read_line, send_line};
 use crate::base::{Error, Result, ensure, error};
 use crate::kvstore::dist::patience::Patience;
+use crate::os::network::probe_when_idle;
 use std::io::BufReader;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -34,6 +35,7 @@ fn listen_to(connection: TcpStream, address: SocketAddr, events: &Sender<Event>)
     let mut source = BufReader::new(connection.try_clone().ok()?);
     connection.set_nonblocking(false).and(connection.set_nodelay(true)).ok()?;
     connection.set_read_timeout(Some(GREETING_LIMIT)).ok()?;
+    probe_when_idle(&connection);
     let greeting = read_line(&mut source)?;
     let [GREETING, role, task] = Vec::from_iter(greeting.split(' '))[..] else { return None };
     connection.set_read_timeout(None).ok()?;
