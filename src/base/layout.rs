@@ -21,13 +21,19 @@ impl Clone for Layout {
     }
 }
 
+/// Like `collect`, which takes several times as long for the few axes that are usual.
+#[inline(always)]
+fn list_of<T: Copy + Default>(len: usize, item: impl Fn(usize) -> T) -> SmallVec<[T; 5]> {
+    if len > 5 {
+        return SmallVec::from_vec((0..len).map(item).collect());
+    }
+    let items = std::array::from_fn(|i| if i < len { item(i) } else { T::default() });
+    SmallVec::from_buf_and_len(items, len)
+}
+
 #[inline(always)]
 pub(super) fn copy_of<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 5]> {
-    if items.len() > 5 {
-        return SmallVec::from_slice(items);
-    }
-    let item = |i: usize| items.get(i).copied().unwrap_or_default();
-    SmallVec::from_buf_and_len(std::array::from_fn(item), items.len())
+    list_of(items.len(), |i| items[i])
 }
 
 impl Layout {
@@ -96,27 +102,32 @@ impl Layout {
         (low, high)
     }
 
-    pub fn permute(&self, axes: &[usize]) -> Self {
+    /// The layout of so many axes, each of which is the one of this layout that `source` names.
+    #[inline(always)]
+    fn of_axes(&self, rank: usize, source: impl Fn(usize) -> usize) -> Self {
+        let (shape, strides) = (&self.shape[..], &self.strides[..]);
         Self {
             offset: self.offset,
-            shape: axes.iter().map(|&axis| self.shape[axis]).collect(),
-            strides: axes.iter().map(|&axis| self.strides[axis]).collect(),
+            shape: list_of(rank, |axis| shape[source(axis)]),
+            strides: list_of(rank, |axis| strides[source(axis)]),
         }
+    }
+
+    pub fn permute(&self, axes: &[usize]) -> Self {
+        self.of_axes(axes.len(), |axis| axes[axis])
     }
 
     /// These axes alone, from position 0.
     pub fn axes(&self, axes: std::ops::Range<usize>) -> Self {
-        Self {
-            offset: 0,
-            shape: self.shape[axes.clone()].into(),
-            strides: self.strides[axes].into(),
-        }
+        Self { offset: 0, ..self.of_axes(axes.len(), |axis| axes.start + axis) }
     }
 
     pub fn move_axis(&self, from: usize, to: usize) -> Self {
-        let mut axes: Shape = (0..self.shape.len()).filter(|&axis| axis != from).collect();
-        axes.insert(to, from);
-        self.permute(&axes)
+        assert!(from.max(to) < self.shape.len(), "there is no such axis");
+        self.of_axes(self.shape.len(), |axis| {
+            let among_others = axis - usize::from(axis > to);
+            if axis == to { from } else { among_others + usize::from(among_others >= from) }
+        })
     }
 
     /// `count` positions along `axis`, from `start`, `step` apart. They must be in range.
@@ -136,28 +147,38 @@ impl Layout {
     }
 
     pub fn insert_axis(&self, axis: usize) -> Self {
-        let mut result = self.clone();
-        result.shape.insert(axis, 1);
-        result.strides.insert(axis, 0);
-        result
+        #[inline(always)]
+        fn with<T: Copy + Default>(items: &[T], at: usize, new: T) -> SmallVec<[T; 5]> {
+            list_of(items.len() + 1, |i| if i == at { new } else { items[i - usize::from(i > at)] })
+        }
+        Self {
+            offset: self.offset,
+            shape: with(&self.shape, axis, 1),
+            strides: with(&self.strides, axis, 0),
+        }
     }
 
     /// Drops `axis`, keeping position `index` of it.
     pub fn select(&self, axis: usize, index: usize) -> Self {
-        let mut result = self.slice(axis, index, 1, 1);
-        result.shape.remove(axis);
-        result.strides.remove(axis);
-        result
+        assert!(index < self.shape[axis], "slice out of range");
+        let offset = self.offset.wrapping_add_signed(index as isize * self.strides[axis]);
+        Self { offset, ..self.of_axes(self.shape.len() - 1, |i| i + usize::from(i >= axis)) }
     }
 
     pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
         let pairs = || self.shape.iter().rev().zip(shape.iter().rev());
         let fits = self.shape.len() <= shape.len() && pairs().all(|(&a, &b)| a == b || a == 1);
         ensure!(fits, "cannot broadcast {} to {}", show(&self.shape), show(shape));
-        let mut strides: Strides = smallvec![0; shape.len() - self.shape.len()];
-        strides
-            .extend(self.shape.iter().zip(&self.strides).map(|(&n, &s)| s * isize::from(n != 1)));
-        Ok(Self { offset: self.offset, shape: shape.into(), strides })
+        let (own_shape, own_strides) = (&self.shape[..], &self.strides[..]);
+        let stride = |axis: usize| match (axis + own_shape.len()).checked_sub(shape.len()) {
+            Some(own) if own_shape[own] != 1 => own_strides[own],
+            _ => 0,
+        };
+        Ok(Self {
+            offset: self.offset,
+            shape: copy_of(shape),
+            strides: list_of(shape.len(), stride),
+        })
     }
 
     /// The same elements in the same order under another shape, if strides can express that.

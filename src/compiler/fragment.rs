@@ -114,5 +114,5 @@ fn run(program: &Program, call: &Call) -> Result<()> {
         .collect::<Result<Vec<_>>>()?;
     let options =
         RunOptions { context: call.outputs[0].context(), random: call.random, profiled: false };
-    program.run(call.inputs.iter().cloned(), &outputs, options).map(drop)
+    program.run(call.inputs, &outputs, options).map(drop)
 }

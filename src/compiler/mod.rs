@@ -1,6 +1,7 @@
 //! The graph compiler. A graph and the signatures of its inputs give a plan, which is a forward
 //! program and perhaps a backward one. `docs/compiler.md` describes the passes.
 
+mod bands;
 mod fragment;
 mod gradients;
 mod ir;

@@ -9,6 +9,7 @@ use super::{Compiler, lower};
 use crate::base::{Result, Signature};
 use crate::tensor::Tensor;
 use crate::tensor::backend::{Replays, Target};
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -166,7 +167,7 @@ impl Plan {
 
     /// The tensors have the signatures that the plan was made for, and no output overlaps an input.
     pub fn run(&self, inputs: &[Tensor], outputs: &[Tensor], options: RunOptions) -> Result<Frame> {
-        self.forward.run(inputs.iter().cloned(), outputs, options).map(Frame)
+        self.forward.run(inputs, outputs, options).map(Frame)
     }
 
     /// Like `run`, but a device may keep the memory of the pass, and replay its launches.
@@ -197,8 +198,12 @@ impl Plan {
         self.forward.validate()?;
         let mut times = vec![Duration::MAX; self.forward.instructions.len()];
         for _ in 0..ROUNDS {
-            let run =
-                Run::new(&self.forward, inputs.iter().cloned(), outputs.iter().map(Some), options)?;
+            let run = Run::new(
+                &self.forward,
+                inputs.iter().map(Cow::Borrowed),
+                outputs.iter().map(Some),
+                options,
+            )?;
             run.timed(&mut times)?;
         }
         Ok(self.forward.listing(&times))
@@ -258,8 +263,8 @@ impl BackwardPass {
         // They are moved, so that each goes back to the pool after its last use.
         let mut kept: Vec<_> = frame.0.into_iter().map(Some).collect();
         let inputs = self.sources.iter().map(|source| match *source {
-            Source::Kept(position) => kept[position].take().expect("each is kept once"),
-            Source::Head(output) => heads[output].clone(),
+            Source::Kept(position) => Cow::Owned(kept[position].take().expect("each is kept once")),
+            Source::Head(output) => Cow::Borrowed(&heads[output]),
         });
         Run::new(&self.program, inputs, targets.iter().map(Option::as_ref), options)?
             .releasing(on_final)

@@ -73,7 +73,7 @@ impl fmt::Display for Kind {
             Self::Concat(axis) => write!(f, "concat[axis {axis}]"),
             Self::Tiled(tiled) => match tiled.tiling {
                 Tiling::Slices { samples, .. } => write!(f, "slices[of {samples}]"),
-                Tiling::Bands(count) => write!(f, "bands[{count} or more]"),
+                Tiling::Bands(bands) => write!(f, "bands[{} or more]", bands.count),
             },
             Self::Prologue(_) => write!(f, "prologue"),
         }

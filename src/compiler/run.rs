@@ -10,6 +10,7 @@ use crate::tensor::normalize::Rescaling;
 use crate::tensor::random::RandomStream;
 use crate::tensor::{PostOps, Tensor, Weights, backend};
 use smallvec::SmallVec;
+use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
 type Tensors = SmallVec<[Tensor; 4]>;
@@ -24,7 +25,7 @@ pub struct RunOptions {
 pub struct Run<'a> {
     program: &'a Program,
     options: RunOptions,
-    values: Vec<Option<Tensor>>,
+    values: Vec<Option<Cow<'a, Tensor>>>,
     /// For each output, the tensor that it must end up in, if it is wanted.
     targets: SmallVec<[Option<&'a Tensor>; 4]>,
     scratch: Option<Tensor>,
@@ -34,31 +35,32 @@ pub struct Run<'a> {
 
 impl Program {
     /// Returns the values that it keeps.
-    pub fn run(
-        &self,
-        inputs: impl Iterator<Item = Tensor>,
-        outputs: &[Tensor],
+    pub fn run<'a>(
+        &'a self,
+        inputs: impl IntoIterator<Item = &'a Tensor>,
+        outputs: &'a [Tensor],
         options: RunOptions,
     ) -> Result<Vec<Tensor>> {
-        Run::new(self, inputs, outputs.iter().map(Some), options)?.finish()
+        Run::new(self, inputs.into_iter().map(Cow::Borrowed), outputs.iter().map(Some), options)?
+            .finish()
     }
 }
 
 impl<'a> Run<'a> {
     pub fn new(
         program: &'a Program,
-        inputs: impl Iterator<Item = Tensor>,
+        inputs: impl Iterator<Item = Cow<'a, Tensor>>,
         targets: impl Iterator<Item = Option<&'a Tensor>>,
         options: RunOptions,
     ) -> Result<Self> {
-        let (mut values, targets) =
-            (vec![None; program.values.len()], SmallVec::from_iter(targets));
+        let (mut values, targets) = (Vec::new(), SmallVec::from_iter(targets));
+        values.resize_with(program.values.len(), || None);
         program.inputs.iter().zip(inputs).for_each(|(&value, input)| values[value] = Some(input));
         // An instruction writes straight into a target that is waiting for it on this device.
         for (&value, target) in program.outputs.iter().zip(&targets) {
             let is_here = |target: &&Tensor| target.context().shares_memory_with(options.context);
             if let Some(target) = Option::<&Tensor>::filter(*target, is_here) {
-                values[value].get_or_insert_with(|| target.clone());
+                values[value].get_or_insert(Cow::Borrowed(target));
             }
         }
         let bytes = Some(program.scratch_bytes).filter(|&bytes| bytes > 0);
@@ -107,7 +109,7 @@ impl<'a> Run<'a> {
     }
 
     fn value(&self, value: ValueId) -> &Tensor {
-        self.values[value].as_ref().expect("a value is made before it is used")
+        self.values[value].as_deref().expect("a value is made before it is used")
     }
 
     fn step(&mut self, instruction: &Instruction) -> Result<()> {
@@ -129,21 +131,20 @@ impl<'a> Run<'a> {
             Kind::View(op) => {
                 for (index, &value) in outputs.iter().enumerate() {
                     let view = op.view(self.value(inputs[0]), self.program.shape(value), index)?;
-                    self.values[value] = Some(view);
+                    self.values[value] = Some(Cow::Owned(view));
                 }
                 Ok(())
             }
             Kind::Prologue(prologue) => {
                 let sources: SmallVec<[_; 8]> =
                     inputs.iter().map(|&value| self.value(value)).collect();
-                let compute =
-                    || prologue.program.run(sources.iter().copied().cloned(), &[], self.options);
+                let compute = || prologue.program.run(sources.iter().copied(), &[], self.options);
                 let results = Tensor::derive(&sources, (prologue.fingerprint, prologue), compute)?;
                 drop(sources);
                 outputs
                     .iter()
                     .zip(results)
-                    .for_each(|(&value, result)| self.values[value] = Some(result));
+                    .for_each(|(&value, result)| self.values[value] = Some(Cow::Owned(result)));
                 Ok(())
             }
             _ => {
@@ -160,7 +161,7 @@ impl<'a> Run<'a> {
         let Value { dtype, layout, place, .. } = &self.program.values[id];
         let mut layout = layout.clone();
         self.samples.into_iter().for_each(|samples| layout.shape[0] = samples);
-        self.values[id] = Some(match *place {
+        let tensor = match *place {
             Place::Own => {
                 Tensor::empty(&layout.shape, *dtype, self.options.context)?.with_layout(layout)
             }
@@ -173,7 +174,8 @@ impl<'a> Run<'a> {
                 whole
                     .with_layout(Layout { offset: whole.layout().offset + layout.offset, ..layout })
             }
-        });
+        };
+        self.values[id] = Some(Cow::Owned(tensor));
         Ok(())
     }
 

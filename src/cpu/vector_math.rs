@@ -73,7 +73,10 @@ pub fn expm1<V: Math>(x: V) -> V {
 
 #[inline(always)]
 pub fn sigmoid<V: Math>(x: V) -> V {
-    V::splat(1.0) / (V::splat(1.0) + exp(V::zero() - x))
+    // Beyond these bounds the power is lost beside 1, or is infinite.
+    let (n, excess) = exp_parts(V::splat(89.0).min(V::splat(-30.0).max(V::zero() - x)));
+    let one = V::splat(1.0);
+    one / (excess + one).mul_add(n.exp2_of_whole(), one)
 }
 
 #[inline(always)]

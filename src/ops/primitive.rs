@@ -40,6 +40,8 @@ pub enum Primitive {
     Softmax(Softmax, usize),
     /// The inputs side by side along this axis.
     Concat(usize),
+    /// The input with a border of zeros, so many of which come before it along each axis.
+    Bordered(Shape),
     /// The operator's own kernel, which treats each sample of a batch by itself.
     Pool,
 }

@@ -15,6 +15,7 @@ pub(super) enum Form {
     /// For the tiles that Winograd's method leaves out.
     WinogradPanels,
     Depthwise,
+    BytePairs,
 }
 
 /// With no more rows or columns than this, packing would cost more than the product.

@@ -23,6 +23,7 @@ impl Tensor {
             Pool::Max if x.len() == 0 => self.fill(f64::NEG_INFINITY)?,
             _ if x.len() == 0 => self.fill(0.0)?,
             _ if !axes.iter().all(is_whole) => self.pool_windows(pool, axes, x)?,
+            _ if x.is_small_image_of_floats() => self.pool_whole_images(pool, axes, x)?,
             Pool::Max => self.reduce(Fold::MaxOfNumbers, x)?,
             Pool::Sum => self.reduce(Fold::Sum, x)?,
             Pool::Mean => self.mean(x)?,
@@ -33,6 +34,32 @@ impl Tensor {
             self.zip(Binary::Maximum, self, &self.constant(lowest(self.dtype))?)?;
         }
         Ok(())
+    }
+
+    /// Whether it has its channels last, and rows and columns that float32 can add up.
+    fn is_small_image_of_floats(&self) -> bool {
+        matches!(self.shape(), [_, (8..), (..=128), (..=128)])
+            && self.layout.strides[1] == 1
+            && self.dtype == DType::F32
+            && !self.is_on_gpu()
+            && self.channels_last().is_plain()
+    }
+
+    /// The rows of a larger image go first, each on the thread that has it in its cache.
+    fn pool_whole_images(
+        &self,
+        pool: Pool,
+        [depth, height, width]: [Axis; 3],
+        x: &Self,
+    ) -> Result<()> {
+        if height.extent * width.extent <= 128 {
+            return self.pool_windows(pool, [depth, height, width], x);
+        }
+        let shape = [x.shape()[0], height.extent, 1, x.shape()[1]];
+        let rows = self.scratch(&shape, DType::F32)?.move_axis(3, 1);
+        let each_row = Axis { extent: height.extent, out_extent: height.extent, ..Axis::SINGLE };
+        rows.pool_windows(pool, [depth, each_row, width], x)?;
+        self.pool_windows(pool, [depth, height, Axis::SINGLE], &rows)
     }
 
     fn pool_windows(&self, pool: Pool, axes: [Axis; 3], x: &Self) -> Result<()> {

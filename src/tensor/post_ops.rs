@@ -2,8 +2,9 @@
 //! registers or in cache.
 
 use super::{Binary, Formula, Operand, Part, Tensor, Unary};
-use crate::base::{DType, Result};
-use crate::cpu::gemm::{Epilogue, Tail};
+use crate::base::{DType, Layout, Result};
+use crate::cpu::gate::Gate;
+use crate::cpu::gemm::{Activation, Epilogue, Tail};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -109,6 +110,38 @@ impl PostOp {
         })
     }
 
+    /// The slopes, if the step is a PReLU with one for each of these channels, which are last.
+    fn as_slopes(&self, channels: usize) -> Option<Tensor> {
+        use Operand::Input;
+        let Self::Map(formula, operands) = self else { return None };
+        let ([Part::Zip(Binary::Prelu, Input(0), Input(1))], [slopes]) =
+            (&formula.0[..], &operands[..])
+        else {
+            return None;
+        };
+        let mut axes = slopes.shape().iter().zip(&slopes.layout.strides).rev();
+        let is_vector = axes.next() == Some((&channels, &1))
+            && axes.all(|(&extent, &stride)| extent == 1 || stride == 0);
+        let layout = Layout { offset: slopes.layout.offset, ..Layout::plain(&[channels]) };
+        (is_vector && slopes.dtype == DType::F32).then(|| slopes.with_layout(layout))
+    }
+
+    /// The steps for some of the channels of a result of this `shape`, in which they are last.
+    pub(super) fn narrow_channels(
+        ops: &[Self],
+        shape: &[usize],
+        start: usize,
+        count: usize,
+    ) -> Result<PostOps> {
+        let mut ops =
+            Self::rearrange(ops, shape, |all| Ok(all.narrow(shape.len() - 1, start, count)))?;
+        let vectors = ops.iter_mut().filter(|op| !matches!(op, Self::Map(..)));
+        for vector in vectors.flat_map(Self::operands_mut) {
+            *vector = vector.reshape(&[vector.len()])?.narrow(0, start, count);
+        }
+        Ok(ops)
+    }
+
     /// The steps for a view of a result of this `shape`, which `view` makes of anything that large.
     pub fn rearrange(
         ops: &[Self],
@@ -181,16 +214,32 @@ impl Tensor {
         let residual = addend
             .filter(|all| all.dtype == DType::F32 && all.layout.has_arrangement_of(&self.layout));
         ops = &ops[usize::from(residual.is_some())..];
-        let clamp = ops.first().and_then(PostOp::as_clamp);
-        ops = &ops[usize::from(clamp.is_some())..];
-        let (formula, mut operands) = as_formula(ops, self, self.rank() - 1)?;
+        let (first, last_axis) = (ops.first(), self.rank() - 1);
+        let slopes =
+            first.filter(|_| shift.is_some()).and_then(|op| op.as_slopes(self.shape()[last_axis]));
+        let mut activation =
+            match (first.and_then(PostOp::as_clamp), first.and_then(PostOp::as_unary)) {
+                (Some((min, max)), _) => Some(Activation::Clamp(min, max)),
+                (_, Some(Unary::LeakyRelu(slope))) => Some(Activation::Leaky(slope)),
+                _ => slopes.as_ref().map(|slopes| Activation::LeakyByChannel(slopes.view())),
+            };
+        ops = &ops[usize::from(activation.is_some())..];
+        let (formula, mut operands) = as_formula(ops, self, last_axis)?;
+        if activation.is_none()
+            && let Some(gate) = Gate::of(&formula).filter(Gate::is_hard)
+        {
+            (activation, ops) = (Some(Activation::Gate(gate)), &[]);
+        }
         for operand in &mut operands {
             *operand = operand.to_dtype(DType::F32)?.as_tail_operand(self.shape())?;
         }
         let operands: Vec<_> = operands.iter().map(Self::view).collect();
         let [scale, shift] = [&scale, &shift].map(|vector| vector.as_ref().map(Self::view));
         let tail = (!ops.is_empty()).then(|| Tail::new(&formula, &operands));
-        kernel(self, Epilogue { scale, shift, residual: residual.map(Self::view), clamp, tail })
+        kernel(
+            self,
+            Epilogue { scale, shift, residual: residual.map(Self::view), activation, tail },
+        )
     }
 
     /// This tensor, broadcast to `shape`, as `[samples, pixels, channels]`.

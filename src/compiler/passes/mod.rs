@@ -3,6 +3,7 @@
 
 mod attention;
 mod bands;
+mod borders;
 mod chains;
 mod concats;
 mod constants;
@@ -62,9 +63,12 @@ impl Pipeline<'_, '_> {
             self.run("recipes", program, recipes::run);
             self.run("primitives", program, primitives::run);
             self.fuse(program);
+            let cache = self.target.cache_bytes.filter(|_| only_infers);
+            if cache.is_some() {
+                self.run("borders", program, borders::run);
+            }
             self.lay_out(program);
             self.run("hoist", program, hoist::run);
-            let cache = self.target.cache_bytes.filter(|_| only_infers);
             if let Some(cache) = cache {
                 self.run("slices", program, |program| slices::run(program, cache));
             }

@@ -49,6 +49,7 @@ impl RandomGraph {
             Self::block,
             Self::block,
             Self::separable,
+            Self::convolve_bordered,
             Self::view,
             Self::pool,
             Self::connect,
@@ -153,6 +154,13 @@ impl RandomGraph {
         let filters = if groups > 1 { channels } else { self.pick(&[channels, 5, 16, 40]) };
         let [size, stride] = [self.pick(&[1, 3, 3, 5]), self.pick(&[1, 1, 1, 2])];
         self.convolution(x, [size, stride, groups, filters])
+    }
+
+    fn convolve_bordered(&mut self, Map { entry, shape: [n, c, h, w] }: Map) -> Map {
+        let [top, bottom, left, right] = [(); 4].map(|()| self.below(2));
+        let widths = show(&[0, 0, 0, 0, top, bottom, left, right]);
+        let entry = op!(self, "Pad", [entry], mode = "constant", pad_width = widths);
+        self.convolve(Map { entry, shape: [n, c, top + h + bottom, left + w + right] })
     }
 
     fn deconvolve(&mut self, x: Map) -> Map {

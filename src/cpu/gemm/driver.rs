@@ -9,6 +9,8 @@
 use super::Packed;
 use super::epilogue::Finisher;
 use super::micro_kernel::{MR, MacroTile, Prefetcher, ROW_VECTORS, UNROLL};
+use super::packed::are_finite;
+use super::skipping;
 use super::streamed::{self, PackBuffer, Streamed};
 use crate::base::math::{LONG_SUM, SUM_STRETCH};
 use crate::base::{Layout, Result, room};
@@ -152,6 +154,7 @@ struct Piece {
     moves_on: bool,
     /// No piece before this one has read its rows of `A`.
     has_new_rows: bool,
+    skips_zeros: bool,
 }
 
 impl Product<'_> {
@@ -179,6 +182,18 @@ impl Product<'_> {
             let share = even_part(columns, columns / pieces_wanted.div_ceil(batches), width);
             nc = nc.min(share);
         }
+        // SAFETY: by the contract above.
+        let skips_zeros = unsafe { self.is_worth_skipping() };
+        if skips_zeros {
+            let most = if is_streamed { 1 } else { 4 } * skipping::busy_columns();
+            let mut blocks = columns.div_ceil(most);
+            if by_columns {
+                let (fit, threads) = (columns / skipping::busy_columns(), threads_at_hand());
+                let wanted = blocks.max(pieces_wanted.div_ceil(batches).min(fit));
+                blocks = (wanted - wanted % threads).max(threads.min(fit)).max(1);
+            }
+            nc = columns.div_ceil(blocks).next_multiple_of(width);
+        }
         if rows == 1 && !is_streamed {
             nc = nc.next_multiple_of(ROW_VECTORS * simd::isa().lanes());
         }
@@ -187,7 +202,10 @@ impl Product<'_> {
         let (mc, mut depth_blocks) = match self.b {
             Operand::Packed(_) => {
                 let share = rows.div_ceil(pieces_wanted.div_ceil(batches * blocks));
-                let limit = share.next_multiple_of(MR).clamp(4 * MR, MAX_MC);
+                // When skipping, the rows of a piece are all that share a chunk of the weights.
+                let has_many = skips_zeros && blocks * rows >= 16 * MR * threads_at_hand();
+                let least = if has_many { 10 * MR } else { 4 * MR };
+                let limit = share.next_multiple_of(MR).clamp(least, MAX_MC);
                 let kc = even_part(depth, max_kc.min(*BLOCK_LEN * 5 / 4 / width), 16);
                 (even_part(rows, limit, MR), depth_blocks(self.a_runs, kc))
             }
@@ -221,11 +239,48 @@ impl Product<'_> {
                     columns: block * nc..columns.min((block + 1) * nc),
                     moves_on: chunk + 1 == chunks || !by_columns && block + 1 < blocks,
                     has_new_rows: !by_columns && block == 0 && batches == 1,
+                    skips_zeros,
                 };
                 // SAFETY: by the contract above, and pieces do not overlap.
                 unsafe { self.piece(&depth_blocks, &piece) }
             })
         })
+    }
+
+    /// Looks at a few runs of `A`.
+    ///
+    /// # Safety
+    /// As for `compute`.
+    unsafe fn is_worth_skipping(&self) -> bool {
+        const SAMPLES: usize = 8;
+        let ([_, columns, depth], rows) = (self.b.extents(), self.a_rows.len());
+        let may_pay = rows >= 2 * MR
+            && (32..=LONG_SUM).contains(&depth)
+            && 2 * columns > skipping::busy_columns()
+            && self.a_runs[0].len >= 16
+            && rows * columns * depth >= MIN_PIECE_WORK;
+        if !may_pay {
+            return false;
+        }
+        let (mut seen, mut used) = (0, 0);
+        for sample in 0..SAMPLES {
+            // The odd offset keeps the samples of an image out of one column.
+            let row = self.a_rows.position((sample * rows / SAMPLES + 3 * sample + 5) % rows);
+            let Run { offset, len } = self.a_runs[(sample * 5 + 4) % self.a_runs.len()];
+            let count = len.min(64);
+            let start = self.a.at(row).offset(offset).at((len - count) * sample / (SAMPLES - 1));
+            // SAFETY: these elements lie in a row of the first batch.
+            used += unsafe { start.slice(count) }.iter().filter(|&&x| x != 0.0).count();
+            seen += count;
+            if used == seen {
+                return false;
+            }
+        }
+        skipping::pays_off(used as f32 / seen as f32, columns, self.a_runs[0].len)
+            && match self.b {
+                Operand::Packed(b) => b.is_finite(),
+                Operand::Streamed(_) => true,
+            }
     }
 
     fn row_starts(&self, batch: usize, first: usize, starts: &mut [*const f32]) {
@@ -269,7 +324,10 @@ impl Product<'_> {
             + piece.rows.start as isize * self.c_row_stride;
         let c = self.c.offset(first_row).at(column);
         let (width, unfinished) = (Packed::panel_width(), Finisher::default());
-        let follows_a = piece.has_new_rows && depth_blocks.len() == 1 && self.a_runs.len() == 1;
+        let follows_a = piece.has_new_rows
+            && !piece.skips_zeros
+            && depth_blocks.len() == 1
+            && self.a_runs.len() == 1;
         // SAFETY: the row is part of this piece.
         let row_of_c =
             |row: usize| unsafe { c.offset(row as isize * self.c_row_stride).slice_mut(columns) };
@@ -287,8 +345,11 @@ impl Product<'_> {
             let ahead = if follows_a {
                 let stride = self.a_rows.strides.last().map_or(0, |stride| stride.unsigned_abs());
                 Prefetcher::new(starts[0], [MR, depth_block.depth, stride], turns_per_strip)
-            } else {
+            } else if !piece.skips_zeros {
                 self.next_of_b(depth_blocks, index, piece, turns_per_strip * rows.div_ceil(MR))
+            } else {
+                let turns = rows * skipping::chunks_in(depth_block.depth);
+                self.next_of_b(depth_blocks, index, piece, turns)
             };
             let (room, panels, panel_depth, skipped) = match self.b {
                 Operand::Packed(b) => {
@@ -322,7 +383,13 @@ impl Product<'_> {
                 follows_a,
             };
             // SAFETY: the tile is part of this piece.
-            unsafe { tile.compute() };
+            unsafe {
+                let whole = columns / width * width * panel_depth;
+                match piece.skips_zeros && (room.is_none() || are_finite(panels.slice(whole))) {
+                    true => tile.compute_skipping_zeros(room.is_some())?,
+                    false => tile.compute(),
+                }
+            }
             room.into_iter().for_each(PackBuffer::put_back);
         }
         // SAFETY: these are the rows and columns of this piece.

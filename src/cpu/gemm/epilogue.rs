@@ -2,8 +2,21 @@
 
 use super::tail::Tail;
 use crate::cpu::View;
+use crate::cpu::gate::Gate;
 use crate::cpu::simd::{Vector, prefetch};
 use crate::cpu::view::Ptr;
+
+/// A function that is cheap enough to be applied in registers. `S` holds a number for each channel.
+#[derive(Clone, Copy)]
+pub enum Activation<S> {
+    /// The smallest and the largest result.
+    Clamp(f32, f32),
+    /// The factor of negative numbers.
+    Leaky(f32),
+    LeakyByChannel(S),
+    /// One that `is_hard`.
+    Gate(Gate),
+}
 
 /// The steps apply in the order of the fields, and all but the last in registers.
 #[derive(Clone, Copy, Default)]
@@ -14,8 +27,8 @@ pub struct Epilogue<'a> {
     pub shift: Option<View<'a>>,
     /// An addend whose elements are spaced as the output's are.
     pub residual: Option<View<'a>>,
-    /// The smallest and the largest result.
-    pub clamp: Option<(f32, f32)>,
+    /// One with a vector needs a shift too.
+    pub activation: Option<Activation<View<'a>>>,
     pub tail: Option<Tail<'a>>,
 }
 
@@ -25,11 +38,15 @@ impl<'a> Epilogue<'a> {
             let layout = residual.layout().reshape(out.shape());
             layout.is_some_and(|layout| layout.has_arrangement_of(out.layout()))
         };
-        [self.scale, self.shift]
+        let slopes = match self.activation {
+            Some(Activation::LeakyByChannel(slopes)) => Some(slopes),
+            _ => None,
+        };
+        [self.scale, self.shift, slopes]
             .iter()
             .flatten()
             .all(|vector| vector.as_slice::<f32>().len() == channels)
-            && (self.scale.is_none() || self.shift.is_some())
+            && (self.scale.or(slopes).is_none() || self.shift.is_some())
             && self.residual.is_none_or(lies_alike)
             && self.tail.is_none_or(|tail| tail.fits(out, channels))
     }
@@ -42,7 +59,12 @@ impl<'a> Epilogue<'a> {
             residual_distance: self.residual.map(|residual| {
                 residual.ptr::<f32>().get().expose_provenance().wrapping_sub(out.get().addr())
             }),
-            clamp: self.clamp,
+            activation: self.activation.map(|activation| match activation {
+                Activation::Clamp(min, max) => Activation::Clamp(min, max),
+                Activation::Leaky(slope) => Activation::Leaky(slope),
+                Activation::LeakyByChannel(slopes) => Activation::LeakyByChannel(slopes.ptr()),
+                Activation::Gate(gate) => Activation::Gate(gate),
+            }),
             tail: self.tail.map(|tail| (tail, out)),
             pixel_stride,
         }
@@ -56,7 +78,7 @@ pub struct Finisher<'a> {
     shift: Option<Ptr<f32>>,
     /// Bytes from an output to its residual.
     residual_distance: Option<usize>,
-    clamp: Option<(f32, f32)>,
+    activation: Option<Activation<Ptr<f32>>>,
     /// With the output's first element.
     tail: Option<(Tail<'a>, Ptr<f32>)>,
     pub pixel_stride: usize,
@@ -66,7 +88,12 @@ impl Finisher<'_> {
     /// Asks for what `store` will touch: `width` channels from `column` in each row.
     #[inline(always)]
     pub fn fetch<const N: usize>(&self, rows: [*mut f32; N], column: usize, width: usize) {
-        for distance in [Some(0), self.residual_distance].into_iter().flatten() {
+        for row in rows {
+            for line in 0..width.div_ceil(16) {
+                prefetch(row.wrapping_add(column + 16 * line));
+            }
+        }
+        if let Some(distance) = self.residual_distance {
             for row in rows {
                 for line in 0..width.div_ceil(16) {
                     prefetch(row.wrapping_add(column + 16 * line).wrapping_byte_add(distance));
@@ -83,7 +110,7 @@ impl Finisher<'_> {
     #[inline(always)]
     pub unsafe fn store<V: Vector, const N: usize>(
         &self,
-        mut sums: [V; N],
+        sums: [V; N],
         places: [*mut f32; N],
         used: usize,
         channel: usize,
@@ -91,34 +118,95 @@ impl Finisher<'_> {
     ) {
         // SAFETY: by the contract above.
         unsafe {
-            if let Some(shift) = self.shift {
-                let shift = V::load_up_to(shift.at(channel).get(), count);
-                let scale = match self.scale {
-                    Some(scale) => V::load_up_to(scale.at(channel).get(), count),
-                    None => V::splat(1.0),
-                };
-                for sum in &mut sums {
-                    *sum = sum.mul_add(scale, shift);
-                }
-            }
-            if let Some(distance) = self.residual_distance {
-                for (sum, place) in sums.iter_mut().zip(places) {
-                    let residual =
-                        std::ptr::with_exposed_provenance(place.addr().wrapping_add(distance));
-                    *sum = *sum + V::load_up_to(residual, count);
-                }
-            }
-            if let Some((min, max)) = self.clamp {
-                for sum in &mut sums {
-                    *sum = V::splat(max).min(V::splat(min).max(*sum));
-                }
-            }
-            for (i, (sum, place)) in sums.into_iter().zip(places).enumerate() {
+            let results = self.finish::<V, N, false>(sums, places, channel, count);
+            for (i, (result, place)) in results.into_iter().zip(places).enumerate() {
                 if i < used {
-                    sum.store_up_to(place, count);
+                    result.store_up_to(place, count);
                 }
             }
         }
+    }
+
+    /// Finishes and stores `N` whole vectors of consecutive channels.
+    ///
+    /// # Safety
+    /// Those channels must exist at `start`, which lies in the output that `fits`.
+    #[inline(always)]
+    pub unsafe fn store_row<V: Vector, const N: usize>(
+        &self,
+        sums: [V; N],
+        start: *mut f32,
+        channel: usize,
+    ) {
+        let mut places = [start; N];
+        // SAFETY: by the contract above.
+        unsafe {
+            for (i, place) in places.iter_mut().enumerate() {
+                *place = start.add(i * V::LANES);
+            }
+            let results = self.finish::<V, N, true>(sums, places, channel, V::LANES);
+            for (result, place) in results.into_iter().zip(places) {
+                result.store(place);
+            }
+        }
+    }
+
+    /// In a `ROW`, each vector has the channels after those of the one before.
+    ///
+    /// # Safety
+    /// As for `store`.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)] // Constant bounds are what keeps the sums in registers.
+    unsafe fn finish<V: Vector, const N: usize, const ROW: bool>(
+        &self,
+        mut sums: [V; N],
+        places: [*mut f32; N],
+        channel: usize,
+        count: usize,
+    ) -> [V; N] {
+        /// Replaces each sum, with the channels' numbers from the vectors that are named.
+        macro_rules! each {
+            (|$sum:ident $(, $vector:ident)*| $result:expr) => {{
+                $(let $vector = ($vector.at(channel), V::load_up_to($vector.at(channel).get(), count));)*
+                for i in 0..N {
+                    $(let $vector = if ROW { V::load($vector.0.at(i * V::LANES).get()) } else { $vector.1 };)*
+                    let $sum = sums[i];
+                    sums[i] = $result;
+                }
+            }};
+        }
+        // SAFETY: by the contract above.
+        unsafe {
+            match (self.scale, self.shift) {
+                (Some(scale), Some(shift)) => each!(|x, scale, shift| x.mul_add(scale, shift)),
+                (None, Some(shift)) => each!(|x, shift| x + shift),
+                (_, None) => {}
+            }
+            if let Some(distance) = self.residual_distance {
+                for i in 0..N {
+                    let residual =
+                        std::ptr::with_exposed_provenance(places[i].addr().wrapping_add(distance));
+                    sums[i] = sums[i] + V::load_up_to(residual, count);
+                }
+            }
+            match self.activation {
+                None => {}
+                Some(Activation::Clamp(min, max)) => {
+                    each!(|x| V::splat(max).min(V::splat(min).max(x)))
+                }
+                Some(Activation::Leaky(slope)) => {
+                    each!(|x| V::zero().if_less(x, x, x * V::splat(slope)))
+                }
+                Some(Activation::LeakyByChannel(slope)) => {
+                    each!(|x, slope| V::zero().if_less(x, x, x * slope))
+                }
+                Some(Activation::Gate(gate)) if gate.passes_input => {
+                    each!(|x| gate.hard_share(x) * x)
+                }
+                Some(Activation::Gate(gate)) => each!(|x| gate.hard_share(x)),
+            }
+        }
+        sums
     }
 
     /// Applies the tail to what was just stored: so many channels from `start`, in so many pixels.

@@ -14,7 +14,7 @@ pub const UNROLL: usize = 4;
 #[derive(Clone, Copy)]
 pub struct Prefetcher {
     at: *const f32,
-    /// This and the others are in bytes. A turn fetches two lines, so it is at most 128.
+    /// This and the others are in bytes.
     pace: isize,
     left: isize,
     run: isize,
@@ -22,11 +22,19 @@ pub struct Prefetcher {
 }
 
 impl Prefetcher {
+    /// The most that a turn fetches: two lines.
+    pub const FLOATS_PER_TURN: usize = 32;
+
     /// `count` runs of `len` floats, `stride` apart, over so many turns.
     pub fn new(at: *const f32, [count, len, stride]: [usize; 3], turns: usize) -> Self {
-        let pace = (4 * count * len).div_ceil(turns.max(1)).min(128) as isize;
+        let pace = (4 * count * len).div_ceil(turns.max(1)).min(4 * Self::FLOATS_PER_TURN) as isize;
         let run = if len == stride { isize::MAX } else { 4 * len as isize };
         Self { at, pace, left: run, run, gap: 4 * (stride as isize - len as isize) }
+    }
+
+    /// One that stays at `at`.
+    pub fn idle(at: *const f32) -> Self {
+        Self::new(at, [0; 3], 1)
     }
 
     #[inline(always)]
@@ -231,7 +239,7 @@ impl MacroTile<'_> {
         }
     }
 
-    fn take_columns(&mut self, count: usize) -> Self {
+    pub(super) fn take_columns(&mut self, count: usize) -> Self {
         let first = Self { columns: count, ..*self };
         (self.b, self.c) =
             (self.b.wrapping_add(count * self.panel_depth), self.c.wrapping_add(count));

@@ -13,6 +13,7 @@
 //! - A *piece* is the `MC` by `NC` part of `C` that one thread takes at a time. It goes through the
 //!   depth in *depth blocks* of `KC`, so that `KC` by `NC` of `B` stays in the second-level cache.
 //! - A *macro-tile* is a piece during one depth block, and a *strip* is `MR` rows of it.
+//! - Where `A` has many zeros, `skipping` computes a macro-tile in place of the micro-kernel.
 //! - The *epilogue* is what is done to each sum as it is stored. Its *tail* is the part that does not
 //!   fit the registers, and follows when a piece is complete.
 
@@ -20,6 +21,7 @@ mod driver;
 mod epilogue;
 mod micro_kernel;
 mod packed;
+mod skipping;
 mod small;
 mod streamed;
 mod tail;
@@ -27,7 +29,7 @@ mod thin;
 pub mod unpacked;
 
 pub use driver::{BLOCK_LEN, Operand, Product, Run, pieces_for};
-pub use epilogue::{Epilogue, Finisher};
+pub use epilogue::{Activation, Epilogue, Finisher};
 pub use micro_kernel::{MR, Prefetcher, UNROLL};
 pub use packed::{Packed, flush_subnormals, panel_vectors};
 pub use small::{Spaced, multiply_each, multiply_one_row};

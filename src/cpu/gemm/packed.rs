@@ -5,7 +5,7 @@ use crate::cpu::simd::vectorized;
 use crate::cpu::view::Ptr;
 use crate::cpu::{Buffer, View, copy, simd};
 use crate::engine::parallel_ranges;
-use once_cell::sync::Lazy;
+use once_cell::sync::{Lazy, OnceCell};
 
 /// The most vectors in a row of a tile: six such rows, and their operands, fill the registers.
 /// AVX-512 and NEON have 32 of those, and the others 16.
@@ -26,6 +26,7 @@ pub struct Packed {
     pub batches: usize,
     pub columns: usize,
     pub depth: usize,
+    is_finite: OnceCell<bool>,
 }
 
 impl Packed {
@@ -49,7 +50,7 @@ impl Packed {
         let shape = [batches, columns.next_multiple_of(simd::isa().lanes()), depth];
         let buffer =
             Buffer::new(crate::base::shape::byte_count(&shape, DType::F32)?, Context::CPU)?;
-        Ok(Self { buffer, batches, columns, depth })
+        Ok(Self { buffer, batches, columns, depth, is_finite: OnceCell::new() })
     }
 
     /// Fills the columns from `first`, which starts a panel, up to the end of a panel or the matrix.
@@ -103,6 +104,13 @@ impl Packed {
         self
     }
 
+    /// Ask only once it is filled.
+    pub(super) fn is_finite(&self) -> bool {
+        // SAFETY: the buffer holds so many floats.
+        let all = || unsafe { self.panel(0, 0).slice(self.batches * self.batch_len()) };
+        *self.is_finite.get_or_init(|| are_finite(all()))
+    }
+
     fn batch_len(&self) -> usize {
         self.columns.next_multiple_of(simd::isa().lanes()) * self.depth
     }
@@ -123,5 +131,19 @@ vectorized! {
         for values in values.chunks_mut(V::LANES) {
             V::read(values).without_subnormals().write(values);
         }
+    }
+}
+
+vectorized! {
+    pub(super) fn are_finite<V>(values: &[f32]) -> bool {
+        // Zero times a number is NaN unless that is finite.
+        let (mut sums, mut fours) = ([V::zero(); 4], values.chunks_exact(4 * V::LANES));
+        for four in &mut fours {
+            for (i, sum) in sums.iter_mut().enumerate() {
+                *sum = V::read(&four[i * V::LANES..]).mul_add(V::zero(), *sum);
+            }
+        }
+        (sums[0] + sums[1] + sums[2] + sums[3]).nonzero_lanes() == 0
+            && fours.remainder().iter().all(|value| value.is_finite())
     }
 }

@@ -83,7 +83,7 @@ pub fn multiply_one_row(out: &mut [f32], row: &[f32], b: &Packed, backwards: boo
                 channel: 0,
                 adds: false,
                 finisher: &Finisher::default(),
-                ahead: Prefetcher::new(row.as_ptr(), [0; 3], 1),
+                ahead: Prefetcher::idle(row.as_ptr()),
                 follows_a: false,
             };
             // SAFETY: the extents were checked, and these columns are in one part.

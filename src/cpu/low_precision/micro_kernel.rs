@@ -3,6 +3,7 @@
 
 use super::Panels;
 use super::ending::Output;
+use super::spills::{self, Spill};
 use crate::cpu::gemm::{MR, Prefetcher, UNROLL, panel_vectors};
 use crate::cpu::simd::dot::{Dot, DotKernel};
 use crate::cpu::simd::{self, Math, Vector};
@@ -14,6 +15,8 @@ pub(super) struct MacroTile<'a> {
     /// The words of the first row.
     pub a: Ptr<f32>,
     pub a_stride: usize,
+    /// Their rows count from the first of `a`.
+    pub spills: &'a [Spill],
     pub b: &'a Panels,
     pub group: usize,
     pub columns: Range<usize>,
@@ -61,6 +64,15 @@ impl<const ROWS: usize, const VECTORS: usize> DotKernel for Shaped<'_, ROWS, VEC
                     (a[r], c[r]) =
                         (tile.a.at(row * tile.a_stride).get(), output.row(tile.rows.start + row));
                 }
+                let (mut own_spills, mut has_spills) = ([&[][..]; ROWS], false);
+                if D::CAN_SATURATE {
+                    let of_strip = spills::of_rows(tile.spills, first..rows.end.min(first + ROWS));
+                    has_spills = !of_strip.is_empty();
+                    for r in 0..if has_spills { ROWS } else { 0 } {
+                        let row = (first + r).min(rows.end - 1);
+                        own_spills[r] = spills::of_rows(of_strip, row..row + 1);
+                    }
+                }
                 let mut b = panels.get();
                 for column in columns.clone().step_by(width) {
                     let (mut sums, channel) =
@@ -72,6 +84,19 @@ impl<const ROWS: usize, const VECTORS: usize> DotKernel for Shaped<'_, ROWS, VEC
                                     ROWS];
                         }
                     }
+                    macro_rules! add_spills {
+                        ($($r:literal)*) => {$(
+                            for spill in own_spills.get($r).copied().unwrap_or_default() {
+                                for v in 0..VECTORS {
+                                    let weights = D::V::load(b.add(spill.step as usize * width + v * lanes));
+                                    sums[v][$r % ROWS] = D::add_products(sums[v][$r % ROWS], spill.word, weights);
+                                }
+                            }
+                        )*};
+                    }
+                    if has_spills {
+                        add_spills!(0 1 2 3 4 5);
+                    }
                     macro_rules! step {
                         ($k:expr) => {{
                             let mut weights = [D::V::zero(); VECTORS];
@@ -80,7 +105,15 @@ impl<const ROWS: usize, const VECTORS: usize> DotKernel for Shaped<'_, ROWS, VEC
                             }
                             for r in 0..ROWS {
                                 let x = *a[r].add($k);
-                                for v in 0..VECTORS {
+                                for v in (0..VECTORS / 2).map(|pair| 2 * pair) {
+                                    let (two, weights) = (
+                                        [sums[v][r], sums[v + 1][r]],
+                                        [weights[v], weights[v + 1]],
+                                    );
+                                    [sums[v][r], sums[v + 1][r]] =
+                                        D::add_products_to_two(two, x, weights);
+                                }
+                                for v in VECTORS / 2 * 2..VECTORS {
                                     sums[v][r] = D::add_products(sums[v][r], x, weights[v]);
                                 }
                             }

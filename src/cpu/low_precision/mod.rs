@@ -10,6 +10,7 @@ mod micro_kernel;
 mod panels;
 mod product;
 mod rows;
+mod spills;
 #[cfg(test)]
 mod tests;
 pub mod winograd;
@@ -17,6 +18,7 @@ pub mod winograd;
 pub use ending::{Ending, Requantization, Requantizer, Rounding, round};
 pub use panels::Panels;
 pub use product::multiply;
+pub use spills::word_for;
 
 /// The most products of bytes whose sum always fits 32 bits.
 pub const MAX_DEPTH: usize = i32::MAX as usize / (255 * 128);

@@ -4,10 +4,12 @@ use super::Panels;
 use super::ending::{Ending, Output};
 use super::micro_kernel::MacroTile;
 use super::rows::Rows;
+use super::spills;
 use crate::base::Result;
 use crate::cpu::View;
 use crate::cpu::gemm::{BLOCK_LEN, MR, Packed, pieces_for};
 use crate::cpu::memory::Block;
+use crate::cpu::simd::dot::Word;
 use crate::cpu::view::Ptr;
 use crate::engine::{threads_at_hand, try_parallel_for};
 use std::ops::Range;
@@ -83,11 +85,12 @@ pub fn multiply(
     let (stride, width) = (stride_for(weights.steps()), Packed::panel_width());
     // A block of weights stays in the first-level cache, if one panel can.
     let block = (5 * 1024 / weights.steps() / width).max(1) * width;
+    let can_spill = weights.word == Word::BytePairs;
     let first_sums = weights.first_sums(windows.dtype());
     in_pieces(extents, stride, &|group, rows, own| {
         let in_place = source
             .as_words(weights.word, group, rows.start)
-            .filter(|&(_, own)| own == stride_for(own));
+            .filter(|&(_, own)| own == stride_for(own) && !can_spill);
         let room =
             Block::floats(if in_place.is_some() { 0 } else { rows.len() * stride + Rows::SLACK })?;
         let ((a, stride), first) =
@@ -97,6 +100,10 @@ pub fn multiply(
             if in_place.is_none() {
                 source.pack(weights.word, group, rows.clone(), a, stride);
             }
+            let spills = match can_spill {
+                true => spills::take_out(a, [rows.len(), weights.steps()], stride),
+                false => Vec::new(),
+            };
             for some in parts_of(own, TAIL_COLUMNS.next_multiple_of(block)) {
                 for columns in parts_of(some.clone(), block) {
                     let (channel, next) =
@@ -104,6 +111,7 @@ pub fn multiply(
                     MacroTile {
                         a,
                         a_stride: stride,
+                        spills: &spills,
                         b: weights,
                         group,
                         columns,

@@ -63,6 +63,21 @@ impl Rows {
         self.runs.iter().map(|run| run.len).sum()
     }
 
+    /// Some bytes from all over the first group. The elements must be bytes.
+    pub fn samples(&self) -> impl Iterator<Item = &[u8]> {
+        const SAMPLES: usize = 8;
+        assert!(self.dtype.is_byte());
+        let (rows, Run { offset, len }) = (self.starts.len(), self.runs[self.runs.len() / 2]);
+        (0..SAMPLES).map(move |sample| {
+            // The odd offset keeps the samples of an image out of one column.
+            let row = self.starts.position((sample * rows / SAMPLES + 3 * sample + 5) % rows);
+            let first =
+                self.start.at(row).offset(offset).at(len.saturating_sub(64) * sample / SAMPLES);
+            // SAFETY: these bytes lie in a run of a row.
+            unsafe { first.slice(len.min(64)) }
+        })
+    }
+
     /// The elements from one row to the next, if each is a single run and they are evenly spaced.
     fn spacing(&self) -> Option<usize> {
         let (&[_], &[stride]) = (&self.runs[..], &self.starts.strides[..]) else { return None };
@@ -97,7 +112,7 @@ impl Rows {
         // SAFETY: by the contract above, and each function takes numbers of the dtype's size.
         unsafe {
             match word {
-                Word::Bytes | Word::SignedBytes => self.convert(
+                Word::Bytes | Word::BytePairs | Word::SignedBytes => self.convert(
                     group,
                     rows,
                     place,

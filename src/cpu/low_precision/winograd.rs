@@ -101,6 +101,7 @@ pub fn convolve(out: View, patches: View, filters: &Panels, ending: Ending) -> R
                     MacroTile {
                         a: a.at(position * a_plane),
                         a_stride: stride,
+                        spills: &[],
                         b: filters,
                         group: position,
                         columns: columns.clone(),

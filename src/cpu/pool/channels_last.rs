@@ -67,6 +67,10 @@ vectorized! {
                 window.pool::<V, 4>(out, x, channel, V::LANES);
                 channel += 4 * V::LANES;
             }
+            if channels - channel >= 2 * V::LANES {
+                window.pool::<V, 2>(out, x, channel, V::LANES);
+                channel += 2 * V::LANES;
+            }
             while channel < channels {
                 window.pool::<V, 1>(out, x, channel, V::LANES.min(channels - channel));
                 channel += V::LANES;

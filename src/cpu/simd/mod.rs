@@ -96,7 +96,7 @@ pub trait Math:
     fn times_sign_of(self, other: Self) -> Self;
     /// `then` where `self < other`, and `otherwise` elsewhere, NaN included.
     fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self;
-    /// `2^self`, for whole numbers in `-126..=127`.
+    /// `2^self`, for whole numbers in `-126..=127`. 128 gives infinity.
     fn exp2_of_whole(self) -> Self;
     /// `[n, m]` such that `self` is `2^n * m`, with `m` from √½ to √2. It must be positive and normal.
     fn exponent_and_mantissa(self) -> [Self; 2];
@@ -157,6 +157,8 @@ pub trait Vector: Math {
         vectors
     }
 
+    /// A bit for each lane that is not zero, NaN included.
+    fn nonzero_lanes(self) -> u32;
     /// Lane `i` of the result is lane `i ^ pattern`, where `pattern < LANES`.
     fn swapped(self, pattern: usize) -> Self;
     /// Transposes the square of the first `LANES` vectors. Every bit is kept.

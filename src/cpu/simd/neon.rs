@@ -114,6 +114,8 @@ impl Vector for Neon {
                 options(pure, nomem, nostack, preserves_flags));
             [Self(a), Self(b), Self(c)]
         };
+        fn nonzero_lanes(self) -> u32 =>
+            vaddvq_u32(vbicq_u32(vld1q_u32([1, 2, 4, 8].as_ptr()), vceqzq_f32(self.0)));
         fn swapped(self, pattern: usize) -> Self => {
             let pairs = if pattern & 1 != 0 { vrev64q_f32(self.0) } else { self.0 };
             Self(if pattern & 2 != 0 { vextq_f32::<2>(pairs, pairs) } else { pairs })

@@ -160,6 +160,11 @@ impl<const LANES: usize> Vector for Portable<LANES> {
     }
 
     #[inline(always)]
+    fn nonzero_lanes(self) -> u32 {
+        (0..LANES).fold(0, |bits, i| bits | u32::from(self.0[i] != 0.0) << i)
+    }
+
+    #[inline(always)]
     fn swapped(self, pattern: usize) -> Self {
         lanes!(|i| self.0[(i ^ pattern) % LANES])
     }

@@ -147,6 +147,12 @@ impl Vector for Avx2 {
             Self(_mm256_castsi256_ps(_mm256_sub_epi32(_mm256_castps_si256(self.0), _mm256_castps_si256(other.0))));
         fn quarter_as_integers(self) -> Self =>
             Self(_mm256_castsi256_ps(_mm256_srai_epi32::<2>(_mm256_castps_si256(self.0))));
+        fn nonzero_lanes(self) -> u32 => {
+            let mut bits = _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_NEQ_UQ>(self.0, _mm256_setzero_ps()));
+            // The compiler would join the masks of several vectors by slow shuffles.
+            asm!("/* {:e} */", inout(reg) bits, options(pure, nomem, nostack, preserves_flags));
+            bits as u32
+        };
         fn swapped(self, pattern: usize) -> Self => {
             let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
             Self(_mm256_permutevar8x32_ps(self.0, _mm256_xor_si256(lanes, _mm256_set1_epi32(pattern as i32))))
@@ -224,6 +230,8 @@ impl Vector for Avx512 {
             Self(_mm512_castsi512_ps(_mm512_sub_epi32(_mm512_castps_si512(self.0), _mm512_castps_si512(other.0))));
         fn quarter_as_integers(self) -> Self =>
             Self(_mm512_castsi512_ps(_mm512_srai_epi32::<2>(_mm512_castps_si512(self.0))));
+        fn nonzero_lanes(self) -> u32 =>
+            _mm512_cmp_ps_mask::<_CMP_NEQ_UQ>(self.0, _mm512_setzero_ps()).into();
         fn swapped(self, pattern: usize) -> Self => {
             let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
             Self(_mm512_permutexvar_ps(_mm512_xor_si512(lanes, _mm512_set1_epi32(pattern as i32)), self.0))

@@ -181,6 +181,11 @@ pub fn ops() -> Vec<OpDef> {
             .aliases(&["pad"])
             .output_order(OutputOrder::LikeInputs)
             .shapes(pad_shapes)
+            .lower(|p, site| {
+                let has_zeros = p.mode == Mode::Constant && p.constant_value == 0.0 && !p.crops();
+                let before = (0..site.inputs[0].shape.len()).map(|axis| p.before(axis));
+                has_zeros.then(|| Primitive::Bordered(before.collect()))
+            })
             .gradient(pad_gradient)
             .compute(pad),
     ]

@@ -107,32 +107,46 @@ fn as_planes(images: &Tensor, channels_last: bool) -> Result<Tensor> {
 }
 
 fn interpolate<T: Real>(out: &Tensor, data: &Tensor, align_corners: bool) -> Result<()> {
+    const ROWS_TOGETHER: usize = 16;
     let ([_, height, width, depth], [_, out_height, out_width, _]) =
         (shape_of(data), shape_of(out));
     let taps = |x| Taps::<T>::new(x, width, out_width, align_corners);
     let columns = (0..out_width).map(taps).collect_large();
     let values = data.read::<T>()?;
     let (values, row_len) = (&*values, width * depth);
-    out.write::<T>(|out| {
-        parallel_chunks(out, out_width * depth, out_width * depth * 4, |index, out| {
-            let rows = Taps::<T>::new(index % out_height, height, out_height, align_corners);
-            let first_row = index / out_height * height;
-            let [top, bottom] = rows.at.map(|y| &values[(first_row + y) * row_len..][..row_len]);
-            if depth == 1 {
-                for (out, column) in out.iter_mut().zip(&columns) {
-                    let across = |row: &[T]| column.blend(row[column.at[0]], row[column.at[1]]);
-                    *out = rows.blend(across(top), across(bottom));
-                }
-                return;
+    let out_len = out_width * depth;
+    let stretch = |out: &mut [T], row: usize| {
+        let row = &values[row * row_len..][..row_len];
+        if depth == 1 {
+            let pixels = out.iter_mut().zip(&columns);
+            return pixels.for_each(|(out, column)| {
+                *out = column.blend(row[column.at[0]], row[column.at[1]])
+            });
+        }
+        for (pixel, column) in out.chunks_exact_mut(depth).zip(&columns) {
+            let [left, right] = column.at.map(|x| &row[x * depth..][..depth]);
+            for (out, (&left, &right)) in pixel.iter_mut().zip(left.iter().zip(right)) {
+                *out = column.blend(left, right);
             }
-            for (pixel, column) in out.chunks_exact_mut(depth).zip(&columns) {
-                let [left, right] = column.at.map(|x| x * depth);
-                let across = |row| {
-                    let row: &[T] = row;
-                    let pairs = row[left..][..depth].iter().zip(&row[right..][..depth]);
-                    pairs.map(|(&left, &right)| column.blend(left, right))
-                };
-                for (out, (top, bottom)) in pixel.iter_mut().zip(across(top).zip(across(bottom))) {
+        }
+    };
+    out.write::<T>(|out| {
+        parallel_chunks(out, ROWS_TOGETHER * out_len, ROWS_TOGETHER * out_len * 2, |part, out| {
+            // The two rows of the data that were stretched last, with their numbers.
+            let mut lines = [(); 2].map(|()| (usize::MAX, room::filled(T::ZERO, out_len)));
+            for (index, out) in (part * ROWS_TOGETHER..).zip(out.chunks_exact_mut(out_len)) {
+                let rows = Taps::<T>::new(index % out_height, height, out_height, align_corners);
+                let wanted = rows.at.map(|y| index / out_height * height + y);
+                if lines[0].0 != wanted[0] {
+                    lines.swap(0, 1);
+                }
+                for ((number, line), row) in lines.iter_mut().zip(wanted) {
+                    if std::mem::replace(number, row) != row {
+                        stretch(line, row);
+                    }
+                }
+                for (out, (&top, &bottom)) in out.iter_mut().zip(lines[0].1.iter().zip(&lines[1].1))
+                {
                     *out = rows.blend(top, bottom);
                 }
             }

@@ -53,10 +53,26 @@ impl Tensor {
                 Ok(())
             });
         }
-        if let Some(square) = Square::of(slides).filter(|_| groups == 1)
-            && winograd_pays_off(square, self.shape(), channels, life)
+        let filters = weights.shape()[1];
+        if let (Some(square), &[count, height, width, _]) = (Square::of(slides), self.shape())
+            && winograd_pays_off(square, &[count, height, width, filters], channels, life)
         {
-            return self.convolve_by_winograd(x, (&weights.select(0, 0), 1), square, life, post);
+            if groups == 1 {
+                return self.convolve_by_winograd(
+                    x,
+                    (&weights.select(0, 0), 1),
+                    square,
+                    life,
+                    post,
+                );
+            }
+            return (0..groups).try_for_each(|group| {
+                let post = PostOp::narrow_channels(post, self.shape(), group * filters, filters)?;
+                let (x, weights) =
+                    (x.narrow(last, group * channels, channels), weights.select(0, group));
+                let out = self.narrow(last, group * filters, filters);
+                out.convolve_by_winograd(&x, (&weights, 1), square, life, &post)
+            });
         }
         if let Some(frames) = Frames::of(self, x, slides, groups).filter(|all| all.pays_off(life)) {
             return frames.convolve(&weights.select(0, 0), life, post);

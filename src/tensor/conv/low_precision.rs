@@ -18,7 +18,9 @@ fn depth_of(weights: &Tensor) -> usize {
 }
 
 fn panels_of(weights: &Tensor, word: Word, life: Weights) -> Result<Arc<Panels>> {
-    life.in_form(weights, Form::Panels, || {
+    // The data chooses between this word and another.
+    let form = if word == Word::BytePairs { Form::BytePairs } else { Form::Panels };
+    life.in_form(weights, form, || {
         let taps_then_channels =
             weights.move_axis(2, weights.rank() - 1).to_plain(weights.dtype)?;
         let shape = [weights.shape()[0], weights.shape()[1], depth_of(weights)];
@@ -131,8 +133,9 @@ impl Tensor {
                 winograd::convolve(out.view(), patches.view(), &filters, ending)
             });
         }
-        let (panels, windows) =
-            (panels_of(weights, word, life)?, x.windows_as(x.dtype, self.shape(), slides, groups)?);
+        let windows = x.windows_as(x.dtype, self.shape(), slides, groups)?;
+        let panels =
+            panels_of(weights, low_precision::word_for(windows.view(), slides.len()), life)?;
         self.write_sums(post, &|out, ending| {
             low_precision::multiply(out.view(), windows.view(), slides.len(), &panels, ending)
         })

@@ -8,6 +8,9 @@ from compiler.both_ways import BothWays
 
 FORMULAS = {
     "hard-swish": lambda F, x, vector, full: x * (F.clip(x + 3, 0, 6) / 6),
+    "hard sigmoid": lambda F, x, vector, full: F.clip(x + 3, 0, 6) / 6,
+    "swish": lambda F, x, vector, full: x * F.sigmoid(1.7 * x),
+    "leaky": lambda F, x, vector, full: F.LeakyReLU(x, slope=0.1),
     "PReLU": lambda F, x, vector, full: F.LeakyReLU(x, vector, act_type="prelu"),
     "GELU": lambda F, x, vector, full: x * 0.5 * (1 + F.erf(x / 2**0.5)),
     "gate": lambda F, x, vector, full: F.broadcast_mul(x, F.reshape(vector, (1, -1, 1, 1))),
@@ -15,7 +18,7 @@ FORMULAS = {
     "sum, clip, sum": lambda F, x, vector, full: F.clip(x + full, -1, 1) + full,
 }
 # The kernel's size, the groups and the channels: a product, Winograd, and both depthwise kernels.
-KERNELS = [(1, 1, 5), (1, 1, 300), (3, 1, 33), (3, 2, 20), (3, 19, 19), (5, 19, 19)]
+KERNELS = [(1, 1, 5), (1, 1, 300), (3, 1, 33), (3, 2, 20), (3, 2, 96), (3, 19, 19), (5, 19, 19)]
 
 
 def convolution(F, x, weight, size, groups, channels):
@@ -50,6 +53,70 @@ def test_parts_that_are_stored_in_a_concatenation(formula, kernel):
         return F.relu(F.concat(F.concat(first, second), third, first))
 
     BothWays(network, **shapes_for(*kernel)).check()
+
+
+@pytest.mark.parametrize("kernel", [*KERNELS, (1, 1, 128)], ids=str)
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_a_formula_after_a_bias_on_rectified_data(formula, kernel):
+    def network(F, data, weight, gamma, full):
+        size, groups, channels = kernel
+        window = dict(kernel=(size, size), pad=(size // 2, size // 2), num_group=groups)
+        y = F.Convolution(F.relu(data - 0.3), weight, gamma, num_filter=channels, **window)
+        return F.mean(FORMULAS[formula](F, y, gamma, full), axis=0)
+
+    BothWays(network, **shapes_for(*kernel)).check()
+
+
+@pytest.mark.parametrize("kernel", KERNELS[2:], ids=str)
+@pytest.mark.parametrize(
+    ("widths", "value", "is_fused"),
+    [
+        ((1, 1, 1, 1), 0, True),
+        ((0, 1, 0, 2), 0, True),
+        ((0, 9, 0, 0), 0, False),
+        ((1,) * 4, 2, False),
+    ],
+)
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_border_of_zeros_joins_its_convolution(stride, widths, value, is_fused, kernel):
+    def network(F, data, weight, gamma, full):
+        size, groups, channels = kernel
+        x = F.pad(data, "constant", (0, 0, 0, 0, *widths), value)
+        window = dict(kernel=(size, size), stride=(stride, stride), num_group=groups)
+        return F.Convolution(x, weight, gamma, num_filter=channels, **window)
+
+    both = BothWays(network, **shapes_for(*kernel))
+    both.check()
+    assert (both.instructions() == ["Pad+Convolution"]) == is_fused
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize(
+    ("size", "stride", "dilation"), [(3, 1, 1), (5, 2, 1), (3, 1, 4), (1, 2, 1)]
+)
+def test_bands_keep_the_rows_that_they_need_again(size, stride, dilation, batch):
+    def network(F, data, first, second, third):
+        pad = size // 2 * dilation
+        window = dict(kernel=(size, size), pad=(pad, pad), dilate=(dilation, dilation))
+        depthwise = dict(num_filter=48, num_group=48, no_bias=True, **window)
+        x = F.relu(convolution(F, data, first, 1, 1, 48))
+        x = F.tanh(F.Convolution(x, second, stride=(stride, stride), **depthwise))
+        return F.Convolution(x, third, **depthwise)
+
+    filters = (48, 1, size, size)
+    shapes = dict(data=(batch, 4, 203, 150), first=(48, 4, 1, 1), second=filters, third=filters)
+    both = BothWays(network, **shapes)
+    both.check()
+    assert max(name.count("Convolution") for name in both.instructions()) > 1
+
+
+@pytest.mark.parametrize("side", [1, 7, 12, 40, 130])
+@pytest.mark.parametrize("kind", ["avg", "max", "sum"])
+def test_global_pooling_of_a_convolution(kind, side):
+    def network(F, data, weight):
+        return F.Pooling(convolution(F, data, weight, 1, 1, 27), global_pool=True, pool_type=kind)
+
+    BothWays(network, data=(2, 27, side, side + 1), weight=(27, 27, 1, 1)).check()
 
 
 def interleaved(F, data, mask):

@@ -19,6 +19,18 @@ def depthwise(pick):
     return dict(channels=channels, groups=groups, dilate=pick([1, 1, 1, 2]), **window)
 
 
+def narrow_depthwise(pick):
+    size, group = pick([3, 3, 5]), pick([1, 1, 4])
+    window = dict(size=size, stride=pick([1, 1, 2]), pad=size // 2)
+    return dict(channels=[32, 32], groups=32 // group, extents=[4, 5, 6, 9, 10, 11], **window)
+
+
+def wide_groups(pick):
+    groups, window = pick([2, 3]), dict(size=3, dilate=pick([1, 1, 2]), pad=pick([0, 1]))
+    channels = [groups * pick([48, 53]), groups * pick([50, 64])]
+    return dict(channels=channels, groups=groups, extents=[23, 26], **window)
+
+
 def winograd(pick):
     window = dict(size=pick([2, 3, 3]), dilate=pick([1, 1, 2, 3]), pad=pick([0, 1, 2]))
     return dict(channels=[pick([48, 67]), pick([50, 64])], extents=[23, 26, 33], **window)
@@ -51,7 +63,16 @@ def products(pick):
     )
 
 
-FAMILIES = [depthwise, winograd, phases, clips, few_channels, products]
+FAMILIES = [
+    depthwise,
+    narrow_depthwise,
+    winograd,
+    wide_groups,
+    phases,
+    clips,
+    few_channels,
+    products,
+]
 
 
 def case(family, seed):
@@ -94,7 +115,7 @@ def test_outputs_and_gradients(family, seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
-@pytest.mark.parametrize("family", [depthwise, winograd, phases, clips])
+@pytest.mark.parametrize("family", [depthwise, winograd, wide_groups, phases, clips])
 def test_a_missing_value_reaches_only_the_outputs_that_see_it(family, seed):
     name, inputs, params = case(family, seed)
     inputs[0][(0, 1, *np.array(inputs[0].shape[2:]) // 2)] = np.nan

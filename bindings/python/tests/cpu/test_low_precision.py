@@ -23,6 +23,8 @@ def array(value):
 
 def codes(rng, shape, dtype, kind):
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    if kind == "few large":
+        return rng.choice([0, 2, low or high, high], shape, p=[0.6, 0.32, 0.04, 0.04]).astype(dtype)
     choices = {"any": np.arange(low, high + 1), "ends": [low, high], "largest": [low or high]}
     return rng.choice(choices[kind], shape).astype(dtype)
 
@@ -67,10 +69,15 @@ def test_a_convolution_is_exact(kind, dtype):
     def pick(low, high):
         return int(rng.integers(low, high + 1))
 
-    for values in ["any", "any", "ends", "largest"]:
+    for values in ["any", "few large", "ends", "largest"]:
         channels, filters, groups, kernel, stride, dilation = KINDS[kind](pick)
         x = codes(rng, (pick(1, 2), channels, pick(12, 23), pick(12, 23)), dtype, values)
-        weight = codes(rng, (filters, channels // groups, kernel, kernel), "int8", values)
+        weight = codes(
+            rng,
+            (filters, channels // groups, kernel, kernel),
+            "int8",
+            "ends" if values == "few large" else values,
+        )
         pad = pick(0, kernel // 2)
         sizes = {"kernel": kernel, "stride": stride, "dilate": dilation, "pad": pad}
         params = {name: (size, size) for name, size in sizes.items()}

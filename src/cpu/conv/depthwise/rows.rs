@@ -6,36 +6,34 @@ use crate::cpu::conv::Slide;
 use crate::cpu::simd::{Vector, prefetch, vectorized};
 use crate::cpu::view::Ptr;
 
-/// The kernel for rows of so many inputs and outputs. It is unsafe as `convolve_row` is.
+/// It is unsafe as `convolve_row` is.
+type Kernel<F> = unsafe fn(&Row<F>);
+
+/// The kernel for rows of so many inputs and outputs.
 pub(super) fn kernel_for<F: Finish>(
     order: Order,
     across: Slide,
     [width, out_width]: [usize; 2],
-) -> unsafe fn(&Row<F>) {
-    // Maps are mostly a multiple of seven or of eight wide.
-    let pixels = if out_width.next_multiple_of(7) <= out_width.next_multiple_of(8) { 7 } else { 8 };
+) -> Kernel<F> {
     let overhang = across.reach(out_width.max(1)) as isize - across.padding - width as isize;
     let has_thin_margins = across.padding.max(overhang) <= (across.kernel / 2) as isize;
-    match (across.kernel, across.stride, order.group > 1, pixels) {
-        _ if across.dilation > 1
-            || !order.fills_vectors()
-            || out_width < pixels
-            || !has_thin_margins =>
-        {
-            any_window
+    // Each comes with the pixels that it takes at a time.
+    let kernels: &[(usize, Kernel<F>)] = match (across.kernel, across.stride, order.group > 1) {
+        _ if across.dilation > 1 || !order.fills_vectors() || !has_thin_margins => &[],
+        (3, 1, false) => &[(8, three_by_8), (7, three_by_7), (5, three_by_5), (4, three_by_4)],
+        (3, 2, false) => {
+            &[(8, three_strided_by_8), (7, three_strided_by_7), (4, three_strided_by_4)]
         }
-        (3, 1, false, 7) => three_by_7,
-        (3, 1, false, 8) => three_by_8,
-        (3, 2, false, 7) => three_strided_by_7,
-        (3, 2, false, 8) => three_strided_by_8,
-        (5, 1, false, 7) => five_by_7,
-        (5, 1, false, 8) => five_by_8,
-        (5, 2, false, _) => five_strided,
-        (3, 1, true, 7) => grouped_by_7,
-        (3, 1, true, 8) => grouped_by_8,
-        (3, 2, true, _) => grouped_strided,
-        _ => any_window,
-    }
+        (5, 1, false) => &[(8, five_by_8), (7, five_by_7), (5, five_by_5)],
+        (5, 2, false) => &[(7, five_strided)],
+        (3, 1, true) => &[(8, grouped_by_8), (7, grouped_by_7), (5, grouped_by_5)],
+        (3, 2, true) => &[(7, grouped_strided)],
+        _ => &[],
+    };
+    // Loading the weights and the margins costs as much as two more pixels.
+    let cost = |&&(pixels, _): &&(usize, _)| out_width.div_ceil(pixels) * (pixels + 2);
+    let fitting = kernels.iter().filter(|(pixels, _)| *pixels <= out_width);
+    fitting.min_by_key(cost).map_or(any_window, |&(_, kernel)| kernel)
 }
 
 macro_rules! kernels {
@@ -59,13 +57,18 @@ macro_rules! kernels {
 
 kernels! {
     any_window: 8, 0, 0, true;
+    three_by_4: 4, 3, 1, false;
+    three_by_5: 5, 3, 1, false;
     three_by_7: 7, 3, 1, false;
     three_by_8: 8, 3, 1, false;
+    three_strided_by_4: 4, 3, 2, false;
     three_strided_by_7: 7, 3, 2, false;
     three_strided_by_8: 8, 3, 2, false;
+    five_by_5: 5, 5, 1, false;
     five_by_7: 7, 5, 1, false;
     five_by_8: 8, 5, 1, false;
     five_strided: 7, 5, 2, false;
+    grouped_by_5: 5, 3, 1, true;
     grouped_by_7: 7, 3, 1, true;
     grouped_by_8: 8, 3, 1, true;
     grouped_strided: 7, 3, 2, true;

@@ -1,6 +1,6 @@
 //! Dot products within the 32-bit lanes of a vector, of numbers that are narrower than a lane.
 //!
-//! A `Vector` here only carries bits. Integer sums are exact: no instruction that saturates is used.
+//! A `Vector` here only carries bits. Integer sums are exact, under the terms of their `Word`.
 
 #[cfg(target_arch = "aarch64")]
 mod neon;
@@ -16,6 +16,9 @@ use crate::base::DType;
 pub enum Word {
     /// Four bytes, unsigned on the left and signed on the right.
     Bytes,
+    /// Like `Bytes`, but two neighbouring products are first added in 16 bits. So the first two bytes
+    /// on the left must add up to 256 at most, and so must the other two.
+    BytePairs,
     /// Four bytes, signed on both sides.
     SignedBytes,
     /// Two signed integers of 16 bits.
@@ -33,7 +36,7 @@ impl Word {
     /// The dtype of the bytes on the left, if it holds bytes.
     pub fn byte_type(self) -> Option<DType> {
         match self {
-            Self::Bytes => Some(DType::U8),
+            Self::Bytes | Self::BytePairs => Some(DType::U8),
             Self::SignedBytes => Some(DType::I8),
             Self::Shorts | Self::Halves => None,
         }
@@ -41,6 +44,7 @@ impl Word {
 
     pub fn is_supported(self) -> bool {
         match (isa(), self) {
+            (isa, Self::BytePairs) => matches!(isa, Isa::Avx512 | Isa::Avx2),
             (Isa::Portable16, _) | (_, Self::Shorts) => true,
             #[cfg(target_arch = "x86_64")]
             (Isa::Avx512, Self::Bytes) => is_x86_feature_detected!("avx512vnni"),
@@ -54,7 +58,7 @@ impl Word {
         }
     }
 
-    /// The fastest for products of bytes.
+    /// The fastest for products of any bytes.
     pub fn for_bytes() -> Self {
         let mut bytes = [Self::Bytes, Self::SignedBytes].into_iter();
         bytes.find(|word| word.is_supported()).unwrap_or(Self::Shorts)
@@ -73,6 +77,10 @@ impl Word {
                 (Isa::Avx512, Self::Shorts) => x86::Avx512Shorts::enter(kernel),
                 #[cfg(target_arch = "x86_64")]
                 (Isa::Avx512, Self::Halves) => x86::Avx512Halves::enter(kernel),
+                #[cfg(target_arch = "x86_64")]
+                (Isa::Avx512, Self::BytePairs) => x86::Avx512BytePairs::enter(kernel),
+                #[cfg(target_arch = "x86_64")]
+                (Isa::Avx2, Self::BytePairs) => x86::Avx2BytePairs::enter(kernel),
                 #[cfg(target_arch = "x86_64")]
                 (Isa::Avx2, Self::Bytes) => x86::Avx2Bytes::enter(kernel),
                 #[cfg(target_arch = "x86_64")]
@@ -93,6 +101,8 @@ impl Word {
 
 pub trait Dot {
     type V: Vector;
+    /// Whether its word is `BytePairs`.
+    const CAN_SATURATE: bool = false;
 
     /// Brings a vector of the right operand into the order that `add_products` takes.
     #[inline(always)]
@@ -102,6 +112,13 @@ pub trait Dot {
 
     /// Adds the dot product of the word `a` and each lane of `b` to that lane of `sums`.
     fn add_products(sums: Self::V, a: f32, b: Self::V) -> Self::V;
+
+    /// The same for two vectors.
+    #[inline(always)]
+    fn add_products_to_two(sums: [Self::V; 2], a: f32, b: [Self::V; 2]) -> [Self::V; 2] {
+        [Self::add_products(sums[0], a, b[0]), Self::add_products(sums[1], a, b[1])]
+    }
+
     fn to_floats(sums: Self::V) -> Self::V;
 }
 

@@ -6,11 +6,21 @@ use super::{Dot, DotKernel};
 use std::arch::asm;
 use std::arch::x86_64::*;
 
+/// Sixteen-bit ones, for adding neighbouring lanes. They are read from memory, since the sums of AVX2
+/// leave no register for them.
+#[repr(align(64))]
+struct Ones(#[allow(dead_code)] [i16; 32]);
+
+static ONES: Ones = Ones([1; 32]);
+
 /// The sums are added by `asm!`, since the compiler would regroup a chain of integer additions
 /// and run out of registers.
+///
+/// Without a single instruction for it, `$multiply` and `$widen` make the products. Those of two
+/// vectors go in step, which shares them out better among the ports of a core.
 macro_rules! dot {
-    ($name:ident: $vector:ident($register:ty, $class:ident), $features:literal,
-        [$($line:literal),+] $(with $product:ident)?, |$sums:ident| $float:expr
+    ($name:ident: $vector:ident($register:ty, $class:ident), $features:literal, $float:expr,
+        $(in one: $add:literal)? $(in steps: $multiply:literal $(then $widen:literal)?)?
     ) => {
         pub struct $name;
 
@@ -27,13 +37,35 @@ macro_rules! dot {
             #[target_feature(enable = $features)]
             #[inline]
             fn add(mut sums: $register, a: $register, b: $register) -> $register {
-                // SAFETY: it changes only the registers that it names.
+                // SAFETY: it reads only the ones, and changes only the registers that it names.
                 unsafe {
-                    asm!($($line),+, sums = inout($class) sums, a = in($class) a, b = in($class) b,
-                        $($product = lateout($class) _,)? options(pure, nomem, nostack, preserves_flags))
+                    $(asm!(concat!($add, " {}, {}, {}"), inout($class) sums, in($class) a, in($class) b,
+                        options(pure, nomem, nostack, preserves_flags));)?
+                    $(asm!(concat!($multiply, " {product}, {a}, {b}"),
+                        $(concat!($widen, " {product}, {product}, [{ones}]"),)?
+                        "vpaddd {sums}, {sums}, {product}",
+                        sums = inout($class) sums, a = in($class) a, b = in($class) b, product = lateout($class) _,
+                        $(ones = in(reg) { let _ = $widen; &ONES },)? options(pure, readonly, nostack, preserves_flags));)?
                 };
                 sums
             }
+
+            $(
+                #[target_feature(enable = $features)]
+                #[inline]
+                fn add_to_two([mut first, mut second]: [$register; 2], a: $register, b: [$register; 2]) -> [$register; 2] {
+                    // SAFETY: as above.
+                    unsafe {
+                        asm!(concat!($multiply, " {product}, {a}, {b0}"), concat!($multiply, " {a}, {a}, {b1}"),
+                            $(concat!($widen, " {product}, {product}, [{ones}]"), concat!($widen, " {a}, {a}, [{ones}]"),)?
+                            "vpaddd {first}, {first}, {product}", "vpaddd {second}, {second}, {a}",
+                            first = inout($class) first, second = inout($class) second, a = inout($class) a => _,
+                            b0 = in($class) b[0], b1 = in($class) b[1], product = out($class) _,
+                            $(ones = in(reg) { let _ = $widen; &ONES },)? options(pure, readonly, nostack, preserves_flags))
+                    };
+                    [first, second]
+                }
+            )?
         }
 
         impl Dot for $name {
@@ -45,28 +77,48 @@ macro_rules! dot {
                 $vector(unsafe { Self::add(sums.0, $vector::splat(a).0, b.0) })
             }
 
+            $(
+                const CAN_SATURATE: bool = matches!($multiply.as_bytes(), b"vpmaddubsw");
+
+                #[inline(always)]
+                fn add_products_to_two(sums: [$vector; 2], a: f32, b: [$vector; 2]) -> [$vector; 2] {
+                    // SAFETY: as above.
+                    let [first, second] = unsafe { Self::add_to_two([sums[0].0, sums[1].0], $vector::splat(a).0, [b[0].0, b[1].0]) };
+                    [$vector(first), $vector(second)]
+                }
+            )?
+
             #[inline(always)]
-            fn to_floats($vector($sums): $vector) -> $vector {
+            fn to_floats(sums: $vector) -> $vector {
                 // SAFETY: as above.
                 #[allow(unused_unsafe)]
-                $vector(unsafe { $float })
+                $vector(unsafe { $float(sums.0) })
             }
         }
     };
 }
 
-dot!(Avx2Shorts: Avx2(__m256, ymm_reg), "avx2,fma",
-    ["vpmaddwd {product}, {a}, {b}", "vpaddd {sums}, {sums}, {product}"] with product,
-    |sums| _mm256_cvtepi32_ps(_mm256_castps_si256(sums)));
-dot!(Avx2Bytes: Avx2(__m256, ymm_reg), "avx2,fma,avxvnni",
-    ["{{vex}} vpdpbusd {sums}, {a}, {b}"],
-    |sums| _mm256_cvtepi32_ps(_mm256_castps_si256(sums)));
-dot!(Avx512Shorts: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx2,fma",
-    ["vpmaddwd {product}, {a}, {b}", "vpaddd {sums}, {sums}, {product}"] with product,
-    |sums| _mm512_cvtepi32_ps(_mm512_castps_si512(sums)));
-dot!(Avx512Bytes: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx512vnni,avx2,fma",
-    ["vpdpbusd {sums}, {a}, {b}"],
-    |sums| _mm512_cvtepi32_ps(_mm512_castps_si512(sums)));
+#[inline(always)]
+unsafe fn floats_256(sums: __m256) -> __m256 {
+    // SAFETY: the caller has checked the processor.
+    unsafe { _mm256_cvtepi32_ps(_mm256_castps_si256(sums)) }
+}
+
+#[inline(always)]
+unsafe fn floats_512(sums: __m512) -> __m512 {
+    // SAFETY: the caller has checked the processor.
+    unsafe { _mm512_cvtepi32_ps(_mm512_castps_si512(sums)) }
+}
+
+dot!(Avx2Shorts: Avx2(__m256, ymm_reg), "avx2,fma", floats_256, in steps: "vpmaddwd");
+dot!(Avx2BytePairs: Avx2(__m256, ymm_reg), "avx2,fma", floats_256,
+    in steps: "vpmaddubsw" then "vpmaddwd");
+dot!(Avx2Bytes: Avx2(__m256, ymm_reg), "avx2,fma,avxvnni", floats_256, in one: "{{vex}} vpdpbusd");
+dot!(Avx512Shorts: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx2,fma", floats_512,
+    in steps: "vpmaddwd");
+dot!(Avx512BytePairs: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx2,fma", floats_512,
+    in steps: "vpmaddubsw" then "vpmaddwd");
+dot!(Avx512Bytes: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx512vnni,avx2,fma", floats_512,
+    in one: "vpdpbusd");
 dot!(Avx512Halves: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx512bf16,avx2,fma",
-    ["vdpbf16ps {sums}, {a}, {b}"],
-    |sums| sums);
+    std::convert::identity, in one: "vdpbf16ps");
