@@ -279,31 +279,55 @@ fn respond<T: Arithmetic>(
     inner: usize,
     sqrt: impl Fn(T) -> T,
 ) {
-    let (weight, reach) = (T::from_f64(response.weight), response.reach as isize);
-    out.fill(T::from_f64(response.bias));
-    for neighbour in -reach..=reach {
-        let first = part.start as isize + neighbour * inner as isize;
-        let skipped = (-first).max(0) as usize;
-        let (Some(out), Some(others)) = (out.get_mut(skipped..), slab.get(first.max(0) as usize..))
-        else {
-            continue;
+    /// So many energies stay in registers, and their roots are taken while the next are added up.
+    const TOGETHER: usize = 32;
+    let (lots, rest) = out.as_chunks_mut::<TOGETHER>();
+    let rest_start = part.end - rest.len();
+    for (out, start) in lots.iter_mut().zip(part.step_by(TOGETHER)) {
+        *out = respond_to_few(response, slab, start, inner, &sqrt);
+    }
+    for (out, start) in rest.iter_mut().zip(rest_start..) {
+        [*out] = respond_to_few(response, slab, start, inner, &sqrt);
+    }
+}
+
+#[inline(always)]
+#[allow(clippy::needless_range_loop)] // Constant bounds are what makes whole vectors.
+fn respond_to_few<T: Arithmetic, const N: usize>(
+    response: LocalResponse,
+    slab: &[T],
+    start: usize,
+    inner: usize,
+    sqrt: &impl Fn(T) -> T,
+) -> [T; N] {
+    let (weight, mut results) = (T::from_f64(response.weight), [T::from_f64(response.bias); N]);
+    for neighbour in 0..2 * response.reach + 1 {
+        // Before the slab, it wraps round to far beyond it.
+        let first = (start + neighbour * inner).wrapping_sub(response.reach * inner);
+        let others: [T; N] = match slab.get(first..).and_then(<[T]>::first_chunk) {
+            Some(&whole) => whole,
+            None if (slab.len()..=usize::MAX - N).contains(&first) => continue,
+            None => std::array::from_fn(|i| {
+                slab.get(first.wrapping_add(i)).copied().unwrap_or_default()
+            }),
         };
-        for (energy, &x) in out.iter_mut().zip(others) {
-            *energy = energy.plus(x.times(x).times(weight));
+        for i in 0..N {
+            results[i] = results[i].plus(others[i].times(others[i]).times(weight));
         }
     }
-    let pairs = out.iter_mut().zip(&slab[part]);
+    let own: [T; N] = *slab[start..].first_chunk().expect("the part lies in the slab");
     match response.exponent {
         // Nearly every network has this exponent, and square roots vectorise.
         Some(0.75) => {
-            for (out, x) in pairs {
-                let root = sqrt(*out);
-                *out = x.over(root.times(sqrt(root)));
+            for i in 0..N {
+                let root = sqrt(results[i]);
+                results[i] = own[i].over(root.times(sqrt(root)));
             }
         }
         Some(exponent) => {
-            pairs.for_each(|(out, x)| *out = x.over(out.power(T::from_f64(exponent))))
+            results = std::array::from_fn(|i| own[i].over(results[i].power(T::from_f64(exponent))))
         }
         None => {}
     }
+    results
 }

@@ -36,8 +36,18 @@ impl Tensor {
         if self.is_on_gpu() || source.is_on_gpu() {
             return self.assign_with_gpu(source);
         }
+        // Only a copy within one dtype transposes in blocks.
+        if self.dtype != source.dtype && self.is_plain() && source.has_transposed_matrices() {
+            return self.assign(&source.copy_as(source.dtype)?);
+        }
         cpu::copy::copy(self.view(), source.stretched_to(self.shape())?.view());
         Ok(())
+    }
+
+    /// Whether its last two axes are long, and its columns contiguous.
+    fn has_transposed_matrices(&self) -> bool {
+        matches!(self.shape(), [.., (64..), (64..)])
+            && matches!(self.layout.strides[..], [.., 1, (64..)])
     }
 
     /// Writes the parts side by side along `axis`. One that already lies in its place costs nothing.

@@ -16,6 +16,7 @@ pub(super) enum Form {
     WinogradPanels,
     Depthwise,
     BytePairs,
+    SignedPairs,
 }
 
 /// With no more rows or columns than this, packing would cost more than the product.

@@ -4,6 +4,7 @@
 use super::Tensor;
 use crate::base::sync::{Mutex, MutexGuard};
 use crate::base::{Context, DType, Element, Result, Scalar, lineage};
+use crate::cpu::simd::with_vector_instructions;
 use crate::engine::parallel_chunks;
 use rand_chacha::ChaCha8Rng;
 use rand_core::{Rng, SeedableRng};
@@ -141,7 +142,11 @@ impl Tensor {
                 &[low.into(), high.into()],
             );
         }
-        self.draw(stream, |generator, _| narrow_uniform(generator, low, high, DType::F32))
+        self.draw_from_words(
+            stream,
+            #[inline(always)]
+            move |word| uniform_of(word, low, high, DType::F32),
+        )
     }
 
     /// A draw for each element of this tensor, at least as precise as its dtype.
@@ -170,8 +175,28 @@ impl Tensor {
             let numbers = [Scalar::Int(limit as i64), values[0].into(), values[1].into()];
             return self.draw_on_gpu(("bernoulli", 1), (stream.key, BLOCK_LEN), &numbers);
         }
-        self.draw(stream, |generator, _| {
-            values[usize::from(u64::from(generator.next_u32()) < limit)]
+        let [otherwise, chosen] = values;
+        self.draw_from_words(
+            stream,
+            move |word| if u64::from(word) < limit { chosen } else { otherwise },
+        )
+    }
+
+    /// Like `draw` for floats that each take 32 random bits. A block's are made at once, in vectors.
+    fn draw_from_words(
+        &self,
+        stream: RandomStream,
+        of_word: impl Fn(u32) -> f32 + Copy + Sync,
+    ) -> Result<()> {
+        self.write(|out: &mut [f32]| {
+            parallel_chunks(out, BLOCK_LEN, BLOCK_LEN * DRAW_COST, |block, out| {
+                stream.block(block).fill_bytes(bytemuck::cast_slice_mut(out));
+                with_vector_instructions(
+                    #[inline(always)]
+                    move || out.iter_mut().for_each(|value| *value = of_word(value.to_bits())),
+                );
+            });
+            Ok(())
         })
     }
 }
@@ -179,13 +204,21 @@ impl Tensor {
 /// A number of a dtype no wider than float32, from `low` up to, but never, `high`.
 #[inline(always)]
 pub fn narrow_uniform(generator: &mut ChaCha8Rng, low: f64, high: f64, dtype: DType) -> f32 {
+    uniform_of(generator.next_u32(), low, high, dtype)
+}
+
+#[inline(always)]
+fn uniform_of(word: u32, low: f64, high: f64, dtype: DType) -> f32 {
+    #[inline(always)]
+    fn rounded(value: f64, dtype: DType) -> f32 {
+        match dtype {
+            DType::F16 => half::f16::from_f64(value).to_f32(),
+            DType::BF16 => half::bf16::from_f64(value).to_f32(),
+            _ => value as f32,
+        }
+    }
+    let unit = f64::from(word) / (1u64 << 32) as f64;
+    let value = rounded(low + unit * (high - low), dtype);
     // Rounding to the output's precision can reach the bound that is excluded.
-    let rounded = |value: f64| match dtype {
-        DType::F16 => half::f16::from_f64(value).to_f32(),
-        DType::BF16 => half::bf16::from_f64(value).to_f32(),
-        _ => value as f32,
-    };
-    let unit = f64::from(generator.next_u32()) / (1u64 << 32) as f64;
-    let value = rounded(low + unit * (high - low));
-    if value == rounded(high) { low as f32 } else { value }
+    if value == rounded(high, dtype) { low as f32 } else { value }
 }

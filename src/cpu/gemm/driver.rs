@@ -247,38 +247,20 @@ impl Product<'_> {
         })
     }
 
-    /// Looks at a few runs of `A`.
-    ///
     /// # Safety
     /// As for `compute`.
     unsafe fn is_worth_skipping(&self) -> bool {
-        const SAMPLES: usize = 8;
-        let ([_, columns, depth], rows) = (self.b.extents(), self.a_rows.len());
-        let may_pay = rows >= 2 * MR
-            && (32..=LONG_SUM).contains(&depth)
-            && 2 * columns > skipping::busy_columns()
-            && self.a_runs[0].len >= 16
-            && rows * columns * depth >= MIN_PIECE_WORK;
-        if !may_pay {
-            return false;
-        }
-        let (mut seen, mut used) = (0, 0);
-        for sample in 0..SAMPLES {
-            // The odd offset keeps the samples of an image out of one column.
-            let row = self.a_rows.position((sample * rows / SAMPLES + 3 * sample + 5) % rows);
-            let Run { offset, len } = self.a_runs[(sample * 5 + 4) % self.a_runs.len()];
-            let count = len.min(64);
-            let start = self.a.at(row).offset(offset).at((len - count) * sample / (SAMPLES - 1));
-            // SAFETY: these elements lie in a row of the first batch.
-            used += unsafe { start.slice(count) }.iter().filter(|&&x| x != 0.0).count();
-            seen += count;
-            if used == seen {
-                return false;
-            }
-        }
-        skipping::pays_off(used as f32 / seen as f32, columns, self.a_runs[0].len)
+        let [_, columns, depth] = self.b.extents();
+        let run = |row: usize, number: usize| {
+            let Run { offset, len } = self.a_runs[number % self.a_runs.len()];
+            // SAFETY: it is a run of a row of the first batch.
+            unsafe { self.a.at(self.a_rows.position(row)).offset(offset).slice(len) }
+        };
+        depth <= LONG_SUM
+            && skipping::pays_off([self.a_rows.len(), columns, depth], run)
             && match self.b {
                 Operand::Packed(b) => b.is_finite(),
+                // They are checked as they are packed.
                 Operand::Streamed(_) => true,
             }
     }
@@ -348,7 +330,7 @@ impl Product<'_> {
             } else if !piece.skips_zeros {
                 self.next_of_b(depth_blocks, index, piece, turns_per_strip * rows.div_ceil(MR))
             } else {
-                let turns = rows * skipping::chunks_in(depth_block.depth);
+                let turns = skipping::turns([rows, columns, depth_block.depth]);
                 self.next_of_b(depth_blocks, index, piece, turns)
             };
             let (room, panels, panel_depth, skipped) = match self.b {

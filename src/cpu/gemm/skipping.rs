@@ -7,7 +7,7 @@
 //! Each sum has the same terms in the same order as in the micro-kernel, less those that are zero. So
 //! with finite weights the results have the same bits, and the choice between the two is free.
 
-use super::micro_kernel::{MacroTile, Prefetcher};
+use super::micro_kernel::{MR, MacroTile, Prefetcher};
 use super::packed::panel_vectors;
 use super::{Finisher, Packed, Run};
 use crate::base::Result;
@@ -30,13 +30,48 @@ pub fn busy_columns() -> usize {
     BUSY_VECTORS * simd::isa().lanes()
 }
 
-/// How many chunks so many steps of depth make, at least.
-pub fn chunks_in(depth: usize) -> usize {
-    depth.div_ceil(limits(simd::isa().lanes())[1])
+/// How many chunks a run makes.
+fn chunks_in(len: usize) -> usize {
+    len.div_ceil(limits(simd::isa().lanes())[1])
 }
 
-/// Whether skipping beats the micro-kernel, if this share of `A` is not zero.
-pub fn pays_off(density: f32, columns: usize, run_len: usize) -> bool {
+/// About how many turns a macro-tile of streamed weights gives its prefetcher.
+pub fn turns([rows, columns, depth]: [usize; 3]) -> usize {
+    let lanes = simd::isa().lanes();
+    rows * columns.div_ceil(limits(lanes)[0] * lanes) * chunks_in(depth)
+}
+
+/// Whether skipping beats the micro-kernel, going by a few samples of `A`. `run(row, number)` gives
+/// some run of a row, and another for another number.
+pub fn pays_off<'a>(
+    [rows, columns, depth]: [usize; 3],
+    run: impl Fn(usize, usize) -> &'a [f32],
+) -> bool {
+    const SAMPLES: usize = 8;
+    if rows < 2 * MR
+        || depth < 32
+        || 2 * columns <= busy_columns()
+        || rows * columns * depth < 1 << 17
+    {
+        return false;
+    }
+    let (mut seen, mut used, mut run_len) = (0, 0, 0);
+    for sample in 0..SAMPLES {
+        // The odd offset keeps the samples of an image out of one column.
+        let all = run((sample * rows / SAMPLES + 3 * sample + 5) % rows, 5 * sample + 4);
+        let some =
+            &all[all.len().saturating_sub(64) * sample / (SAMPLES - 1)..][..all.len().min(64)];
+        (seen, used, run_len) =
+            (seen + some.len(), used + some.iter().filter(|&&x| x != 0.0).count(), all.len());
+        if used == seen {
+            return false;
+        }
+    }
+    is_sparse_enough(used as f32 / seen as f32, columns, run_len)
+}
+
+/// `density` is the share of `A` that is not zero.
+fn is_sparse_enough(density: f32, columns: usize, run_len: usize) -> bool {
     /// Starting on a chunk costs as much as this share of its steps.
     const START: f32 = 0.2;
     /// No processor gains above this, so there is nothing to measure.

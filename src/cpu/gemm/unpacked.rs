@@ -6,6 +6,8 @@
 
 use super::driver::{BLOCK_LEN, even_part, pieces_for};
 use super::micro_kernel::{MR, MacroTile, Prefetcher, UNROLL};
+use super::packed::are_finite;
+use super::skipping;
 use super::streamed::PackBuffer;
 use super::{Epilogue, Finisher, Packed, Run};
 use crate::base::{Layout, Result};
@@ -266,7 +268,7 @@ pub fn multiply(out: View, a: View, b: View, ending: Ending) -> Result<()> {
                 c_row_stride,
             };
             // SAFETY: the piece lies in the checked views, pieces do not overlap, and the room suffices.
-            unsafe { product.compute(&piece, [room.start(), room.start().at(nc * kc)]) };
+            unsafe { product.compute(&piece, [room.start(), room.start().at(nc * kc)])? };
         }
         room.put_back();
         Ok(())
@@ -294,7 +296,7 @@ pub fn multiply(out: View, a: View, b: View, ending: Ending) -> Result<()> {
 impl Product<'_> {
     /// # Safety
     /// The piece must lie in the operands. The rooms must hold its block of `B`, and `ROWS` of `A`.
-    unsafe fn compute(&self, piece: &Piece, [panels, transposed]: [Ptr<f32>; 2]) {
+    unsafe fn compute(&self, piece: &Piece, [panels, transposed]: [Ptr<f32>; 2]) -> Result<()> {
         let Self { a, b, kc, .. } = self;
         let (columns, pitch, unfinished) = (piece.columns.len(), kc + 16, Finisher::default());
         let (first_row, first_column) =
@@ -305,6 +307,7 @@ impl Product<'_> {
             let is_last = steps.end == piece.steps.end;
             // SAFETY: by the contract above.
             unsafe { b.pack(panels, first_column, columns, &steps) };
+            let (whole, mut is_finite) = (columns - columns % Packed::panel_width(), None);
             for row in piece.rows.clone().step_by(ROWS) {
                 let (rows, first) = (
                     ROWS.min(piece.rows.end - row),
@@ -321,9 +324,22 @@ impl Product<'_> {
                 (0..)
                     .zip(&mut starts[..rows])
                     .for_each(|(i, slot)| *slot = start.offset(i * stride).get());
-                let turns = rows.div_ceil(MR)
-                    * columns.div_ceil(Packed::panel_width())
-                    * (steps.len() / UNROLL);
+                let extents = [rows, columns, steps.len()];
+                // SAFETY: those rows and panels have just been made ready.
+                let skips_zeros = unsafe {
+                    skipping::pays_off(extents, |row, _| {
+                        start.offset(row as isize * stride).slice(steps.len())
+                    }) && *is_finite
+                        .get_or_insert_with(|| are_finite(panels.slice(whole * steps.len())))
+                };
+                let turns = match skips_zeros {
+                    true => skipping::turns(extents),
+                    false => {
+                        rows.div_ceil(MR)
+                            * columns.div_ceil(Packed::panel_width())
+                            * (steps.len() / UNROLL)
+                    }
+                };
                 let ahead = if row + rows < piece.rows.end {
                     a.ahead(
                         first.offset(ROWS as isize * a.line_stride),
@@ -331,7 +347,7 @@ impl Product<'_> {
                         turns,
                     )
                 } else if is_last {
-                    Prefetcher::new(panels.get(), [0; 3], 1)
+                    Prefetcher::idle(panels.get())
                 } else {
                     b.ahead(first_column, [columns, steps.end, *kc], turns)
                 };
@@ -353,10 +369,14 @@ impl Product<'_> {
                 };
                 // SAFETY: the tile is part of the piece.
                 unsafe {
-                    tile.compute();
+                    match skips_zeros {
+                        true => tile.compute_skipping_zeros(true)?,
+                        false => tile.compute(),
+                    }
                     tile.finisher.complete(c, rows, columns);
                 }
             }
         }
+        Ok(())
     }
 }

@@ -17,6 +17,8 @@ pub(super) struct MacroTile<'a> {
     pub a_stride: usize,
     /// Their rows count from the first of `a`.
     pub spills: &'a [Spill],
+    /// If there are any, one for each row, which is added to all its sums.
+    pub row_corrections: &'a [i32],
     pub b: &'a Panels,
     pub group: usize,
     pub columns: Range<usize>,
@@ -82,6 +84,15 @@ impl<const ROWS: usize, const VECTORS: usize> DotKernel for Shaped<'_, ROWS, VEC
                             sums[v] =
                                 [D::V::load(first_sums.as_ptr().add(channel + v * lanes).cast());
                                     ROWS];
+                        }
+                    }
+                    if D::CAN_SATURATE && !tile.row_corrections.is_empty() {
+                        for r in 0..ROWS {
+                            let at =
+                                tile.row_corrections.as_ptr().add((first + r).min(rows.end - 1));
+                            for v in 0..VECTORS {
+                                sums[v][r] = sums[v][r].add_as_integers(D::V::splat(*at.cast()));
+                            }
                         }
                     }
                     macro_rules! add_spills {

@@ -87,6 +87,10 @@ impl Panels {
                             if shift + bits == 32 { (at + width, 0) } else { (at, shift + bits) };
                     }
                 }
+                // Its right side is unsigned.
+                if word == Word::SignedPairs {
+                    panel.iter_mut().for_each(|bytes| *bytes ^= 0x8080_8080);
+                }
             }
         });
         Ok(panels)

@@ -85,7 +85,7 @@ pub fn multiply(
     let (stride, width) = (stride_for(weights.steps()), Packed::panel_width());
     // A block of weights stays in the first-level cache, if one panel can.
     let block = (5 * 1024 / weights.steps() / width).max(1) * width;
-    let can_spill = weights.word == Word::BytePairs;
+    let can_spill = weights.word.has_pairs();
     let first_sums = weights.first_sums(windows.dtype());
     in_pieces(extents, stride, &|group, rows, own| {
         let in_place = source
@@ -100,8 +100,14 @@ pub fn multiply(
             if in_place.is_none() {
                 source.pack(weights.word, group, rows.clone(), a, stride);
             }
+            let row_corrections = match weights.word {
+                Word::SignedPairs => {
+                    spills::row_corrections(a, [rows.len(), weights.steps()], stride)
+                }
+                _ => Vec::new(),
+            };
             let spills = match can_spill {
-                true => spills::take_out(a, [rows.len(), weights.steps()], stride),
+                true => spills::take_out(weights.word, a, [rows.len(), weights.steps()], stride),
                 false => Vec::new(),
             };
             for some in parts_of(own, TAIL_COLUMNS.next_multiple_of(block)) {
@@ -112,6 +118,7 @@ pub fn multiply(
                         a,
                         a_stride: stride,
                         spills: &spills,
+                        row_corrections: &row_corrections,
                         b: weights,
                         group,
                         columns,

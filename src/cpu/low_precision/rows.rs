@@ -112,13 +112,14 @@ impl Rows {
         // SAFETY: by the contract above, and each function takes numbers of the dtype's size.
         unsafe {
             match word {
-                Word::Bytes | Word::BytePairs | Word::SignedBytes => self.convert(
-                    group,
-                    rows,
-                    place,
-                    #[inline(always)]
-                    move |byte: u8| byte ^ shift,
-                ),
+                Word::Bytes | Word::BytePairs | Word::SignedPairs | Word::SignedBytes => self
+                    .convert(
+                        group,
+                        rows,
+                        place,
+                        #[inline(always)]
+                        move |byte: u8| byte ^ shift,
+                    ),
                 Word::Shorts if sign == 0 => self.convert(
                     group,
                     rows,

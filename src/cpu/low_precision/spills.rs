@@ -1,7 +1,7 @@
-//! Keeps the sums of `Word::BytePairs` exact.
+//! Keeps the sums exact where a word `has_pairs`.
 //!
-//! Two products fit 16 bits if their unsigned bytes add up to 256 at most. After a ReLU nearly all
-//! neighbours do. Where they do not, the second byte of each pair is taken out of the word, and is
+//! Two products fit 16 bits if the two bytes of `A` are not both large, and in a network's maps they
+//! seldom are. Where they are, the second byte of each pair is taken out of the word, and is
 //! multiplied in a step of its own.
 
 use super::rows::Rows;
@@ -20,27 +20,65 @@ pub(super) struct Spill {
     pub word: f32,
 }
 
-/// Sets the top bit of each half whose bytes add up to more than 256.
+/// In each half, the sum of its bytes. It is 256 too high if they are signed.
 #[inline(always)]
-fn overflows(word: u32) -> u32 {
-    ((word & FIRST_BYTES) + (word >> 8 & FIRST_BYTES) + 0x7eff_7eff) & 0x8000_8000
+fn pair_sums(word: u32, is_signed: bool) -> u32 {
+    let word = if is_signed { word ^ 0x8080_8080 } else { word };
+    (word & FIRST_BYTES) + (word >> 8 & FIRST_BYTES)
+}
+
+/// Sets the top bit of each half whose bytes are too large together.
+#[inline(always)]
+fn overflows(word: u32, is_signed: bool) -> u32 {
+    let above = |limit: u32| pair_sums(word, is_signed) + (0x7fff - limit) * 0x1_0001;
+    (if is_signed { above(256 + 128) | !above(256 - 129) } else { above(256) }) & 0x8000_8000
 }
 
 /// The fastest word for these windows of bytes, which are as `multiply` takes them.
-pub fn word_for(windows: View, tap_axes: usize) -> Word {
+pub fn word_for(windows: View, tap_axes: usize, columns: usize) -> Word {
     /// A spill costs as much as what this many words gain.
     const WORDS_PER_SPILL: usize = 8;
-    let any = Word::for_bytes();
-    if any != Word::Shorts || windows.dtype() != DType::U8 || !Word::BytePairs.is_supported() {
+    let (any, is_signed) = (Word::for_bytes(), windows.dtype() == DType::I8);
+    let pairs = if is_signed { Word::SignedPairs } else { Word::BytePairs };
+    if any != Word::Shorts || !pairs.is_supported() {
         return any;
     }
     let rows = Rows::new(windows, tap_axes);
     let words =
         rows.samples().flat_map(|bytes| bytes.as_chunks().0).map(|&word| u32::from_le_bytes(word));
     let (count, spills) = words.fold((0, 0), |(count, spills), word| {
-        (count + 1, spills + usize::from(overflows(word) != 0))
+        (count + 1, spills + usize::from(overflows(word, is_signed) != 0))
     });
-    if spills * WORDS_PER_SPILL < count { Word::BytePairs } else { any }
+    // Signed rows must be added up too.
+    let is_large = !is_signed || columns * rows.depth() >= 3000;
+    if is_large && spills * WORDS_PER_SPILL < count { pairs } else { any }
+}
+
+/// For `Word::SignedPairs`, whose weights are 128 too high: what undoes that in each row's sums.
+///
+/// # Safety
+/// As for `take_out`, which must come after this.
+pub(super) unsafe fn row_corrections(
+    start: Ptr<f32>,
+    [rows, steps]: [usize; 2],
+    stride: usize,
+) -> Vec<i32> {
+    let mut corrections = vec![0; rows];
+    with_vector_instructions(
+        #[inline(always)]
+        || {
+            for (row, correction) in corrections.iter_mut().enumerate() {
+                let mut total = 0;
+                // SAFETY: by the contract above.
+                for word in unsafe { start.at(row * stride).slice(steps) } {
+                    let sums = pair_sums(word.to_bits(), true);
+                    total += (sums & 0xffff) + (sums >> 16);
+                }
+                *correction = (512 * steps as i32 - total as i32).wrapping_mul(128);
+            }
+        },
+    );
+    corrections
 }
 
 /// Takes the spills out of so many packed rows of so many words, and returns them in order.
@@ -48,15 +86,17 @@ pub fn word_for(windows: View, tap_axes: usize) -> Word {
 /// # Safety
 /// The rows must lie `stride` words apart from `start` on, and be this thread's alone.
 pub(super) unsafe fn take_out(
+    word: Word,
     start: Ptr<f32>,
     [rows, steps]: [usize; 2],
     stride: usize,
 ) -> Vec<Spill> {
     const TOGETHER: usize = 32;
     let [runs, len] = if stride == steps { [1, rows * steps] } else { [rows, steps] };
-    let mut spills = Vec::new();
+    let (mut spills, is_signed) = (Vec::new(), word == Word::SignedPairs);
     let mut take_from = |words: &mut [u32], first: usize| {
-        for (at, word) in (first..).zip(words).filter(|(_, word)| overflows(**word) != 0) {
+        for (at, word) in (first..).zip(words).filter(|(_, word)| overflows(**word, is_signed) != 0)
+        {
             let (row, step) = ((at / stride) as u32, (at % stride) as u32);
             spills.push(Spill { row, step, word: f32::from_bits(*word & !FIRST_BYTES) });
             *word &= FIRST_BYTES;
@@ -70,7 +110,7 @@ pub(super) unsafe fn take_out(
                 let words = unsafe { Ptr(start.at(first).get().cast::<u32>()).slice_mut(len) };
                 let (lots, rest) = words.as_chunks_mut::<TOGETHER>();
                 for (lot, words) in lots.iter_mut().enumerate() {
-                    if words.iter().fold(0, |any, &word| any | overflows(word)) != 0 {
+                    if words.iter().fold(0, |any, &word| any | overflows(word, is_signed)) != 0 {
                         take_from(words, first + lot * TOGETHER);
                     }
                 }

@@ -15,7 +15,7 @@ fn buffer_of(bytes: &[u8]) -> Buffer {
 
 /// With many of the extremes of both dtypes.
 fn bytes(len: usize) -> impl Strategy<Value = Vec<u8>> {
-    let extreme = || prop::sample::select(&[0, 1, 2, 127, 128, 129, 255][..]);
+    let extreme = || prop::sample::select(&[0, 1, 2, 64, 65, 127, 128, 129, 191, 192, 255][..]);
     prop_oneof![
         prop::collection::vec(prop_oneof![any::<u8>(), extreme()], len),
         extreme().prop_map(move |byte| vec![byte; len])
@@ -46,7 +46,7 @@ proptest! {
             pairs.map(|(&a, &b)| if is_signed { i32::from(a as i8) } else { a.into() } * i32::from(b as i8)).sum::<i32>()
         };
         let layout = Layout::plain(&[rows, groups * columns]);
-        for word in [Word::Bytes, Word::BytePairs, Word::SignedBytes, Word::Shorts].into_iter().filter(|word| word.is_supported()) {
+        for word in [Word::Bytes, Word::BytePairs, Word::SignedPairs, Word::SignedBytes, Word::Shorts].into_iter().filter(|word| word.is_supported()) {
             let panels = Panels::new(View::new(&right, DType::I8, &b_layout), word).unwrap();
             let out = buffer_of(&vec![1; 4 * layout.len()]);
             let out = View::new(&out, DType::I32, &layout);

@@ -102,6 +102,7 @@ pub fn convolve(out: View, patches: View, filters: &Panels, ending: Ending) -> R
                         a: a.at(position * a_plane),
                         a_stride: stride,
                         spills: &[],
+                        row_corrections: &[],
                         b: filters,
                         group: position,
                         columns: columns.clone(),

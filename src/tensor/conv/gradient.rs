@@ -146,7 +146,12 @@ impl Tensor {
         let multiply = |sums: &Self, a: &Self, b: &Self| {
             unpacked::multiply(sums.view(), a.view(), b.view(), Ending::Store)
         };
-        if self.shape()[3..].iter().all(|&taps| taps == 1) && self.shape()[2] >= filters.min(64) {
+        // This way needs no transpose of the sums, but the other can skip the zeros of the image.
+        let has_few_pixels = head.len() / (groups * filters) < 512 || filters < 64;
+        if self.shape()[3..].iter().all(|&taps| taps == 1)
+            && self.shape()[2] >= filters.min(64)
+            && has_few_pixels
+        {
             let x = (0..axes).fold(x, |all, _| all.select(1, 0));
             return multiply(&self.reshape(&self.shape()[..3])?, &by_filter, &x);
         }

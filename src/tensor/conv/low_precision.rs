@@ -19,7 +19,11 @@ fn depth_of(weights: &Tensor) -> usize {
 
 fn panels_of(weights: &Tensor, word: Word, life: Weights) -> Result<Arc<Panels>> {
     // The data chooses between this word and another.
-    let form = if word == Word::BytePairs { Form::BytePairs } else { Form::Panels };
+    let form = match word {
+        Word::BytePairs => Form::BytePairs,
+        Word::SignedPairs => Form::SignedPairs,
+        _ => Form::Panels,
+    };
     life.in_form(weights, form, || {
         let taps_then_channels =
             weights.move_axis(2, weights.rank() - 1).to_plain(weights.dtype)?;
@@ -134,8 +138,11 @@ impl Tensor {
             });
         }
         let windows = x.windows_as(x.dtype, self.shape(), slides, groups)?;
-        let panels =
-            panels_of(weights, low_precision::word_for(windows.view(), slides.len()), life)?;
+        let panels = panels_of(
+            weights,
+            low_precision::word_for(windows.view(), slides.len(), weights.shape()[1]),
+            life,
+        )?;
         self.write_sums(post, &|out, ending| {
             low_precision::multiply(out.view(), windows.view(), slides.len(), &panels, ending)
         })

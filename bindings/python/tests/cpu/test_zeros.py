@@ -3,7 +3,7 @@
 import mxnet as mx
 import numpy as np
 import pytest
-from operator_check import values
+from operator_check import gradients_of, values
 
 # Channels of the data and of the result, the side of the image, the kernel and the stride.
 LAYERS = [
@@ -58,3 +58,16 @@ def test_nan_in_the_data_is_not_taken_for_zero():
     x[0, 70, 3, 4] = np.nan
     is_nan = np.isnan(convolve(x, weight, 1, 1))
     assert is_nan[0, :, 3, 4].all() and is_nan.sum() == 128
+
+
+@pytest.mark.parametrize(("channels", "filters", "side", "size", "stride"), LAYERS[:4])
+def test_the_gradient_of_the_weights(channels, filters, side, size, stride):
+    x, weight = operands(channels, filters, 2 * side, size)
+    window = dict(kernel=(size, size), stride=(stride, stride), num_filter=filters, no_bias=True)
+    got, want = (
+        gradients_of("Convolution", [x.astype(dtype), weight.astype(dtype)], window, [1])[
+            0
+        ].asnumpy()
+        for dtype in ("f4", "f8")
+    )
+    np.testing.assert_allclose(got, want, atol=2e-5 * np.abs(want).max())

@@ -19,6 +19,8 @@ pub enum Word {
     /// Like `Bytes`, but two neighbouring products are first added in 16 bits. So the first two bytes
     /// on the left must add up to 256 at most, and so must the other two.
     BytePairs,
+    /// The same with the sides exchanged. The signed pairs on the left must add up to ±128 at most.
+    SignedPairs,
     /// Four bytes, signed on both sides.
     SignedBytes,
     /// Two signed integers of 16 bits.
@@ -37,14 +39,18 @@ impl Word {
     pub fn byte_type(self) -> Option<DType> {
         match self {
             Self::Bytes | Self::BytePairs => Some(DType::U8),
-            Self::SignedBytes => Some(DType::I8),
+            Self::SignedBytes | Self::SignedPairs => Some(DType::I8),
             Self::Shorts | Self::Halves => None,
         }
     }
 
+    pub fn has_pairs(self) -> bool {
+        matches!(self, Self::BytePairs | Self::SignedPairs)
+    }
+
     pub fn is_supported(self) -> bool {
         match (isa(), self) {
-            (isa, Self::BytePairs) => matches!(isa, Isa::Avx512 | Isa::Avx2),
+            (isa, Self::BytePairs | Self::SignedPairs) => matches!(isa, Isa::Avx512 | Isa::Avx2),
             (Isa::Portable16, _) | (_, Self::Shorts) => true,
             #[cfg(target_arch = "x86_64")]
             (Isa::Avx512, Self::Bytes) => is_x86_feature_detected!("avx512vnni"),
@@ -82,6 +88,10 @@ impl Word {
                 #[cfg(target_arch = "x86_64")]
                 (Isa::Avx2, Self::BytePairs) => x86::Avx2BytePairs::enter(kernel),
                 #[cfg(target_arch = "x86_64")]
+                (Isa::Avx512, Self::SignedPairs) => x86::Avx512SignedPairs::enter(kernel),
+                #[cfg(target_arch = "x86_64")]
+                (Isa::Avx2, Self::SignedPairs) => x86::Avx2SignedPairs::enter(kernel),
+                #[cfg(target_arch = "x86_64")]
                 (Isa::Avx2, Self::Bytes) => x86::Avx2Bytes::enter(kernel),
                 #[cfg(target_arch = "x86_64")]
                 (Isa::Avx2, _) => x86::Avx2Shorts::enter(kernel),
@@ -101,7 +111,7 @@ impl Word {
 
 pub trait Dot {
     type V: Vector;
-    /// Whether its word is `BytePairs`.
+    /// Whether its word `has_pairs`.
     const CAN_SATURATE: bool = false;
 
     /// Brings a vector of the right operand into the order that `add_products` takes.

@@ -13,6 +13,18 @@ struct Ones(#[allow(dead_code)] [i16; 32]);
 
 static ONES: Ones = Ones([1; 32]);
 
+macro_rules! in_order {
+    ($a:literal, $b:literal) => {
+        concat!($a, ", ", $b)
+    };
+}
+
+macro_rules! exchanged {
+    ($a:literal, $b:literal) => {
+        concat!($b, ", ", $a)
+    };
+}
+
 /// The sums are added by `asm!`, since the compiler would regroup a chain of integer additions
 /// and run out of registers.
 ///
@@ -20,7 +32,7 @@ static ONES: Ones = Ones([1; 32]);
 /// vectors go in step, which shares them out better among the ports of a core.
 macro_rules! dot {
     ($name:ident: $vector:ident($register:ty, $class:ident), $features:literal, $float:expr,
-        $(in one: $add:literal)? $(in steps: $multiply:literal $(then $widen:literal)?)?
+        $(in one: $add:literal)? $(in steps: $multiply:literal $order:ident $(then $widen:literal)?)?
     ) => {
         pub struct $name;
 
@@ -41,7 +53,7 @@ macro_rules! dot {
                 unsafe {
                     $(asm!(concat!($add, " {}, {}, {}"), inout($class) sums, in($class) a, in($class) b,
                         options(pure, nomem, nostack, preserves_flags));)?
-                    $(asm!(concat!($multiply, " {product}, {a}, {b}"),
+                    $(asm!(concat!($multiply, " {product}, ", $order!("{a}", "{b}")),
                         $(concat!($widen, " {product}, {product}, [{ones}]"),)?
                         "vpaddd {sums}, {sums}, {product}",
                         sums = inout($class) sums, a = in($class) a, b = in($class) b, product = lateout($class) _,
@@ -56,7 +68,8 @@ macro_rules! dot {
                 fn add_to_two([mut first, mut second]: [$register; 2], a: $register, b: [$register; 2]) -> [$register; 2] {
                     // SAFETY: as above.
                     unsafe {
-                        asm!(concat!($multiply, " {product}, {a}, {b0}"), concat!($multiply, " {a}, {a}, {b1}"),
+                        asm!(concat!($multiply, " {product}, ", $order!("{a}", "{b0}")),
+                            concat!($multiply, " {a}, ", $order!("{a}", "{b1}")),
                             $(concat!($widen, " {product}, {product}, [{ones}]"), concat!($widen, " {a}, {a}, [{ones}]"),)?
                             "vpaddd {first}, {first}, {product}", "vpaddd {second}, {second}, {a}",
                             first = inout($class) first, second = inout($class) second, a = inout($class) a => _,
@@ -110,14 +123,18 @@ unsafe fn floats_512(sums: __m512) -> __m512 {
     unsafe { _mm512_cvtepi32_ps(_mm512_castps_si512(sums)) }
 }
 
-dot!(Avx2Shorts: Avx2(__m256, ymm_reg), "avx2,fma", floats_256, in steps: "vpmaddwd");
+dot!(Avx2Shorts: Avx2(__m256, ymm_reg), "avx2,fma", floats_256, in steps: "vpmaddwd" in_order);
 dot!(Avx2BytePairs: Avx2(__m256, ymm_reg), "avx2,fma", floats_256,
-    in steps: "vpmaddubsw" then "vpmaddwd");
+    in steps: "vpmaddubsw" in_order then "vpmaddwd");
+dot!(Avx2SignedPairs: Avx2(__m256, ymm_reg), "avx2,fma", floats_256,
+    in steps: "vpmaddubsw" exchanged then "vpmaddwd");
 dot!(Avx2Bytes: Avx2(__m256, ymm_reg), "avx2,fma,avxvnni", floats_256, in one: "{{vex}} vpdpbusd");
 dot!(Avx512Shorts: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx2,fma", floats_512,
-    in steps: "vpmaddwd");
+    in steps: "vpmaddwd" in_order);
 dot!(Avx512BytePairs: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx2,fma", floats_512,
-    in steps: "vpmaddubsw" then "vpmaddwd");
+    in steps: "vpmaddubsw" in_order then "vpmaddwd");
+dot!(Avx512SignedPairs: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx2,fma", floats_512,
+    in steps: "vpmaddubsw" exchanged then "vpmaddwd");
 dot!(Avx512Bytes: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx512vnni,avx2,fma", floats_512,
     in one: "vpdpbusd");
 dot!(Avx512Halves: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx512bf16,avx2,fma",
