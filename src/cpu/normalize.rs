@@ -265,7 +265,30 @@ vectorized! {
         part: Range<usize>,
         inner: usize,
     ) {
-        respond(response, out, slab, part, inner, f32::sqrt)
+        // With the usual exponent, whole vectors with all their neighbours take one pass.
+        let margin = response.reach * inner;
+        let start = part.start.max(margin).min(part.end);
+        let whole = part.end.min(slab.len().saturating_sub(margin)).saturating_sub(start) / V::LANES * V::LANES;
+        if response.exponent != Some(0.75) || whole < 32 * V::LANES {
+            return respond(response, out, slab, part, inner, f32::sqrt);
+        }
+        let (before, rest) = out.split_at_mut(start - part.start);
+        let (middle, after) = rest.split_at_mut(whole);
+        respond(response, before, slab, part.start..start, inner, f32::sqrt);
+        for (out, at) in middle.chunks_exact_mut(V::LANES).zip((start..).step_by(V::LANES)) {
+            // SAFETY: the vector lies at least `margin` inside the slab.
+            let [energy, x] = unsafe {
+                let (mut energy, own) = (V::splat(response.bias as f32), slab.as_ptr().add(at));
+                for neighbour in 0..2 * response.reach + 1 {
+                    let x = V::load(own.sub(margin).add(neighbour * inner));
+                    energy = energy + x * x * V::splat(response.weight as f32);
+                }
+                [energy, V::load(own)]
+            };
+            let root = energy.sqrt();
+            (x / (root * root.sqrt())).write(out);
+        }
+        respond(response, after, slab, start + whole..part.end, inner, f32::sqrt);
     }
 }
 
@@ -279,55 +302,31 @@ fn respond<T: Arithmetic>(
     inner: usize,
     sqrt: impl Fn(T) -> T,
 ) {
-    /// So many energies stay in registers, and their roots are taken while the next are added up.
-    const TOGETHER: usize = 32;
-    let (lots, rest) = out.as_chunks_mut::<TOGETHER>();
-    let rest_start = part.end - rest.len();
-    for (out, start) in lots.iter_mut().zip(part.step_by(TOGETHER)) {
-        *out = respond_to_few(response, slab, start, inner, &sqrt);
-    }
-    for (out, start) in rest.iter_mut().zip(rest_start..) {
-        [*out] = respond_to_few(response, slab, start, inner, &sqrt);
-    }
-}
-
-#[inline(always)]
-#[allow(clippy::needless_range_loop)] // Constant bounds are what makes whole vectors.
-fn respond_to_few<T: Arithmetic, const N: usize>(
-    response: LocalResponse,
-    slab: &[T],
-    start: usize,
-    inner: usize,
-    sqrt: &impl Fn(T) -> T,
-) -> [T; N] {
-    let (weight, mut results) = (T::from_f64(response.weight), [T::from_f64(response.bias); N]);
-    for neighbour in 0..2 * response.reach + 1 {
-        // Before the slab, it wraps round to far beyond it.
-        let first = (start + neighbour * inner).wrapping_sub(response.reach * inner);
-        let others: [T; N] = match slab.get(first..).and_then(<[T]>::first_chunk) {
-            Some(&whole) => whole,
-            None if (slab.len()..=usize::MAX - N).contains(&first) => continue,
-            None => std::array::from_fn(|i| {
-                slab.get(first.wrapping_add(i)).copied().unwrap_or_default()
-            }),
+    let (weight, reach) = (T::from_f64(response.weight), response.reach as isize);
+    out.fill(T::from_f64(response.bias));
+    for neighbour in -reach..=reach {
+        let first = part.start as isize + neighbour * inner as isize;
+        let skipped = (-first).max(0) as usize;
+        let (Some(out), Some(others)) = (out.get_mut(skipped..), slab.get(first.max(0) as usize..))
+        else {
+            continue;
         };
-        for i in 0..N {
-            results[i] = results[i].plus(others[i].times(others[i]).times(weight));
+        for (energy, &x) in out.iter_mut().zip(others) {
+            *energy = energy.plus(x.times(x).times(weight));
         }
     }
-    let own: [T; N] = *slab[start..].first_chunk().expect("the part lies in the slab");
+    let pairs = out.iter_mut().zip(&slab[part]);
     match response.exponent {
         // Nearly every network has this exponent, and square roots vectorise.
         Some(0.75) => {
-            for i in 0..N {
-                let root = sqrt(results[i]);
-                results[i] = own[i].over(root.times(sqrt(root)));
+            for (out, x) in pairs {
+                let root = sqrt(*out);
+                *out = x.over(root.times(sqrt(root)));
             }
         }
         Some(exponent) => {
-            results = std::array::from_fn(|i| own[i].over(results[i].power(T::from_f64(exponent))))
+            pairs.for_each(|(out, x)| *out = x.over(out.power(T::from_f64(exponent))))
         }
         None => {}
     }
-    results
 }

@@ -135,6 +135,18 @@ pub(super) fn even_part(total: usize, limit: usize, unit: usize) -> usize {
     units.div_ceil(units.div_ceil((limit / unit).max(1))) * unit
 }
 
+/// A block of `B` need not stay in the cache then, but its tiles must be wide. `shares` is how many
+/// blocks the threads would like, if they share out the columns.
+fn columns_when_skipping(columns: usize, shares: Option<usize>, is_streamed: bool) -> usize {
+    let (least, threads) = (skipping::busy_columns(), threads_at_hand());
+    let mut blocks = columns.div_ceil(if is_streamed { least } else { 4 * least });
+    if let Some(shares) = shares {
+        let wanted = blocks.max(shares.min(columns / least));
+        blocks = (wanted - wanted % threads).max(threads.min(columns / least)).max(1);
+    }
+    columns.div_ceil(blocks).next_multiple_of(Packed::panel_width())
+}
+
 vectorized! {
     /// With `gives_back`, the sums then become the totals.
     fn add_stretch<V>(totals: &mut [f64], sums: &mut [f32], gives_back: bool) {
@@ -185,14 +197,8 @@ impl Product<'_> {
         // SAFETY: by the contract above.
         let skips_zeros = unsafe { self.is_worth_skipping() };
         if skips_zeros {
-            let most = if is_streamed { 1 } else { 4 } * skipping::busy_columns();
-            let mut blocks = columns.div_ceil(most);
-            if by_columns {
-                let (fit, threads) = (columns / skipping::busy_columns(), threads_at_hand());
-                let wanted = blocks.max(pieces_wanted.div_ceil(batches).min(fit));
-                blocks = (wanted - wanted % threads).max(threads.min(fit)).max(1);
-            }
-            nc = columns.div_ceil(blocks).next_multiple_of(width);
+            let shares = by_columns.then(|| pieces_wanted.div_ceil(batches));
+            nc = columns_when_skipping(columns, shares, is_streamed);
         }
         if rows == 1 && !is_streamed {
             nc = nc.next_multiple_of(ROW_VECTORS * simd::isa().lanes());

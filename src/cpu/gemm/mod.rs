@@ -13,7 +13,7 @@
 //! - A *piece* is the `MC` by `NC` part of `C` that one thread takes at a time. It goes through the
 //!   depth in *depth blocks* of `KC`, so that `KC` by `NC` of `B` stays in the second-level cache.
 //! - A *macro-tile* is a piece during one depth block, and a *strip* is `MR` rows of it.
-//! - Where `A` has many zeros, `skipping` computes a macro-tile in place of the micro-kernel.
+//! - Where `A` has many zeros, `skipping` takes the micro-kernel's place, and gives the same bits.
 //! - The *epilogue* is what is done to each sum as it is stored. Its *tail* is the part that does not
 //!   fit the registers, and follows when a piece is complete.
 

@@ -5,7 +5,7 @@
 //! multiplied in a step of its own.
 
 use super::rows::Rows;
-use crate::base::DType;
+use crate::base::{DType, room};
 use crate::cpu::View;
 use crate::cpu::simd::dot::Word;
 use crate::cpu::simd::with_vector_instructions;
@@ -98,7 +98,10 @@ pub(super) unsafe fn take_out(
         for (at, word) in (first..).zip(words).filter(|(_, word)| overflows(**word, is_signed) != 0)
         {
             let (row, step) = ((at / stride) as u32, (at % stride) as u32);
-            spills.push(Spill { row, step, word: f32::from_bits(*word & !FIRST_BYTES) });
+            room::push(
+                &mut spills,
+                Spill { row, step, word: f32::from_bits(*word & !FIRST_BYTES) },
+            );
             *word &= FIRST_BYTES;
         }
     };
