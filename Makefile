@@ -60,7 +60,7 @@ ISAS := $(if $(call cpu_has,avx512f),avx512) \
 KERNEL_TESTS := $(patsubst %,bindings/python/tests/ops/test_%.py, \
 	elementwise convolution reduce normalization softmax pooling) \
 	$(patsubst %,bindings/python/tests/cpu/test_%.py,shortcuts outliers products convolution_methods \
-	low_precision zeros)
+	low_precision zeros) bindings/python/tests/compiler/test_gates.py
 
 .PHONY: test build venv lint test-rust test-c test-python generated demo bench
 .PHONY: install test-frontends test-package test-cpp mpi stand-in test-gpu gpu-bundle soak

@@ -85,6 +85,14 @@ impl Formula {
         }
     }
 
+    /// The formula whose result is this value of it.
+    pub fn up_to(&self, value: Operand) -> Self {
+        match value {
+            Operand::Part(last) => Self(self.0[..=last].to_vec()),
+            _ => Self(vec![Part::Copy(value)]),
+        }
+    }
+
     /// With each number as an array of this dtype would hold it, which is how an operator takes it.
     pub fn with_numbers_of(mut self, dtype: DType) -> Self {
         let round = |operand| match (operand, dtype) {

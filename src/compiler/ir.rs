@@ -3,7 +3,7 @@
 use super::tiled::Tiled;
 use crate::base::{DType, Error, Layout, Signature};
 use crate::graph::Node;
-use crate::ops::OpInstance;
+use crate::ops::{OpInstance, Primitive, Site};
 use crate::tensor::softmax::Softmax;
 use crate::tensor::{Attention, ConvSpec, Formula, MatMulSpec, Matrices, PostOp};
 use smallvec::SmallVec;
@@ -240,6 +240,14 @@ impl Program {
 
     pub fn has(&self, is_wanted: impl Fn(&Kind) -> bool) -> bool {
         self.instructions.iter().any(|instruction| is_wanted(&instruction.kind))
+    }
+
+    /// What an operator's own instruction amounts to, if it says.
+    pub fn primitive(&self, instruction: &Instruction) -> Option<Primitive> {
+        let Kind::Opaque(op) = &instruction.kind else { return None };
+        let inputs: SmallVec<[Signature; 5]> =
+            instruction.inputs.iter().map(|&input| self.values[input].signature()).collect();
+        op.lower(&Site { inputs: &inputs, training: self.training })
     }
 
     pub fn multiplies_bytes(&self, instruction: &Instruction) -> bool {

@@ -6,7 +6,6 @@ use crate::base::error::catch_panic;
 use crate::base::{Context, DType, Layout, Result};
 use crate::ops::Call;
 use crate::profiler::Span;
-use crate::tensor::normalize::Rescaling;
 use crate::tensor::random::RandomStream;
 use crate::tensor::{PostOps, Tensor, Weights, backend};
 use smallvec::SmallVec;
@@ -220,15 +219,7 @@ impl<'a> Run<'a> {
                     [0, 1].map(|i| self.value(outputs[i]).along_axis(axis, input(0).rank()));
                 mean.moments(&variance, input(0))
             }
-            &Kind::Norm(axis) => {
-                let [centre, scale, shift] =
-                    &[1, 2, 3].map(|i| input(i).along_axis(axis, out.rank()));
-                out.rescale_then(
-                    input(0),
-                    Rescaling { centre, scale, shift, rectify: false },
-                    (&post, axis),
-                )
-            }
+            &Kind::Norm(axis) => out.rescale_then(input(0), [1, 2, 3].map(input), (&post, axis)),
             &Kind::Softmax(form, axis) => {
                 let lengths = inputs.get(1).map(|&lengths| self.value(lengths).insert_axis(axis));
                 out.softmax(form, input(0), axis, lengths.as_ref())

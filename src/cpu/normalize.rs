@@ -3,51 +3,20 @@
 
 use super::View;
 use super::binary::Arithmetic;
+use super::gemm::{Epilogue, Finisher};
 use super::reduce::fold::Fold;
 use super::simd::{Vector, vectorized};
+use super::slabs::{PIECE, Slabs};
 use super::view::Ptr;
-use crate::base::{DType, Element, Layout};
+use crate::base::{DType, Element};
 use crate::engine::{parallel_chunks, parallel_ranges};
 use std::ops::Range;
-
-/// Elements in one job.
-const PIECE: usize = 4096;
-
-/// The data as slabs of `rows x width`. All rows of a slab use the same `width` coefficients.
-pub(super) struct Slabs {
-    /// Where each slab's coefficients start.
-    pub starts: Layout,
-    pub rows: usize,
-    pub width: usize,
-}
-
-impl Slabs {
-    pub fn new(shape: &[usize], coefficients: &[usize]) -> Self {
-        let mut starts =
-            Layout::plain(coefficients).broadcast_to(shape).expect("checked by caller");
-        let mut take_inner_axes = |shared: bool| {
-            let mut len = 1;
-            while let (Some(&extent), Some(&stride)) = (starts.shape.last(), starts.strides.last())
-                && (extent == 1 || (stride == 0) == shared)
-            {
-                len *= extent;
-                starts.shape.pop();
-                starts.strides.pop();
-            }
-            len
-        };
-        let (width, rows) = (take_inner_axes(false), take_inner_axes(true));
-        Self { starts, rows, width }
-    }
-}
 
 /// Some rows of one slab.
 struct Piece<'a, T> {
     out: Ptr<T>,
     x: Ptr<T>,
     rows: usize,
-    /// From one row to the next, in `out` and in `x`.
-    strides: [usize; 2],
     /// The centre, scale and shift of each column.
     coefficients: [&'a [T]; 3],
     floor: T,
@@ -55,7 +24,6 @@ struct Piece<'a, T> {
 
 /// `(x - centre) * scale + shift`, but at least `floor`. The three coefficients have one shape,
 /// which broadcasts to that of `x`. Everything is float32 or float64. `out` may be `x` itself.
-/// Where the coefficients lie along the last axis alone, the rows of both may be spaced.
 pub fn rescale(out: View, x: View, coefficients: [View; 3], floor: f64) {
     match x.dtype() {
         DType::F32 => rescale_with(rescale_f32, out, x, coefficients, floor),
@@ -71,14 +39,7 @@ fn rescale_with<T: Element>(
     floor: f64,
 ) {
     let Slabs { starts, rows, width } = Slabs::new(x.shape(), coefficients[0].shape());
-    let strides = [out, x].map(|view| match view.layout() {
-        plain if plain.is_plain() => width,
-        spaced => {
-            assert!(width > 1 && x.shape().last() == Some(&width));
-            spaced.row_stride().expect("the rows are evenly spaced")
-        }
-    });
-    assert!(out.shape() == x.shape());
+    assert!(out.shape() == x.shape() && out.layout().is_plain() && x.layout().is_plain());
     let coefficients = coefficients.map(|view| view.as_slice::<T>());
     let piece_rows = PIECE.div_ceil(width).min(rows);
     let pieces = rows.div_ceil(piece_rows);
@@ -88,9 +49,8 @@ fn rescale_with<T: Element>(
             let (slab, row) = (job / pieces, job % pieces * piece_rows);
             let (at, start) = (slab * rows + row, starts.position(slab));
             let piece = Piece {
-                out: out.at(at * strides[0]),
-                x: x.at(at * strides[1]),
-                strides,
+                out: out.at(at * width),
+                x: x.at(at * width),
                 rows: piece_rows.min(rows - row),
                 coefficients: coefficients.map(|all| &all[start..start + width]),
                 floor: T::from_f64(floor),
@@ -110,7 +70,7 @@ vectorized! {
     /// # Safety
     /// The piece must lie inside both views, and be this thread's alone.
     unsafe fn rescale_f32<V>(piece: Piece<f32>) {
-        let Piece { out, x, rows, strides, coefficients: [centre, scale, shift], floor } = piece;
+        let Piece { out, x, rows, coefficients: [centre, scale, shift], floor } = piece;
         let (width, floor) = (centre.len(), V::splat(floor));
         // SAFETY: the piece has `rows * width` elements in both views, and is this job's alone.
         // There are `width` of each coefficient.
@@ -127,7 +87,7 @@ vectorized! {
                 return;
             }
             for row in 0..rows {
-                let (out, x, mut at) = (out.at(row * strides[0]), x.at(row * strides[1]), 0);
+                let (out, x, mut at) = (out.at(row * width), x.at(row * width), 0);
                 while at < width {
                     let left = width - at;
                     let coefficients = [
@@ -147,15 +107,71 @@ vectorized! {
 /// # Safety
 /// The piece must lie inside both views, and be this thread's alone.
 unsafe fn rescale_f64(piece: Piece<f64>) {
-    let Piece { out, x, rows, strides, coefficients: [centre, scale, shift], floor } = piece;
+    let Piece { out, x, rows, coefficients: [centre, scale, shift], floor } = piece;
     for (row, column) in
         (0..rows).flat_map(|row| (0..centre.len()).map(move |column| (row, column)))
     {
-        let (out, x) = (out.at(row * strides[0] + column), x.at(row * strides[1] + column));
+        let (out, x) = (out.at(row * centre.len() + column), x.at(row * centre.len() + column));
         // SAFETY: the element is part of the piece in both views, and is this job's alone.
         unsafe {
             let value = (*x.get() - centre[column]) * scale[column] + shift[column];
             *out.get() = if value < floor { floor } else { value };
+        }
+    }
+}
+
+/// `rescale` by vectors along the last axis, and then the epilogue. Both views are float32, and their
+/// rows may be spaced.
+pub fn rescale_pixels(out: View, x: View, coefficients: [View; 3], epilogue: Epilogue) {
+    let coefficients = coefficients.map(|view| view.as_slice::<f32>());
+    let width = coefficients[0].len();
+    assert!(out.shape() == x.shape() && x.shape().last() == Some(&width));
+    assert!(coefficients.iter().all(|vector| vector.len() == width) && epilogue.fits(out, width));
+    let [stride, x_stride] =
+        [out, x].map(|view| view.layout().row_stride().expect("the rows are evenly spaced"));
+    let (pixels, piece_rows) = (x.len() / width, PIECE.div_ceil(width));
+    let (out, x) = (out.ptr_mut::<f32>(), x.ptr::<f32>());
+    let finisher = epilogue.for_output(out, stride);
+    parallel_ranges(pixels.div_ceil(piece_rows), piece_rows * width, &|pieces| {
+        for row in pieces.map(|piece| piece * piece_rows) {
+            let (out, rows) = (out.at(row * stride), piece_rows.min(pixels - row));
+            // SAFETY: the rows lie inside the views that were checked, and each is in one job.
+            unsafe {
+                rescale_rows(out, (x.at(row * x_stride), x_stride), rows, coefficients, &finisher);
+                finisher.complete(out, rows, width);
+            }
+        }
+    });
+}
+
+vectorized! {
+    /// # Safety
+    /// So many rows must lie inside both views, and be this thread's alone.
+    unsafe fn rescale_rows<V>(out: Ptr<f32>, x: (Ptr<f32>, usize), rows: usize, coefficients: [&[f32]; 3], finisher: &Finisher) {
+        let ((x, x_stride), [centre, scale, shift], finisher) = (x, coefficients, *finisher);
+        let (width, whole) = (centre.len(), centre.len() - centre.len() % (4 * V::LANES));
+        for row in 0..rows {
+            let (out, x) = (out.at(row * finisher.pixel_stride), x.at(row * x_stride));
+            macro_rules! rescaled {
+                ($at:expr, $count:expr) => {{
+                    let centre = V::load_up_to(centre.as_ptr().add($at), $count);
+                    let (scale, shift) = (V::load_up_to(scale.as_ptr().add($at), $count), V::load_up_to(shift.as_ptr().add($at), $count));
+                    (V::load_up_to(x.at($at).get(), $count) - centre).mul_add(scale, shift)
+                }};
+            }
+            // SAFETY: by the contract above. There are `width` of each coefficient.
+            unsafe {
+                for at in (0..whole).step_by(4 * V::LANES) {
+                    let mut results = [V::zero(); 4];
+                    for (i, result) in results.iter_mut().enumerate() {
+                        *result = rescaled!(at + i * V::LANES, V::LANES);
+                    }
+                    finisher.store_row(results, out.at(at).get(), at);
+                }
+                for at in (whole..width).step_by(V::LANES) {
+                    finisher.store([rescaled!(at, width - at)], [out.at(at).get()], 1, at, width - at);
+                }
+            }
         }
     }
 }

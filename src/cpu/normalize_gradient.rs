@@ -1,62 +1,71 @@
 //! The backward passes of normalisation layers. All views are plain, not empty, and of one compute
-//! type. Sums are cut into pieces by the shape alone, so the number of threads changes nothing.
+//! type.
 
 use super::View;
-use super::normalize::Slabs;
 use super::simd::MAX_LANES;
-use super::simd::lanes::{in_lanes, with_real};
+use super::simd::lanes::{Lanes, in_lanes, with_real};
+use super::slabs::{PIECE_ROWS, Pieces};
 use crate::base::Element;
 use crate::base::room;
 use crate::engine::{parallel_chunks, parallel_ranges};
-use std::ops::Range;
 
-/// The least number of elements in a piece of a slab.
-const PIECE: usize = 4096;
-/// The least number of rows in a piece that is summed, which keeps the partial sums few.
-const PIECE_ROWS: usize = 64;
-
-/// Slabs, each cut into `pieces` runs of whole rows.
-struct Pieces {
-    slabs: Slabs,
-    rows: usize,
-    pieces: usize,
+/// A head counts only where `(x - centre) * scale + shift` lies in a range, as after a ReLU.
+#[derive(Clone, Copy)]
+pub struct Gate<V> {
+    /// Both are like the centre.
+    pub scale: V,
+    pub shift: V,
+    pub above: f32,
+    pub at_most: f32,
 }
 
-impl Pieces {
-    fn new(data: View, coefficients: View, least_rows: usize) -> Self {
-        let slabs = Slabs::new(data.shape(), coefficients.shape());
-        let rows = PIECE.div_ceil(slabs.width).max(least_rows).min(slabs.rows);
-        Self { pieces: slabs.rows.div_ceil(rows), rows, slabs }
+impl<V> Gate<V> {
+    #[inline(always)]
+    pub fn map<'a, W>(&'a self, change: impl Fn(&'a V) -> W) -> Gate<W> {
+        let Self { above, at_most, .. } = *self;
+        Gate { scale: change(&self.scale), shift: change(&self.shift), above, at_most }
     }
+}
 
-    fn count(&self) -> usize {
-        self.slabs.starts.len() * self.pieces
-    }
+/// The numbers of a gate for one vector of columns.
+type GateLanes<L> = Option<[L; 4]>;
 
-    fn cost(&self) -> usize {
-        self.rows * self.slabs.width
-    }
+/// From `column` on, of `width` in all. A single column serves every lane.
+#[inline(always)]
+fn gate_lanes<T: Copy, L: Lanes<T>>(
+    gate: &Option<Gate<&[T]>>,
+    width: usize,
+    column: usize,
+) -> GateLanes<L> {
+    let Gate { scale, shift, above, at_most } = (*gate)?;
+    let (scale, shift) = match width {
+        1 => (L::splat(scale[0]), L::splat(shift[0])),
+        _ => (L::read(&scale[column..width]), L::read(&shift[column..width])),
+    };
+    Some([scale, shift, L::of(above.into()), L::of(at_most.into())])
+}
 
-    /// Where a piece lies in the data, and where its coefficients do.
-    fn locate(&self, piece: usize) -> [Range<usize>; 2] {
-        let Slabs { starts, rows, width } = &self.slabs;
-        let (slab, row) = (piece / self.pieces, piece % self.pieces * self.rows);
-        let (at, start) = ((slab * rows + row) * width, starts.position(slab));
-        [at..at + self.rows.min(rows - row) * width, start..start + width]
-    }
+/// It rounds as the forward pass does, and so lets the same elements through.
+#[inline(always)]
+fn gated<T, L: Lanes<T>>(head: L, distance: L, gate: GateLanes<L>) -> L {
+    let Some([scale, shift, above, at_most]) = gate else { return head };
+    let (result, zero) = (distance.mul_add(scale, shift), L::of(0.0));
+    above.if_less(result, at_most.if_less(result, zero, head), zero)
 }
 
 /// Writes the sums of `head`, of `head * (x - centre)` and of `x - centre` to the float64 `totals`.
 /// Each third has the shape of `centre`, which broadcasts to that of the data.
-pub fn three_sums(totals: View, head: View, x: View, centre: View) {
+pub fn three_sums(totals: View, head: View, x: View, centre: View, gate: Option<Gate<View>>) {
     let pieces = Pieces::new(x, centre, PIECE_ROWS);
     let (width, third) = (pieces.slabs.width, centre.len());
     with_real!(x.dtype(), T => {
         let [head, x, centre] = [head, x, centre].map(|view| view.as_slice::<T>());
+        let gate = gate.as_ref().map(|gate| gate.map(|view| view.as_slice::<T>()));
         let mut partials = room::filled(0.0, pieces.count() * 3 * width);
         parallel_chunks(&mut partials, 3 * width, pieces.cost(), |piece, sums| {
             let [data, own] = pieces.locate(piece);
-            sum_piece(sums, &head[data.clone()], &x[data], &centre[own]);
+            let gate = gate.as_ref().map(|gate| gate.map(|all| &all[own.clone()]));
+            sum_piece(sums, &head[data.clone()], &x[data], &centre[own], gate);
         });
         totals.with_slice_mut(|totals: &mut [f64]| {
             totals.fill(0.0);
@@ -72,15 +81,17 @@ pub fn three_sums(totals: View, head: View, x: View, centre: View) {
 }
 
 in_lanes! {
-    fn sum_piece<T, L>(sums: &mut [T], head: &[T], x: &[T], centre: &[T]) {
+    fn sum_piece<T, L>(sums: &mut [T], head: &[T], x: &[T], centre: &[T], gate: Option<Gate<&[T]>>) {
         let width = centre.len();
         let (sums, rest) = sums.split_at_mut(width);
-        let (products, drifts) = rest.split_at_mut(width);
+        let (products, rest) = rest.split_at_mut(width);
+        let drifts = &mut rest[..width];
         if width == 1 {
             let (centre, ones) = (L::splat(centre[0]), [T::from_f64(1.0); MAX_LANES]);
-            let [mut sum, mut product, mut drift] = [L::of(0.0); 3];
+            let ([mut sum, mut product, mut drift], gate) = ([L::of(0.0); 3], gate_lanes(&gate, 1, 0));
             for at in L::starts(x.len()) {
-                let (head, distance) = (L::read(&head[at..]), L::read(&x[at..]) - centre);
+                let distance = L::read(&x[at..]) - centre;
+                let head = gated(L::read(&head[at..]), distance, gate);
                 let is_inside = L::read(&ones[..L::COUNT.min(x.len() - at)]);
                 (sum, product) = (sum + head, head.mul_add(distance, product));
                 drift = is_inside.mul_add(distance, drift);
@@ -91,7 +102,8 @@ in_lanes! {
         }
         for (head, x) in head.chunks_exact(width).zip(x.chunks_exact(width)) {
             for at in L::starts(width) {
-                let (head, distance) = (L::read(&head[at..]), L::read(&x[at..]) - L::read(&centre[at..]));
+                let distance = L::read(&x[at..]) - L::read(&centre[at..]);
+                let head = gated(L::read(&head[at..]), distance, gate_lanes(&gate, width, at));
                 head.add_to(&mut sums[at..]);
                 (head * distance).add_to(&mut products[at..]);
                 distance.add_to(&mut drifts[at..]);
@@ -102,42 +114,47 @@ in_lanes! {
 
 /// `(head - offset - (x - centre) * slope) * scale`, with the coefficients in the order centre,
 /// slope, offset, scale. They have one shape, which broadcasts to that of the data.
-pub fn project(out: View, head: View, x: View, coefficients: [View; 4]) {
+pub fn project(out: View, head: View, x: View, coefficients: [View; 4], gate: Option<Gate<View>>) {
     assert!(out.len() == x.len() && out.dtype() == x.dtype() && out.layout().is_plain());
     let pieces = Pieces::new(x, coefficients[0], 1);
     with_real!(x.dtype(), T => {
         let (out, head, x) = (out.ptr_mut::<T>(), head.as_slice::<T>(), x.as_slice::<T>());
         let coefficients = coefficients.map(|view| view.as_slice::<T>());
+        let gate = gate.as_ref().map(|gate| gate.map(|view| view.as_slice::<T>()));
         parallel_ranges(pieces.count(), pieces.cost(), &|range| {
             for [data, own] in range.map(|piece| pieces.locate(piece)) {
                 let (head, x) = (&head[data.clone()], &x[data.clone()]);
                 // SAFETY: `out` is as long as `x`, and this piece is one job's alone.
                 let out = unsafe { out.at(data.start).slice_mut(x.len()) };
-                project_piece(out, head, x, coefficients.map(|all| &all[own.clone()]));
+                let gate = gate.as_ref().map(|gate| gate.map(|all| &all[own.clone()]));
+                project_piece(out, head, x, coefficients.map(|all| &all[own.clone()]), gate);
             }
         })
     })
 }
 
 in_lanes! {
-    fn project_piece<T, L>(out: &mut [T], head: &[T], x: &[T], coefficients: [&[T]; 4]) {
+    fn project_piece<T, L>(out: &mut [T], head: &[T], x: &[T], coefficients: [&[T]; 4], gate: Option<Gate<&[T]>>) {
         let [centre, slope, offset, scale] = coefficients;
         let width = centre.len();
         if width == 1 {
             let (centre, slope) = (L::splat(centre[0]), L::splat(slope[0]));
-            let (offset, scale) = (L::splat(offset[0]), L::splat(scale[0]));
+            let (offset, scale, gate) = (L::splat(offset[0]), L::splat(scale[0]), gate_lanes(&gate, 1, 0));
             for at in L::starts(out.len()) {
-                let trend = (L::read(&x[at..]) - centre).mul_add(slope, offset);
-                ((L::read(&head[at..]) - trend) * scale).write(&mut out[at..]);
+                let distance = L::read(&x[at..]) - centre;
+                let head = gated(L::read(&head[at..]), distance, gate);
+                ((head - distance.mul_add(slope, offset)) * scale).write(&mut out[at..]);
             }
             return;
         }
+        let (slope, offset, scale) = (&slope[..width], &offset[..width], &scale[..width]);
         let rows = head.chunks_exact(width).zip(x.chunks_exact(width));
         for (out, (head, x)) in out.chunks_exact_mut(width).zip(rows) {
             for at in L::starts(width) {
                 let distance = L::read(&x[at..]) - L::read(&centre[at..]);
+                let head = gated(L::read(&head[at..]), distance, gate_lanes(&gate, width, at));
                 let trend = distance.mul_add(L::read(&slope[at..]), L::read(&offset[at..]));
-                ((L::read(&head[at..]) - trend) * L::read(&scale[at..])).write(&mut out[at..]);
+                ((head - trend) * L::read(&scale[at..])).write(&mut out[at..]);
             }
         }
     }

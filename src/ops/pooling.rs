@@ -207,8 +207,20 @@ fn spread<'a>(
     windows: Vec<Windows>,
     channel_axis: usize,
     x: Signature,
-    operands: &[Term],
+    operands: &[Term<'a>],
 ) -> Term<'a> {
+    let (head, first) = (operands[0], if channel_axis == 1 { 2 } else { 1 });
+    let extents = &x.shape[first..][..windows.len()];
+    let is_whole = |(windows, &extent): (&Windows, &usize)| match *windows {
+        Windows::Adaptive => true,
+        Windows::Sliding { size, pad, .. } => (size, pad) == (extent, 0),
+    };
+    let has_one_window = head.shape()[first..][..windows.len()].iter().all(|&count| count == 1);
+    // As a view, it joins the formula that reads it.
+    if pool == Pool::Mean && has_one_window && windows.iter().zip(extents).all(is_whole) {
+        let size: f64 = extents.iter().map(|&extent| extent as f64).product();
+        return (head.widened() / size).cast(x.dtype).broadcast_to(&x.shape);
+    }
     let own = windows.clone();
     let spread_out = move |out: &Tensor, inputs: &[Tensor]| {
         let [out, head] = [out, &inputs[0]].map(|all| all.move_axis(channel_axis, 1));
@@ -283,20 +295,15 @@ fn at_maxima(
     Ok(())
 }
 
-fn pooling_gradient(p: &PoolingParams, b: &Backward) -> Result<()> {
+fn pooling_gradient<'a>(p: &PoolingParams, b: &'a Backward) -> Result<()> {
     let (head, x, y) = (b.head(0), b.input(0), b.output(0));
     let shape = x.shape();
     let channel_axis = if p.has_channels_last() { shape.len() - 1 } else { 1 };
-    let spread = |pool, operands: &[Term]| {
+    let spread = |pool, operands: &[Term<'a>]| {
         spread(b, pool, p.windows(shape.len() - 2), channel_axis, x.signature(), operands)
     };
     let gradient = match (p.pool_type, p.p_value) {
         (PoolType::Max, _) => spread(Pool::Max, &[head, x, y]),
-        (PoolType::Avg, _) if p.global_pool => {
-            let window = (1..shape.len()).filter(|&axis| axis != channel_axis);
-            let size: f64 = window.map(|axis| shape[axis] as f64).product();
-            (head.cast(x.dtype().compute_type()) / size).cast(x.dtype()).broadcast_to(&shape)
-        }
         (PoolType::Avg, _) => spread(Pool::Mean, &[head]),
         (PoolType::Lp, Some(power @ (2 | 3))) => {
             let [head, x, y] = [head, x, y].map(|term| term.cast(term.dtype().compute_type()));

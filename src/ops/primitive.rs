@@ -1,9 +1,11 @@
 //! What an operator can tell the compiler about itself. One that tells nothing runs as it is, and
 //! one that does can be fused with its neighbours.
 
+use super::normalization::gradient::Standardizing;
 use crate::base::{Shape, Signature};
 use crate::tensor::softmax::Softmax;
 use crate::tensor::{ConvSpec, Formula, MatMulSpec};
+use std::sync::Arc;
 
 /// The run of an operator that is being compiled.
 pub struct Site<'a> {
@@ -36,6 +38,8 @@ pub enum Primitive {
     /// Of the inputs at these positions.
     MatMul(MatMulSpec, [usize; 2]),
     BatchNorm(BatchNorm),
+    /// All results of this layer's gradient, from the head, the data, the mean and more.
+    NormGradient(Arc<Standardizing>),
     /// Of the data, along this axis. A second input has the length of each row.
     Softmax(Softmax, usize),
     /// The inputs side by side along this axis.

@@ -141,6 +141,17 @@ impl Tensor {
         if first.is_on_gpu() {
             return Self::evaluate_on_gpu(results, formula, inputs, compute_type);
         }
+        let fits = inputs.len() <= Formula::MAX_INPUTS && formula.0.len() < Formula::MAX_PARTS;
+        let are_narrow = inputs.iter().all(|input| input.dtype.compute_type() == DType::F32);
+        if compute_type == DType::F32 && fits && are_narrow && first.len() > 0 {
+            let inputs: Vec<_> = inputs.iter().map(|&input| input.clone()).collect();
+            let in_one_pass = |&(_, value): &(&Self, Operand)| {
+                let out = first.scratch(first.shape(), DType::F32)?;
+                out.evaluate(&formula.up_to(value), &inputs).map(|()| out)
+            };
+            let values = results.iter().map(in_one_pass).collect::<Result<Vec<_>>>()?;
+            return results.iter().zip(values).try_for_each(|((out, _), value)| out.assign(&value));
+        }
         let inputs =
             inputs.iter().map(|input| input.copy_as(compute_type)).collect::<Result<Vec<_>>>()?;
         let value = |parts: &[Self], operand| match operand {

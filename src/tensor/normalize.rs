@@ -45,35 +45,47 @@ impl Tensor {
             return self.launch("rescale", x.dtype.compute_type(), &arguments, &[floor.into()]);
         }
         let order = self.memory_order();
-        let kernel = |out: &Self, x: &Self| {
+        self.write_in_order(x, &order, |out, x| {
             let arrange = |all: &Self| all.broadcast_to(shape)?.permute(&order).to_plain(x.dtype);
             let coefficients = [arrange(by.centre)?, arrange(by.scale)?, arrange(by.shift)?];
             let coefficients = coefficients.each_ref().map(Self::view);
             cpu::normalize::rescale(out.view(), x.view(), coefficients, floor);
             Ok(())
-        };
-        // The channels-last slices of a concatenation are read and written where they lie.
-        let is_per_channel = order.last().is_some_and(|&last| shape[last] == by.scale.len());
-        let has_rows = |all: &Self| all.dtype == DType::F32 && all.layout.row_stride().is_some();
-        if is_per_channel && by.scale.len() > 1 && x.len() > 0 {
-            let [out, x] = [self, x].map(|all| all.permute(&order));
-            if has_rows(&out) && has_rows(&x) {
-                return kernel(&out, &x);
-            }
-        }
-        self.write_in_order(x, &order, kernel)
+        })
     }
 
-    /// `rescale`, and then steps for a result whose channels lie on the given axis.
+    /// `rescale` by vectors along `axis`, and then steps for a result whose channels lie there.
     pub fn rescale_then(
         &self,
         x: &Self,
-        by: Rescaling,
+        [centre, scale, shift]: [&Self; 3],
         (post, axis): (&[PostOp], usize),
     ) -> Result<()> {
-        let has_relu = post.first().and_then(PostOp::as_unary) == Some(Unary::Relu);
-        self.rescale(x, Rescaling { rectify: by.rectify || has_relu, ..by })?;
-        self.apply(&post[usize::from(has_relu)..], axis)
+        // Channels-last maps, and such slices of a concatenation, take one pass where they lie.
+        let order = self.memory_order();
+        let [out, pixels] = [self, x].map(|all| all.permute(&order));
+        let has_rows = |all: &Self| all.dtype == DType::F32 && all.layout.row_stride().is_some();
+        if order.last() == Some(&axis)
+            && !self.is_on_gpu()
+            && scale.len() > 1
+            && x.len() > 0
+            && has_rows(&out)
+            && has_rows(&pixels)
+        {
+            let [centre, scale, shift] = [centre, scale, shift].map(|all| all.to_plain(DType::F32));
+            let vectors = [centre?, scale?, shift?];
+            let post = PostOp::rearrange(post, self.shape(), |all| Ok(all.permute(&order)))?;
+            return out.write_fused(&post, |out, epilogue| {
+                let vectors = vectors.each_ref().map(Self::view);
+                cpu::normalize::rescale_pixels(out.view(), pixels.view(), vectors, epilogue);
+                Ok(())
+            });
+        }
+        let [centre, scale, shift] =
+            &[centre, scale, shift].map(|vector| vector.along_axis(axis, x.rank()));
+        let rectify = post.first().and_then(PostOp::as_unary) == Some(Unary::Relu);
+        self.rescale(x, Rescaling { centre, scale, shift, rectify })?;
+        self.apply(&post[usize::from(rectify)..], axis)
     }
 
     /// The mean and `sqrt(variance + epsilon)` of this tensor, reduced to `shape`.

@@ -5,6 +5,8 @@ use super::{Binary, Tensor};
 use crate::base::{DType, Result, Shape};
 use crate::cpu::normalize_gradient as kernels;
 
+pub use kernels::Gate;
+
 /// `(x - mean) * inverse_deviation * gamma + beta`, where gamma and beta do not vary among the
 /// elements that share a mean. The statistics have the rank of `x`, and gamma broadcasts to them.
 pub struct Standardization<'a> {
@@ -18,6 +20,8 @@ pub struct Standardization<'a> {
     /// The shape in which coefficients are laid out: that of the statistics, or one that they
     /// broadcast to, where that gives the kernels longer rows.
     pub resolution: &'a [usize],
+    /// Its scale is a gamma. It needs statistics of its own, and a `Target` that `gates_heads`.
+    pub gate: Option<Gate<Tensor>>,
 }
 
 impl Standardization<'_> {
@@ -31,6 +35,7 @@ impl Standardization<'_> {
         if self.x.len() == 0 {
             return of_gamma.fill(0.0).and_then(|()| of_beta.fill(0.0));
         }
+        assert!(self.gate.is_none() || self.are_own && !of_beta.is_on_gpu());
         if of_beta.is_on_gpu() {
             return self.gradients_on_gpu(head, [of_gamma, of_beta], of_x);
         }
@@ -41,7 +46,14 @@ impl Standardization<'_> {
             (head.permute(&order).to_plain(dtype)?, self.x.permute(&order).to_plain(dtype)?);
         let centre = arrange(self.mean)?;
         let totals = x.scratch(&[&[3], centre.shape()].concat(), DType::F64)?;
-        kernels::three_sums(totals.view(), head.view(), x.view(), centre.view());
+        let with_whole_scale = |gate: &Gate<Tensor>| -> Result<_> {
+            let scale = x.scratch(self.mean.shape(), dtype)?;
+            scale.zip(Binary::Mul, self.inverse_deviation, &gate.scale)?;
+            Ok(Gate { scale: arrange(&scale)?, shift: arrange(&gate.shift)?, ..*gate })
+        };
+        let gate = self.gate.as_ref().map(with_whole_scale).transpose()?;
+        let gate = || gate.as_ref().map(|gate| gate.map(Tensor::view));
+        kernels::three_sums(totals.view(), head.view(), x.view(), centre.view(), gate());
 
         let back: Shape = (0..order.len()).map(|axis| place_of(axis, &order)).collect();
         let statistic = || x.scratch(self.mean.shape(), DType::F64);
@@ -78,6 +90,7 @@ impl Standardization<'_> {
                 head.view(),
                 x.view(),
                 coefficients.each_ref().map(Tensor::view),
+                gate(),
             );
             Ok(())
         })

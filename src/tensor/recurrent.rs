@@ -6,7 +6,9 @@ use crate::base::{DType, Result};
 use crate::cpu;
 use crate::cpu::gemm::{self, Epilogue, Operand, Packed};
 use crate::engine::{threads_at_hand, try_parallel_for};
+use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use crate::cpu::recurrent::{Cell, Clip};
 
@@ -18,7 +20,7 @@ pub struct Factor {
     weights: Tensor,
     packed: Option<Arc<Packed>>,
     /// The way in which the last product of one row went through them.
-    went_backwards: std::cell::Cell<bool>,
+    went_backwards: AtomicBool,
 }
 
 impl Factor {
@@ -42,8 +44,8 @@ impl Tensor {
             return out.matmul(&x, &factor.weights.permute(&[0, 2, 1]));
         };
         if x.shape()[1] == 1 && x.dtype == DType::F32 && x.is_plain() && x.len() <= LONG_SUM {
-            let backwards = !factor.went_backwards.get();
-            factor.went_backwards.set(backwards);
+            let backwards = !factor.went_backwards.load(Relaxed);
+            factor.went_backwards.store(backwards, Relaxed);
             self.view()
                 .with_slice_mut(|out| gemm::multiply_one_row(out, &x.lend(), packed, backwards));
             return Ok(());
@@ -57,19 +59,32 @@ impl Tensor {
     }
 }
 
-/// Runs the sweeps of one layer, each of whose steps makes `gates` from so many units. They run side
-/// by side if that leaves no thread idle, or if a step is too small to share. Each then keeps its
-/// weights in one core's cache.
+/// Calls `sweep(direction, sequences)` for one layer, each of whose steps makes `gates` from so many
+/// units. The directions run side by side if that leaves no thread idle, or if a step is too small to
+/// share. Each then keeps its weights in one core's cache. Further threads take sequences of their own
+/// if there are enough, and so need not meet at each step.
 pub fn each_sweep(
     count: usize,
     (gates, units): (&Tensor, usize),
-    sweep: &(dyn Fn(usize) -> Result<()> + Sync),
+    sweep: &(dyn Fn(usize, Range<usize>) -> Result<()> + Sync),
 ) -> Result<()> {
     const SMALL_STEP: usize = 1 << 21;
-    let work = gates.shape()[1..].iter().fold(units, |work, &extent| work.saturating_mul(extent));
-    match !gates.is_on_gpu() && (threads_at_hand() <= count || work <= SMALL_STEP) {
-        true => try_parallel_for(count, sweep),
-        false => (0..count).try_for_each(sweep),
+    const LEAST_SEQUENCES: usize = 8;
+    /// Each thread reads all the weights at each step, so it needs a sequence for so many of them.
+    const WEIGHTS_PER_SEQUENCE: usize = 1 << 16;
+    let (batch, weights) = (gates.shape()[1], gates.shape()[2].saturating_mul(units));
+    let threads = if gates.is_on_gpu() { 1 } else { threads_at_hand() };
+    let parts = threads / count;
+    if parts > 1 && batch / parts >= LEAST_SEQUENCES.max(weights / WEIGHTS_PER_SEQUENCE) {
+        return try_parallel_for(count * parts, &|job| {
+            let [start, end] = [job % parts, job % parts + 1].map(|part| part * batch / parts);
+            sweep(job / parts, start..end)
+        });
+    }
+    let whole = |direction| sweep(direction, 0..batch);
+    match threads > 1 && (threads <= count || weights.saturating_mul(batch) <= SMALL_STEP) {
+        true => try_parallel_for(count, &whole),
+        false => (0..count).try_for_each(whole),
     }
 }
 

@@ -44,6 +44,13 @@ impl Tensor {
         if self.is_on_gpu() && x.len() > 0 && x.dtype.is_float() {
             return self.moments_on_gpu(variance, x);
         }
+        let Reduction { x, kept_shape, .. } = &reduction;
+        if x.dtype == DType::F32 && x.is_plain() && cpu::moments::pay_off(x.shape(), kept_shape) {
+            let totals = [x.scratch(kept_shape, DType::F64)?, x.scratch(kept_shape, DType::F64)?];
+            cpu::moments::measure(totals[0].view(), totals[1].view(), x.view());
+            reduction.store(self, &totals[0])?;
+            return reduction.store(variance, &totals[1]);
+        }
         let mean = reduction.average(Fold::Sum, None)?;
         reduction.store(self, &mean)?;
         reduction.store(variance, &reduction.average(Fold::SumOfSquares, Some(&mean))?)

@@ -7,6 +7,7 @@ mod borders;
 mod chains;
 mod concats;
 mod constants;
+mod gates;
 mod hoist;
 mod layout;
 pub mod memory;
@@ -51,6 +52,9 @@ impl Pipeline<'_, '_> {
     pub fn share_work(&mut self, program: &mut Program, compiler: &Compiler, only_infers: bool) {
         self.run("repeats", program, |program| repeats::run(program, &compiler.first_equal));
         if self.optimizes && !only_infers {
+            if self.target.gates_heads {
+                self.run("gates", program, gates::run);
+            }
             self.run("recompute", program, |program| {
                 recompute::run(program, compiler.options.recomputes)
             });

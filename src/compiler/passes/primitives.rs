@@ -1,11 +1,11 @@
 //! Replaces each operator that says what it amounts to by instructions that the other passes
 //! understand. Gradients are operators too, so the same passes serve training.
 
-use crate::base::{DType, Signature};
+use crate::base::DType;
 use crate::compiler::ir::{Instruction, Kind, Program, ValueId, Values};
 use crate::compiler::rewrite::{Patch, Rewriter, rewrite};
 use crate::ops::gradient::Kernel;
-use crate::ops::{BatchNorm, Primitive, Site};
+use crate::ops::{BatchNorm, Primitive};
 use crate::tensor::{Binary, Formula, Operand, Part, PostOp, Tensor, Unary};
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -38,9 +38,7 @@ fn lower(rewriter: &Rewriter, opaque: &Instruction) -> Option<Vec<Instruction>> 
     let map = |formula: Formula| {
         Kind::Map(Arc::new(formula.with_numbers_of(rewriter.value(outputs[0]).dtype)))
     };
-    let signatures: SmallVec<[Signature; 5]> =
-        inputs.iter().map(|&input| rewriter.value(input).signature()).collect();
-    let primitive = op.lower(&Site { inputs: &signatures, training: rewriter.program.training })?;
+    let primitive = rewriter.program.primitive(opaque)?;
     let with_bias = |kind| Instruction {
         post: PostOp::of_vectors(&inputs[2..]).into_iter().collect(),
         ..like(kind, &inputs[..2])
@@ -51,7 +49,7 @@ fn lower(rewriter: &Rewriter, opaque: &Instruction) -> Option<Vec<Instruction>> 
             return Some(batch_norm(rewriter, opaque, norm));
         }
         _ if outputs.len() > 1 => return None,
-        Primitive::Identity => like(reshape(&signatures[0].shape), &inputs[..1]),
+        Primitive::Identity => like(reshape(rewriter.shape(inputs[0])), &inputs[..1]),
         Primitive::Map(formula) if are_narrow => {
             let inputs = if formula.as_constant().is_some() { &[] } else { &inputs[..] };
             like(map(formula), inputs)
@@ -69,7 +67,7 @@ fn lower(rewriter: &Rewriter, opaque: &Instruction) -> Option<Vec<Instruction>> 
             like(Kind::MatMul(Box::new(spec)), &positions.map(|at| inputs[at]))
         }
         Primitive::Softmax(form, axis)
-            if signatures[0].dtype == rewriter.value(outputs[0]).dtype =>
+            if rewriter.value(inputs[0]).dtype == rewriter.value(outputs[0]).dtype =>
         {
             like(Kind::Softmax(form, axis), inputs)
         }

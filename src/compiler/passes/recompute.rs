@@ -6,7 +6,7 @@
 use crate::base::params::ParamType;
 use crate::compiler::ir::{Instruction, Kind, Origin, Program, ValueId};
 use crate::compiler::rewrite::{Patch, rewrite};
-use crate::ops::{BatchNorm, OutputOrder, Primitive, Site};
+use crate::ops::{BatchNorm, OutputOrder, Primitive};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub fn run(program: &mut Program, all_cheap_ones: bool) -> usize {
@@ -70,10 +70,8 @@ fn recipes(program: &Program, all_cheap_ones: bool) -> (Vec<Instruction>, HashMa
         let pays =
             all_cheap_ones && is_cheap && instruction.reads().all(|value| at_hand.contains(&value));
         // A state has moved on by then, but a normalisation that measures its data only names it.
-        let inputs: Vec<_> =
-            instruction.inputs.iter().map(|&value| program.values[value].signature()).collect();
         let measures = || {
-            let primitive = op.lower(&Site { inputs: &inputs, training: program.training });
+            let primitive = program.primitive(instruction);
             matches!(primitive, Some(Primitive::BatchNorm(BatchNorm { measures: true, .. })))
         };
         if (pays || is_forced(instruction))

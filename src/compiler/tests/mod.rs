@@ -16,8 +16,12 @@ use random_graph::RandomGraph;
 use std::collections::BTreeMap;
 
 /// So small that small graphs are cut into slices and bands.
-const TARGET: Target =
-    Target { cache_bytes: Some(2048), sees_writes: true, widest_for_channels_last: 8 };
+const TARGET: Target = Target {
+    cache_bytes: Some(2048),
+    sees_writes: true,
+    widest_for_channels_last: 8,
+    gates_heads: true,
+};
 const PLAIN: Options = Options { optimizes: false, merges_repeats: false, recomputes: false };
 const OPTIMIZED: Options = Options { optimizes: true, merges_repeats: true, recomputes: false };
 const GRAPHS: u64 = 200;

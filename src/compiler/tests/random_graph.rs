@@ -44,6 +44,7 @@ impl RandomGraph {
             Self::convolve,
             Self::convolve,
             Self::normalize,
+            Self::rectify,
             Self::activate,
             Self::combine,
             Self::block,
@@ -201,6 +202,17 @@ impl RandomGraph {
             eps = 0.1
         );
         Map { entry, ..x }
+    }
+
+    /// New data is the same with and without the passes, so its kinks hardly ever move.
+    fn rectify(&mut self, x: Map) -> Map {
+        let entry = self.variable("data", &x.shape);
+        let standard = self.normalize(Map { entry, ..x }).entry;
+        let cut = match self.below(2) {
+            0 => op!(self, "relu", [standard]),
+            _ => op!(self, "clip", [standard], a_min = -0.5, a_max = 0.6),
+        };
+        Map { entry: op!(self, "elemwise_add", [x.entry, cut]), ..x }
     }
 
     fn activate(&mut self, Map { entry: x, shape }: Map) -> Map {

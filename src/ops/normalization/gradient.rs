@@ -2,7 +2,8 @@
 //! returns beside its result.
 
 use crate::ops::prelude::*;
-use crate::tensor::normalize_gradient::Standardization;
+use crate::tensor::normalize_gradient::{Gate, Standardization};
+use std::sync::Arc;
 
 /// A layer whose first three inputs are the data, gamma and beta. Seen in the shape `grouped`, the
 /// data has one gamma and one beta for each position of `axis`.
@@ -50,9 +51,10 @@ impl Standardizing {
         outputs.extend(b.wants(0).then(|| x.signature()));
         let mut inputs = vec![head, x, mean, inverse_deviation];
         inputs.extend((!fix_gamma).then(|| b.input(1).first_elements(along_axis[axis])));
-        let own = self.clone();
-        let kernel = Kernel::new(self.name, move |call| own.compute(call));
-        let kernel = kernel.composed_as(move |inputs| self.compose(inputs));
+        let layer = Arc::new(self);
+        let (own, primitive) = (layer.clone(), Primitive::NormGradient(layer.clone()));
+        let kernel = Kernel::new(layer.name, move |call| own.compute(call, None));
+        let kernel = kernel.lowering_to(primitive).composed_as(move |inputs| layer.compose(inputs));
         let results = b.run_many(kernel.output_order(OutputOrder::LikeInputs), &inputs, outputs);
         for input in 1 + usize::from(fix_gamma)..3 {
             let sums = results[input - 1].sum_to(&along_axis);
@@ -80,8 +82,21 @@ impl Standardizing {
         vec![(head * standard).sum_to(&self.kept), head.sum_to(&self.kept), of_x]
     }
 
-    fn compute(&self, call: &Call) -> Result<()> {
-        let gamma = call.inputs.get(4).map(|gamma| gamma.along_axis(self.axis, self.kept.len()));
+    /// The gradient's kernel, for a head that counts only where the layer's result was in this range.
+    /// It takes one more input, whose two rows are the gamma and the beta that gave that result.
+    pub fn gated(self: Arc<Self>, [above, at_most]: [f32; 2]) -> Kernel {
+        let kernel = Kernel::new(self.name, move |call| {
+            let rows = &call.inputs[call.inputs.len() - 1];
+            let [scale, shift] =
+                [0, 1].map(|row| rows.select(0, row).along_axis(self.axis, self.kept.len()));
+            self.compute(call, Some(Gate { scale, shift, above, at_most }))
+        });
+        kernel.output_order(OutputOrder::LikeInputs)
+    }
+
+    fn compute(&self, call: &Call, gate: Option<Gate<Tensor>>) -> Result<()> {
+        let gamma =
+            (!self.fix_gamma).then(|| call.inputs[4].along_axis(self.axis, self.kept.len()));
         let layer = Standardization {
             x: &call.inputs[1].reshape(&self.grouped)?,
             mean: &call.inputs[2].reshape(&self.kept)?,
@@ -89,6 +104,7 @@ impl Standardizing {
             gamma: gamma.as_ref(),
             are_own: self.has_own_statistics,
             resolution: &self.resolution,
+            gate,
         };
         // Splitting one axis is a view, whatever the strides.
         let of_x = call.outputs.get(2).map(|out| out.reshape(&self.grouped)).transpose()?;

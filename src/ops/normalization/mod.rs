@@ -1,7 +1,7 @@
 //! Normalisation layers.
 
 pub mod batch;
-mod gradient;
+pub mod gradient;
 mod sample;
 pub mod shared_batch;
 

@@ -106,6 +106,7 @@ impl SharedBatch {
                 gamma: None,
                 are_own: false,
                 resolution,
+                gate: None,
             }
             .gradients(head, [&of_gamma, &of_beta], None)?;
             let [counts, sums, products] = rows(&call.outputs[0], x);

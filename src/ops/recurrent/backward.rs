@@ -1,61 +1,65 @@
 //! The backward pass. A sweep goes back through its steps to find the gradients of their gates, and
 //! from those gets the gradients of its weights and inputs in one product each.
 
-use super::network::{Network, Padding, Parameters, Trace, as_matrix};
+use super::network::{Network, Padding, Parameters, Trace, as_matrix, of_sequences};
 use super::{RESERVE, RnnParams};
 use crate::ops::prelude::*;
 use crate::tensor::Weights;
 use crate::tensor::recurrent::{self, Cell, Factor};
 use crate::tensor::reduce::Fold;
-use std::sync::OnceLock;
+use std::ops::Range;
 
 struct Sweep<'a> {
     network: &'a Network,
     trace: &'a Trace,
     parameters: &'a Parameters,
     padding: &'a Padding,
+    /// For products with the weights themselves, not their transpose.
+    factors: [Factor; 2],
+    /// The gradients of its products at every step: the input's, a GRU's recurrent one, and the
+    /// projection's.
+    of_products: [Tensor; 3],
 }
 
-/// The gradients of a sweep's products at every step. Only a GRU's first two differ.
-struct OfProducts {
-    input: Tensor,
-    recurrent: Tensor,
-    projection: Tensor,
-}
-
-impl Sweep<'_> {
-    fn scratch(&self, shape: &[usize]) -> Result<Tensor> {
-        self.trace.gates.scratch(shape, self.trace.gates.dtype())
+impl<'a> Sweep<'a> {
+    fn new(
+        network: &'a Network,
+        trace: &'a Trace,
+        parameters: &'a Parameters,
+        padding: &'a Padding,
+    ) -> Result<Self> {
+        let Network { cell, steps, batch, .. } = *network;
+        let room = |width| trace.gates.scratch(&[steps, batch, width], trace.gates.dtype());
+        let gates = network.gate_width();
+        let of_products = [
+            room(gates)?,
+            room(if cell == Cell::Gru { gates } else { 0 })?,
+            room(network.state_width())?,
+        ];
+        let factors = parameters.factors(network, Weights::Changing, [1, 0])?;
+        Ok(Self { network, trace, parameters, padding, factors, of_products })
     }
 
-    /// For products with the weights themselves, not their transpose.
-    fn factor(&self, weights: &Tensor) -> Result<Factor> {
-        Factor::new(
-            &weights.permute(&[1, 0]),
-            Weights::Changing,
-            self.network.steps * self.network.batch,
-        )
+    fn scratch(&self, shape: &[usize]) -> Result<Tensor> {
+        self.trace.gates.scratch(shape, self.trace.gates.dtype())
     }
 
     /// `of_state` and `of_memory` come in as the gradients of the final ones, and leave as those of
     /// the initial ones.
     fn go_back(
         &self,
+        sequences: &Range<usize>,
         of_output: &Tensor,
         [of_state, of_memory]: &mut [Tensor; 2],
-    ) -> Result<OfProducts> {
-        let Self {
-            network: &Network { cell, steps, batch, units, projection, .. },
-            trace,
-            padding,
-            ..
-        } = *self;
-        let (recurrent, projector) =
-            (self.factor(&self.parameters.recurrent)?, self.factor(&self.parameters.projection)?);
-        let (of_gates, of_states) =
-            (self.scratch(trace.gates.shape())?, self.scratch(of_output.shape())?);
-        let is_gru = cell == Cell::Gru;
-        let of_recurrent = self.scratch(&[steps, batch, if is_gru { 3 * units } else { 0 }])?;
+    ) -> Result<()> {
+        let &Network { cell, units, projection, .. } = self.network;
+        let (trace, padding) =
+            (self.trace.of_sequences(sequences), self.padding.of_sequences(sequences));
+        let [of_gates, of_recurrent, of_states] =
+            self.of_products.each_ref().map(|all| of_sequences(all, sequences));
+        let ([recurrent, projector], of_output) =
+            (&self.factors, of_sequences(of_output, sequences));
+        let (is_gru, batch) = (cell == Cell::Gru, sequences.len());
         let of_unprojected = self.scratch(&[batch, units])?;
         let (mut of_previous, zero) = (self.scratch(of_memory.shape())?, of_state.constant(0.0)?);
         for [time, before, after] in trace.schedule().rev() {
@@ -64,7 +68,7 @@ impl Sweep<'_> {
             head.zip(Binary::Add, &of_output.select(0, time), of_state)?;
             padding.restore(time, &head, of_state)?;
             if projection.is_some() {
-                of_unprojected.times(&head, &projector)?;
+                of_unprojected.times(&head, projector)?;
             }
             let previous = if is_gru { &trace.states } else { &trace.memories }.select(0, before);
             let (gates, memory) = (trace.gates.select(0, time), trace.memories.select(0, after));
@@ -81,7 +85,7 @@ impl Sweep<'_> {
             )?;
             padding.restore(time, &of_gates, &zero)?;
             padding.restore(time, &of_recurrent, &zero)?;
-            of_state.times(if is_gru { &of_recurrent } else { &of_gates }, &recurrent)?;
+            of_state.times(if is_gru { &of_recurrent } else { &of_gates }, recurrent)?;
             if is_gru {
                 of_state.zip(Binary::Add, of_state, &of_previous)?;
             } else {
@@ -90,45 +94,39 @@ impl Sweep<'_> {
             }
             padding.restore(time, of_state, &head)?;
         }
-        padding.clear(&of_states)?;
-        Ok(OfProducts {
-            recurrent: as_matrix(if is_gru { &of_recurrent } else { &of_gates })?,
-            input: as_matrix(&of_gates)?,
-            projection: as_matrix(&of_states)?,
-        })
+        Ok(())
     }
 
-    fn write_parameter_gradients(
-        &self,
-        out: &Parameters,
-        of: &OfProducts,
-        input: &Tensor,
-    ) -> Result<()> {
+    fn write_parameter_gradients(&self, out: &Parameters, input: &Tensor) -> Result<()> {
+        let is_gru = self.network.cell == Cell::Gru;
+        let [of_input, of_recurrent, of_projection] =
+            [0, usize::from(is_gru), 2].map(|product| as_matrix(&self.of_products[product]));
+        let (of_input, of_recurrent) = (&of_input?, &of_recurrent?);
         let multiply = |out: &Tensor, of_product: &Tensor, operand: &Tensor| {
             let by_unit = of_product.permute(&[1, 0]).insert_axis(0);
             out.insert_axis(0).matmul(&by_unit, &as_matrix(operand)?.insert_axis(0))
         };
-        multiply(&out.input, &of.input, input)?;
-        out.input_bias.insert_axis(0).reduce(Fold::Sum, &of.input)?;
-        if self.network.cell == Cell::Gru {
-            out.recurrent_bias.insert_axis(0).reduce(Fold::Sum, &of.recurrent)?;
+        multiply(&out.input, of_input, input)?;
+        out.input_bias.insert_axis(0).reduce(Fold::Sum, of_input)?;
+        if is_gru {
+            out.recurrent_bias.insert_axis(0).reduce(Fold::Sum, of_recurrent)?;
         } else {
             out.recurrent_bias.assign(&out.input_bias)?;
         }
-        multiply(&out.recurrent, &of.recurrent, &self.trace.states_before())?;
+        multiply(&out.recurrent, of_recurrent, &self.trace.states_before())?;
         if self.network.projection.is_some() {
-            multiply(&out.projection, &of.projection, &self.trace.unprojected)?;
+            multiply(&out.projection, &of_projection?, &self.trace.unprojected)?;
         }
         Ok(())
     }
 
     /// The gradient of the layer's input, added to `earlier`, that of the other direction.
-    fn of_input(&self, of: &OfProducts, earlier: Option<Tensor>) -> Result<Tensor> {
+    fn of_input(&self, earlier: Option<Tensor>) -> Result<Tensor> {
         let weights = &self.parameters.input;
         let sum = self.scratch(&[self.network.steps, self.network.batch, weights.shape()[1]])?;
         as_matrix(&sum)?
             .insert_axis(0)
-            .matmul(&of.input.insert_axis(0), &weights.insert_axis(0))?;
+            .matmul(&as_matrix(&self.of_products[0])?.insert_axis(0), &weights.insert_axis(0))?;
         earlier.map_or(Ok(()), |earlier| sum.zip(Binary::Add, &sum, &earlier))?;
         Ok(sum)
     }
@@ -169,46 +167,43 @@ impl Pass {
             };
             let (traces, first_sweep) =
                 (network.traces_in(reserve, layer)?, layer * network.directions);
-            let sweep_of = |direction: usize| Sweep {
-                network,
-                trace: &traces[direction],
-                parameters: &parameters[first_sweep + direction],
-                padding,
-            };
-            let of_products = [const { OnceLock::new() }; 2];
-            recurrent::each_sweep(traces.len(), (&traces[0].gates, network.units), &|direction| {
-                let (sweep, trace, index) =
-                    (sweep_of(direction), &traces[direction], first_sweep + direction);
-                let mut carried = [
-                    sweep.scratch(&trace.states.shape()[1..])?,
-                    sweep.scratch(&trace.memories.shape()[1..])?,
-                ];
-                for (which, carried) in carried.iter().enumerate() {
-                    let head = state_heads.get(which);
-                    head.map_or_else(
-                        || carried.fill(0.0),
-                        |head| carried.assign(&head.select(0, index)),
+            let sweeps = traces.iter().zip(&parameters[first_sweep..]);
+            let sweeps = sweeps.map(|(trace, own)| Sweep::new(network, trace, own, padding));
+            let sweeps = sweeps.collect::<Result<Vec<_>>>()?;
+            recurrent::each_sweep(
+                sweeps.len(),
+                (&traces[0].gates, network.units),
+                &|direction, sequences| {
+                    let (sweep, trace) = (&sweeps[direction], &traces[direction]);
+                    let own = |all: &Tensor| {
+                        of_sequences(all, &sequences).select(0, first_sweep + direction)
+                    };
+                    let room =
+                        |history: &Tensor| sweep.scratch(&[sequences.len(), history.shape()[2]]);
+                    let mut carried = [room(&trace.states)?, room(&trace.memories)?];
+                    for (which, carried) in carried.iter().enumerate() {
+                        let head = state_heads.get(which);
+                        head.map_or_else(|| carried.fill(0.0), |head| carried.assign(&own(head)))?;
+                    }
+                    sweep.go_back(
+                        &sequences,
+                        &of_output.narrow(2, direction * width, width),
+                        &mut carried,
                     )?;
-                }
-                let own =
-                    sweep.go_back(&of_output.narrow(2, direction * width, width), &mut carried)?;
-                of_products[direction].get_or_init(|| own);
-                let mut pairs = of_initial.iter().zip(&carried);
-                pairs.try_for_each(|(out, carried)| out.select(0, index).assign(carried))
-            })?;
+                    of_initial
+                        .iter()
+                        .zip(&carried)
+                        .try_for_each(|(out, carried)| own(out).assign(carried))
+                },
+            )?;
             let mut of_input = None;
-            for (direction, of_products) in of_products.iter().filter_map(OnceLock::get).enumerate()
-            {
-                let sweep = sweep_of(direction);
+            for (index, sweep) in (first_sweep..).zip(&sweeps) {
+                padding.clear(&sweep.of_products[2])?;
                 if let Some(of_parameters) = &of_parameters {
-                    sweep.write_parameter_gradients(
-                        &of_parameters[first_sweep + direction],
-                        of_products,
-                        &input,
-                    )?;
+                    sweep.write_parameter_gradients(&of_parameters[index], &input)?;
                 }
                 if layer > 0 || !of_data.is_empty() {
-                    of_input = Some(sweep.of_input(of_products, of_input)?);
+                    of_input = Some(sweep.of_input(of_input)?);
                 }
             }
             of_output = of_input.unwrap_or(of_output);

@@ -13,17 +13,15 @@ fn sweep(
     network: &Network,
     trace: &Trace,
     parameters: &Parameters,
-    life: Weights,
+    [recurrent, projection]: &[Factor; 2],
     padding: &Padding,
 ) -> Result<()> {
-    let factor = |weights| Factor::new(weights, life, network.steps * network.batch);
-    let (recurrent, projection) = (factor(&parameters.recurrent)?, factor(&parameters.projection)?);
     let product = trace.gates.scratch(&trace.gates.shape()[1..], trace.gates.dtype())?;
     for [time, before, after] in trace.schedule() {
         let [previous_state, state] = [before, after].map(|slot| trace.states.select(0, slot));
         let [previous_memory, memory] = [before, after].map(|slot| trace.memories.select(0, slot));
         let unprojected = network.projection.map(|_| trace.unprojected.select(0, time));
-        product.times(&previous_state, &recurrent)?;
+        product.times(&previous_state, recurrent)?;
         recurrent::step(
             network.cell,
             [&trace.gates.select(0, time), unprojected.as_ref().unwrap_or(&state), &memory],
@@ -35,7 +33,7 @@ fn sweep(
                 &previous_memory,
             ],
         )?;
-        unprojected.map_or(Ok(()), |unprojected| state.times(&unprojected, &projection))?;
+        unprojected.map_or(Ok(()), |unprojected| state.times(&unprojected, projection))?;
         padding.restore(time, &state, &previous_state)?;
         padding.restore(time, &memory, &previous_memory)?;
     }
@@ -84,15 +82,18 @@ pub fn compute(p: &RnnParams, call: &Call) -> Result<()> {
                 &[],
             )?;
         }
-        recurrent::each_sweep(traces.len(), (&traces[0].gates, network.units), &|direction| {
-            sweep(
-                &network,
-                &traces[direction],
-                &parameters[first_sweep + direction],
-                life,
-                &padding,
-            )
-        })?;
+        let parameters = &parameters[first_sweep..][..traces.len()];
+        let factors = parameters.iter().map(|own| own.factors(&network, life, [0, 1]));
+        let factors = factors.collect::<Result<Vec<_>>>()?;
+        recurrent::each_sweep(
+            traces.len(),
+            (&traces[0].gates, network.units),
+            &|direction, sequences| {
+                let (trace, padding) =
+                    (traces[direction].of_sequences(&sequences), padding.of_sequences(&sequences));
+                sweep(&network, &trace, &parameters[direction], &factors[direction], &padding)
+            },
+        )?;
         for (index, trace) in (first_sweep..).zip(&traces) {
             let returned = &call.outputs[1..][..p.returned_states()];
             for (history, out) in [&trace.states, &trace.memories].iter().zip(returned) {

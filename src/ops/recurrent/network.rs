@@ -3,7 +3,9 @@
 
 use crate::ops::layers::sequence::{checked_lengths, steps_within};
 use crate::ops::prelude::*;
-use crate::tensor::recurrent::Cell;
+use crate::tensor::Weights;
+use crate::tensor::recurrent::{Cell, Factor};
+use std::ops::Range;
 
 #[derive(Clone, Copy)]
 pub struct Network {
@@ -62,6 +64,25 @@ fn take(rest: &mut Tensor, shape: &[usize]) -> Result<Tensor> {
 pub fn as_matrix(sequence: &Tensor) -> Result<Tensor> {
     let shape = sequence.shape();
     sequence.reshape(&[shape[0] * shape[1], shape[2]])
+}
+
+/// Part of the batch, which lies on axis 1.
+pub fn of_sequences(all: &Tensor, sequences: &Range<usize>) -> Tensor {
+    all.narrow(1, sequences.start, sequences.len())
+}
+
+impl Parameters {
+    /// The recurrent and the projecting weights, ready for the steps of a forward or a backward sweep.
+    pub fn factors(
+        &self,
+        network: &Network,
+        life: Weights,
+        axes: [usize; 2],
+    ) -> Result<[Factor; 2]> {
+        let factor =
+            |all: &Tensor| Factor::new(&all.permute(&axes), life, network.steps * network.batch);
+        Ok([factor(&self.recurrent)?, factor(&self.projection)?])
+    }
 }
 
 impl Network {
@@ -190,6 +211,13 @@ impl Trace {
         self.gates.shape()[0]
     }
 
+    pub fn of_sequences(&self, sequences: &Range<usize>) -> Self {
+        let [gates, states, memories, unprojected] =
+            [&self.gates, &self.states, &self.memories, &self.unprojected]
+                .map(|all| of_sequences(all, sequences));
+        Self { gates, states, memories, unprojected, ..*self }
+    }
+
     /// The slots of the initial and of the final state.
     pub fn ends(&self) -> [usize; 2] {
         if self.is_reversed { [self.steps(), 0] } else { [0, self.steps()] }
@@ -222,6 +250,10 @@ impl Padding {
         let mask = || steps_within(given, network.steps);
         let checked_mask = || checked_lengths(given, network.steps).and_then(|_| mask());
         Ok(Self(Some(loop_or_compose(given, checked_mask, mask)?.insert_axis(2))))
+    }
+
+    pub fn of_sequences(&self, sequences: &Range<usize>) -> Self {
+        Self(self.0.as_ref().map(|is_step| of_sequences(is_step, sequences)))
     }
 
     /// Zeroes the padding of `time x batch x width`.

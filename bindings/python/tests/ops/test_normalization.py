@@ -88,6 +88,17 @@ def test_a_constant_head_gives_no_gradient(axis):
     assert np.abs(x.grad.asnumpy()).max() < 1e-9
 
 
+@pytest.mark.parametrize("channels", [8, 37, 256])
+def test_moments_of_much_data_far_from_zero(channels):
+    data = values(9001, channels, low=-1, high=1) + 3000
+    data[4000:] += np.arange(channels, dtype="float32")
+    data[77, 1], data[8000, 2], data[:, 3] = np.inf, np.nan, 0.1
+    mean, variance = run("moments", [data], axes=(0,))
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(mean, data.mean(0, "float64"), rtol=1e-7)
+        np.testing.assert_allclose(variance, data.var(0, "float64"), rtol=1e-6, atol=1e-20)
+
+
 def test_batch_norm_in_place():
     inputs = batch_inputs((2, 3, 11))
     x, *others = map(mx.nd.array, inputs)

@@ -166,3 +166,10 @@ def test_refusals_that_the_original_lacks():
     assert "stride" in refusal("Pooling", [x], kernel=(2, 2), stride=(2,))
     assert "output_size" in refusal("_contrib_AdaptiveAvgPooling2D", [x], output_size=-2)
     assert "4 dimensions" in refusal("_contrib_AdaptiveAvgPooling2D", [x[0]])
+
+
+@pytest.mark.parametrize("pad", [0, 1])
+@pytest.mark.parametrize("kernel", [(5, 7), (4, 7)], ids=str)
+def test_the_gradient_of_a_single_window(kernel, pad):
+    window = dict(kernel=kernel, stride=(9, 9), pad=(pad, pad), pool_type="avg")
+    check("Pooling", [values(2, 3, 5, 7)], gradients=True, **window)

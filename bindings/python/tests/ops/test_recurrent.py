@@ -1,8 +1,11 @@
 """The fused RNN operator."""
 
+import hashlib
+
 import mxnet as mx
 import numpy as np
 import pytest
+from fresh_process import run_fresh
 from operator_check import call, check, check_refused, gradients_of, refusal, run, values
 from oracle import assert_same, outcome
 
@@ -72,6 +75,28 @@ def test_each_sequence_stops_at_its_length(mode):
     assert all(np.isfinite(each).all() for each in gradients(inputs, with_lengths, range(3)))
     lengths[1] = 5
     assert "sequence 1" in refusal("RNN", inputs, **with_lengths)
+
+
+def print_digests_of_large_batches():
+    lengths = np.arange(35, dtype="int32") % 6
+    for mode, more in [("gru", {}), ("lstm", {}), ("lstm", {"projection_size": 7})]:
+        for bidirectional in (False, True):
+            inputs, params = network(mode, (5, 35, 9), bidirectional=bidirectional, **more)
+            positions = range(len(inputs))
+            for extra in ([], [lengths]):
+                own = params | {"use_sequence_length": bool(extra)}
+                results = run("RNN", inputs + extra, **own) + gradients(
+                    inputs + extra, own, positions
+                )
+                print(hashlib.sha256(b"".join(each.tobytes() for each in results)).hexdigest())
+
+
+def test_threads_that_share_out_the_sequences_change_no_bit():
+    alone, shared = (
+        run_fresh(print_digests_of_large_batches, REMX_NUM_THREADS=count).stdout for count in "14"
+    )
+    assert len(set(alone.split())) == 12
+    assert alone == shared
 
 
 @pytest.mark.parametrize("removes_nan", [False, True])

@@ -2,6 +2,7 @@
 
 use super::Windows;
 use super::filters::Order;
+use super::rows::opaque;
 use crate::base::{Result, room};
 use crate::cpu::View;
 use crate::cpu::conv::{Slide, image_extents, pixel_stride};
@@ -9,6 +10,7 @@ use crate::cpu::gemm::Epilogue;
 use crate::cpu::simd::{Vector, prefetch, vectorized};
 use crate::cpu::view::Ptr;
 use crate::engine::parallel_chunks;
+use smallvec::SmallVec;
 use std::ops::Range;
 
 /// The pixels whose heads are held in registers together.
@@ -49,15 +51,25 @@ pub fn weight_gradient(out: View, image: View, head: View, slides: [Slide; 2]) -
             };
         }
     });
+    const JOINED_AT_ONCE: usize = 512;
     let mut totals = room::filled(0.0, order.len());
-    for part in parts.chunks(order.len()) {
-        totals.iter_mut().zip(part).for_each(|(total, &sum)| *total += f64::from(sum));
-    }
+    parallel_chunks(
+        &mut totals,
+        JOINED_AT_ONCE,
+        parts.len() / order.len() * JOINED_AT_ONCE,
+        |chunk, totals| {
+            let mut exact = [0.0; JOINED_AT_ONCE];
+            for part in parts.chunks(order.len()) {
+                let sums = &part[chunk * JOINED_AT_ONCE..][..totals.len()];
+                exact.iter_mut().zip(sums).for_each(|(total, &sum)| *total += f64::from(sum));
+            }
+            totals.iter_mut().zip(exact).for_each(|(total, exact)| *total = exact as f32);
+        },
+    );
     let to = out.ptr_mut::<f32>();
     // SAFETY: the offset is that of a weight.
-    order.for_each_weight(out.layout(), |index, at| unsafe {
-        *to.offset(at).get() = totals[index] as f32
-    });
+    order
+        .for_each_weight(out.layout(), |index, at| unsafe { *to.offset(at).get() = totals[index] });
     Ok(())
 }
 
@@ -66,30 +78,36 @@ vectorized! {
     /// The windows and the row of heads, whose pixels lie so far apart, must have the order's channels.
     unsafe fn add_row<V>(sums: &mut [f32], order: Order, windows: &Windows, heads: (Ptr<f32>, usize), groups: Range<usize>) {
         for x in groups.map(|group| group * GROUP) {
-            let (first, reach) = (windows.across.origin(x), windows.across.reach(GROUP));
-            let is_whole = first >= 0 && first as usize + reach <= windows.width && x + GROUP <= windows.out_width;
+            // For each tap, a bit for each pixel of the group that exists and meets the image with it.
+            let meets = |tap: usize, i: usize| {
+                let column = windows.across.origin(x + i) + (tap * windows.across.dilation) as isize;
+                u8::from(x + i < windows.out_width && (column as usize) < windows.width) << i
+            };
+            let masks: SmallVec<[u8; 16]> =
+                (0..windows.across.kernel).map(|tap| (0..GROUP).map(|i| meets(tap, i)).sum()).collect();
             // SAFETY: by the contract above.
             unsafe {
-                match is_whole && order.channels >= V::LANES {
-                    true => add_group::<V, true>(sums, order, windows, heads, x),
-                    false => add_group::<V, false>(sums, order, windows, heads, x),
+                match (order.channels >= V::LANES, masks.iter().all(|&mask| mask == u8::MAX)) {
+                    (true, true) => add_group::<V, true, true>(sums, order, windows, heads, (x, &masks)),
+                    (true, false) => add_group::<V, true, false>(sums, order, windows, heads, (x, &masks)),
+                    (false, _) => add_group::<V, false, false>(sums, order, windows, heads, (x, &masks)),
                 }
             }
         }
     }
 }
 
-/// With `IS_WHOLE`, every lane of every pixel and tap lies inside.
+/// With `FILLS_LANES` there are channels for a whole vector, and with `IS_WHOLE` every mask is full.
 #[inline(always)]
-unsafe fn add_group<V: Vector, const IS_WHOLE: bool>(
+unsafe fn add_group<V: Vector, const FILLS_LANES: bool, const IS_WHOLE: bool>(
     sums: &mut [f32],
     order: Order,
     windows: &Windows,
     (heads, head_stride): (Ptr<f32>, usize),
-    x: usize,
+    (x, masks): (usize, &[u8]),
 ) {
     let Slide { kernel, stride, dilation, .. } = windows.across;
-    let count = if IS_WHOLE { V::LANES } else { order.channels.min(V::LANES) };
+    let count = if FILLS_LANES { V::LANES } else { order.channels.min(V::LANES) };
     let (first, used, step) =
         (windows.across.origin(x), windows.out_width - x, stride as isize * windows.pixel_stride);
     let mut of_patterns = sums.chunks_exact_mut(order.kernel[0] * kernel * V::LANES);
@@ -109,23 +127,20 @@ unsafe fn add_group<V: Vector, const IS_WHOLE: bool>(
             }
             let mut line = windows.image.at(channel);
             for y in windows.kernel_rows.clone() {
-                for (tap, sum) in sums[y * kernel * V::LANES..]
-                    .chunks_exact_mut(V::LANES)
-                    .take(kernel)
-                    .enumerate()
-                {
-                    let (column, mut halves) = (first + (tap * dilation) as isize, [V::zero(); 2]);
-                    let mut at = line.offset(column * windows.pixel_stride);
+                let (of_taps, mut start) = (
+                    sums[y * kernel * V::LANES..].chunks_exact_mut(V::LANES),
+                    line.offset(first * windows.pixel_stride),
+                );
+                for (sum, &mask) in of_taps.zip(masks) {
+                    let (mut at, mut halves) = (start, [V::zero(); 2]);
+                    start = start.offset(dilation as isize * windows.pixel_stride);
                     for (i, head) in own.iter().enumerate() {
-                        if IS_WHOLE
-                            || i < used
-                                && ((column + (i * stride) as isize) as usize) < windows.width
-                        {
+                        if IS_WHOLE || mask & 1 << i != 0 {
                             // SAFETY: the pixel is in the image, and has so many more channels.
                             halves[i % 2] = unsafe { V::load_up_to(at.get(), count) }
                                 .mul_add(*head, halves[i % 2]);
                         }
-                        at = at.offset(step);
+                        at = opaque(at.offset(step));
                     }
                     (V::read(sum) + (halves[0] + halves[1])).write(sum);
                 }

@@ -20,12 +20,17 @@ pub(super) fn kernel_for<F: Finish>(
     // Each comes with the pixels that it takes at a time.
     let kernels: &[(usize, Kernel<F>)] = match (across.kernel, across.stride, order.group > 1) {
         _ if across.dilation > 1 || !order.fills_vectors() || !has_thin_margins => &[],
+        // These two are phases of a transposed convolution.
+        (1, 1, false) => &[(7, one_by_7)],
+        (2, 1, false) => &[(7, two_by_7)],
         (3, 1, false) => &[(8, three_by_8), (7, three_by_7), (5, three_by_5), (4, three_by_4)],
         (3, 2, false) => {
             &[(8, three_strided_by_8), (7, three_strided_by_7), (4, three_strided_by_4)]
         }
         (5, 1, false) => &[(8, five_by_8), (7, five_by_7), (5, five_by_5)],
         (5, 2, false) => &[(7, five_strided)],
+        (1, 1, true) => &[(7, grouped_one_by_7)],
+        (2, 1, true) => &[(7, grouped_two_by_7)],
         (3, 1, true) => &[(8, grouped_by_8), (7, grouped_by_7), (5, grouped_by_5)],
         (3, 2, true) => &[(7, grouped_strided)],
         _ => &[],
@@ -57,6 +62,8 @@ macro_rules! kernels {
 
 kernels! {
     any_window: 8, 0, 0, true;
+    one_by_7: 7, 1, 1, false;
+    two_by_7: 7, 2, 1, false;
     three_by_4: 4, 3, 1, false;
     three_by_5: 5, 3, 1, false;
     three_by_7: 7, 3, 1, false;
@@ -68,6 +75,8 @@ kernels! {
     five_by_7: 7, 5, 1, false;
     five_by_8: 8, 5, 1, false;
     five_strided: 7, 5, 2, false;
+    grouped_one_by_7: 7, 1, 1, true;
+    grouped_two_by_7: 7, 2, 1, true;
     grouped_by_5: 5, 3, 1, true;
     grouped_by_7: 7, 3, 1, true;
     grouped_by_8: 8, 3, 1, true;
@@ -163,7 +172,7 @@ unsafe fn convolve_row<
 /// which is more than there are registers.
 #[inline(always)]
 #[allow(clippy::pointers_in_nomem_asm_block)] // Nothing is read through it.
-fn opaque<T>(Ptr(mut pointer): Ptr<T>) -> Ptr<T> {
+pub(super) fn opaque<T>(Ptr(mut pointer): Ptr<T>) -> Ptr<T> {
     // SAFETY: it does nothing.
     unsafe {
         std::arch::asm!("/* {} */", inout(reg) pointer, options(pure, nomem, nostack, preserves_flags))
