@@ -74,6 +74,12 @@ fn zip_slices<T: Arithmetic>(function: Binary, a: &[T], b: &[T], out: &mut [T]) 
         Binary::Power => each!(|a, b| a.power(b)),
         Binary::Maximum => each!(|a, b| if a > b || a != a { a } else { b }),
         Binary::Minimum => each!(|a, b| if a < b || a != a { a } else { b }),
+        // Float64 holds the square of any float32.
+        Binary::Hypot if T::DTYPE == DType::F32 => each!(|a, b| {
+            let (a, b) = (a.to_f64(), b.to_f64());
+            let is_infinite = a.is_infinite() | b.is_infinite();
+            T::from_f64(if is_infinite { f64::INFINITY } else { (a * a + b * b).sqrt() })
+        }),
         Binary::Hypot => each!(|a, b| T::from_f64(a.to_f64().hypot(b.to_f64()))),
         Binary::Arctan2 => each!(|a, b| T::from_f64(a.to_f64().atan2(b.to_f64()))),
         Binary::Copysign => each!(|a, b| a.with_sign_of(b)),

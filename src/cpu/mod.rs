@@ -25,7 +25,7 @@ pub mod recurrent;
 pub mod reduce;
 pub mod shared_memory;
 pub mod simd;
-mod slabs;
+pub mod slabs;
 pub mod softmax;
 pub mod softmax_gradient;
 pub mod sparse;

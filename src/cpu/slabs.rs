@@ -2,7 +2,7 @@
 //! the number of threads changes no sum.
 
 use super::View;
-use crate::base::Layout;
+use crate::base::{Layout, Shape};
 use std::ops::Range;
 
 /// The least number of elements in a piece of a slab.
@@ -35,6 +35,20 @@ impl Slabs {
         };
         let (width, rows) = (take_inner_axes(false), take_inner_axes(true));
         Self { starts, rows, width }
+    }
+}
+
+/// The shape to lay coefficients out in, which is theirs unless they would serve only a few
+/// consecutive elements, as on the small planes of a large batch. Axes are in memory order.
+pub fn resolution(shape: &[usize], coefficients: &[usize]) -> Shape {
+    const SHORT: usize = 64;
+    let inner = coefficients.iter().rposition(|&extent| extent > 1).map_or(0, |last| last + 1);
+    let widened = Shape::from_iter(coefficients[..inner].iter().chain(&shape[inner..]).copied());
+    let len = |shape: &[usize]| shape.iter().product::<usize>();
+    if len(&shape[inner..]) < SHORT && len(shape) >= 8 * len(&widened) {
+        widened
+    } else {
+        coefficients.into()
     }
 }
 

@@ -285,3 +285,33 @@ pub fn arcsin<V: Math>(x: V) -> V {
 pub fn arccos<V: Math>(x: V) -> V {
     arctan(((V::splat(1.0) - x) / (V::splat(1.0) + x)).sqrt()) * V::splat(2.0)
 }
+
+/// For magnitudes below 1. As Giles does, it fits two polynomials in `-ln(1 - x * x)` and its root.
+#[inline(always)]
+pub fn erfinv<V: Math>(x: V) -> V {
+    let w = V::zero() - log((V::splat(1.0) - x) * (V::splat(1.0) + x));
+    let middle = [
+        2.798_955_6e-8,
+        3.430_734_2e-7,
+        -3.522_236_5e-6,
+        -4.389_634_3e-6,
+        2.185_773_8e-4,
+        -1.253_729_8e-3,
+        -4.177_679e-3,
+        0.246_640_74,
+        1.501_409_4,
+    ];
+    let tails = [
+        -1.996_561e-4,
+        1.007_448e-4,
+        1.348_571_6e-3,
+        -3.673_246_8e-3,
+        5.739_847_7e-3,
+        -7.622_500_4e-3,
+        9.438_822e-3,
+        1.001_674,
+        2.832_976_8,
+    ];
+    let near = polynomial(w - V::splat(2.5), middle);
+    x * w.if_less(V::splat(5.0), near, polynomial(w.sqrt() - V::splat(3.0), tails))
+}

@@ -46,7 +46,13 @@ impl Tensor {
         }
         let order = self.memory_order();
         self.write_in_order(x, &order, |out, x| {
-            let arrange = |all: &Self| all.broadcast_to(shape)?.permute(&order).to_plain(x.dtype);
+            let resolution = cpu::slabs::resolution(x.shape(), by.scale.permute(&order).shape());
+            let arrange = |all: &Self| {
+                all.broadcast_to(shape)?
+                    .permute(&order)
+                    .broadcast_to(&resolution)?
+                    .to_plain(x.dtype)
+            };
             let coefficients = [arrange(by.centre)?, arrange(by.scale)?, arrange(by.shift)?];
             let coefficients = coefficients.each_ref().map(Self::view);
             cpu::normalize::rescale(out.view(), x.view(), coefficients, floor);

@@ -3,7 +3,7 @@
 use super::reduce::{Fold, place_of};
 use super::{Binary, Tensor};
 use crate::base::{DType, Result, Shape};
-use crate::cpu::normalize_gradient as kernels;
+use crate::cpu::{normalize_gradient as kernels, slabs};
 
 pub use kernels::Gate;
 
@@ -40,10 +40,16 @@ impl Standardization<'_> {
             return self.gradients_on_gpu(head, [of_gamma, of_beta], of_x);
         }
         let (order, dtype) = (of_x.unwrap_or(self.x).memory_order(), self.x.dtype.compute_type());
-        let arrange =
-            |all: &Tensor| all.broadcast_to(self.resolution)?.permute(&order).to_plain(dtype);
         let (head, x) =
             (head.permute(&order).to_plain(dtype)?, self.x.permute(&order).to_plain(dtype)?);
+        let given: Shape = order.iter().map(|&axis| self.resolution[axis]).collect();
+        let resolution = slabs::resolution(x.shape(), &given);
+        let arrange = |all: &Tensor| {
+            all.broadcast_to(self.resolution)?
+                .permute(&order)
+                .broadcast_to(&resolution)?
+                .to_plain(dtype)
+        };
         let centre = arrange(self.mean)?;
         let totals = x.scratch(&[&[3], centre.shape()].concat(), DType::F64)?;
         let with_whole_scale = |gate: &Gate<Tensor>| -> Result<_> {

@@ -3,10 +3,11 @@
 
 use super::runs::{add_runs, gather_runs, in_slabs, scatter_runs};
 use super::{Binary, Tensor, gpu};
-use crate::base::dtype::BoolByte;
+use crate::base::dtype::{BoolByte, with_compute_type};
 use crate::base::params::choices;
-use crate::base::room::{self, CollectLarge};
-use crate::base::{DType, Result, bail, ensure};
+use crate::base::room;
+use crate::base::{DType, Element, Result, bail, ensure};
+use crate::engine::parallel_chunks;
 
 choices! {
     pub enum TakeMode { Clip = "clip", Raise = "raise", Wrap = "wrap" }
@@ -37,18 +38,26 @@ pub fn position_on(axis: usize, extent: usize, index: i64) -> Result<usize> {
 /// The position that each index stands for on an axis of this extent.
 fn positions(indices: &Tensor, extent: usize, mode: TakeMode) -> Result<Vec<usize>> {
     ensure!(extent > 0, "cannot take elements from an empty axis");
-    let (indices, extent) = (indices.read::<i64>()?, extent as i64);
+    const CHUNK: usize = 4096;
+    let (mut positions, extent) = (room::filled(0, indices.len()), extent as i64);
     let is_inside = |index: i64| (0..extent).contains(&index);
-    if mode == TakeMode::Raise
-        && let Some(index) = indices.iter().find(|&&index| !is_inside(index))
-    {
-        bail!("index {index} is out of bounds for an axis of size {extent}");
-    }
-    let position = |&index: &i64| match mode {
-        TakeMode::Wrap if !is_inside(index) => index.rem_euclid(extent) as usize,
-        _ => index.clamp(0, extent - 1) as usize,
-    };
-    Ok(indices.iter().map(position).collect_large())
+    with_compute_type!(indices.dtype(), T => {
+        let indices = &*indices.read::<T>()?;
+        if mode == TakeMode::Raise
+            && let Some(index) = indices.iter().map(|index| index.to_i64()).find(|&index| !is_inside(index))
+        {
+            bail!("index {index} is out of bounds for an axis of size {extent}");
+        }
+        parallel_chunks(&mut positions, CHUNK, 2 * CHUNK, |chunk, positions| {
+            for (position, index) in positions.iter_mut().zip(&indices[chunk * CHUNK..]) {
+                *position = match (mode, index.to_i64()) {
+                    (TakeMode::Wrap, index) if !is_inside(index) => index.rem_euclid(extent),
+                    (_, index) => index.clamp(0, extent - 1),
+                } as usize;
+            }
+        })
+    });
+    Ok(positions)
 }
 
 fn within_lines(
@@ -60,11 +69,12 @@ fn within_lines(
     let (extent, stride) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
     let mut elements = positions(indices, extent, mode)?;
     let per_slab = elements.len() / shape[..axis].iter().product::<usize>();
-    for (slab, elements) in elements.chunks_mut(per_slab).enumerate() {
-        for elements in elements.chunks_mut(stride) {
-            for (line, element) in elements.iter_mut().enumerate() {
-                *element = (slab * extent + *element) * stride + line;
-            }
+    let (mut slab_start, mut left_in_slab, mut line) = (0, per_slab, 0);
+    for element in &mut elements {
+        *element = slab_start + *element * stride + line;
+        (left_in_slab, line) = (left_in_slab - 1, if line + 1 == stride { 0 } else { line + 1 });
+        if left_in_slab == 0 {
+            (slab_start, left_in_slab) = (slab_start + extent * stride, per_slab);
         }
     }
     Ok(elements)

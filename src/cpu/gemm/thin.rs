@@ -16,15 +16,19 @@ pub fn multiply_rows(out: View, a: View, b: View) {
     assert!(a.shape() == [batches, rows, depth] && b.shape() == [batches, columns, depth]);
     assert!(is_contiguous_along(a, 2) && is_contiguous_along(b, 2));
     let (c, a_start, b_start) = (out.ptr_mut::<f32>(), a.ptr::<f32>(), b.ptr::<f32>());
-    let place = |view: View, batch: usize, row: usize| {
-        batch as isize * view.layout().strides[0] + row as isize * view.layout().strides[1]
+    let [out, a, b] = [out, a, b].map(|view| [0, 1, 2].map(|axis| view.layout().strides[axis]));
+    let place = |strides: [isize; 3], batch: usize, row: usize| {
+        batch as isize * strides[0] + row as isize * strides[1]
     };
     // A few lines of the long side go together, and pass every line of the short side.
     let is_wide = rows < columns;
     let (long_len, short_len) = (rows.max(columns), rows.min(columns));
     let groups = long_len.div_ceil(LINES);
     parallel_ranges(batches * groups, LINES * short_len * (depth / 2 + 8), &|items| {
-        for (batch, first) in items.map(|item| (item / groups, item % groups)) {
+        let mut next = (items.start / groups, items.start % groups);
+        for _ in items {
+            let (batch, first) = next;
+            next = if first + 1 == groups { (batch + 1, 0) } else { (batch, first + 1) };
             // They lie far apart, so that memory is read in a few long runs. Those past the end repeat
             // the first.
             let line = |i: usize| {
@@ -46,8 +50,7 @@ pub fn multiply_rows(out: View, a: View, b: View) {
                 };
                 for (line, sum) in lines.into_iter().zip(sums) {
                     let (row, column) = if is_wide { (other, line) } else { (line, other) };
-                    let to = c
-                        .offset(place(out, batch, row) + column as isize * out.layout().strides[2]);
+                    let to = c.offset(place(out, batch, row) + column as isize * out[2]);
                     // SAFETY: it lies inside the output, and its line is this thread's alone.
                     unsafe { to.get().write(sum) };
                 }
@@ -60,6 +63,9 @@ pub fn multiply_rows(out: View, a: View, b: View) {
 const LINES: usize = 4;
 
 fn dots(one: &[f32], lines: [&[f32]; LINES]) -> [f32; LINES] {
+    if one.len() <= LONG_SUM {
+        return short_dots(one, lines);
+    }
     // The lanes share the terms, so that each has less than a stretch.
     let mut totals = [0.0; LINES];
     for (start, one) in (0..).step_by(LONG_SUM).zip(one.chunks(LONG_SUM)) {

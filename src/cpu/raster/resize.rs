@@ -255,6 +255,30 @@ fn filter_colour_row<T: Sample, const TAPS: usize>(
     filter_row(row, 3, &columns[inner..], &mut sums[inner * 3..]);
 }
 
+/// Runs of a constant length that are built aside are what the compiler makes vectors of.
+#[inline(always)]
+fn blend_rows<T: Sample, const TAPS: usize>(
+    out: &mut [T],
+    rows: [&[T::Sum]; TAPS],
+    weights: [T::Sum; TAPS],
+) {
+    const RUN: usize = 32;
+    let (runs, rest) = out.as_chunks_mut::<RUN>();
+    for (index, run) in runs.iter_mut().enumerate() {
+        let sums: [&[T::Sum; RUN]; TAPS] = from_fn(|tap| &rows[tap].as_chunks().0[index]);
+        let mut values = [T::default(); RUN];
+        for (x, value) in values.iter_mut().enumerate() {
+            let mut column = weights;
+            column.iter_mut().zip(sums).for_each(|(sum, sums)| *sum = sums[x]);
+            *value = T::blend(column, weights);
+        }
+        *run = values;
+    }
+    for (x, value) in (runs.len() * RUN..).zip(rest) {
+        *value = T::blend::<TAPS>(from_fn(|tap| rows[tap][x]), weights);
+    }
+}
+
 fn interpolate<T: Sample, const TAPS: usize>(
     image: Raster<T>,
     rows: &Axis,
@@ -283,11 +307,7 @@ fn interpolate<T: Sample, const TAPS: usize>(
             let sums = sources.map(|y| &slots[y % TAPS].1[..out.len()]);
             with_vector_instructions(
                 #[inline(always)]
-                || {
-                    for (x, value) in out.iter_mut().enumerate() {
-                        *value = T::blend::<TAPS>(from_fn(|tap| sums[tap][x]), weights);
-                    }
-                },
+                || blend_rows(out, sums, weights),
             );
         }
     });

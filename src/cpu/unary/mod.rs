@@ -33,7 +33,7 @@ pub fn cost(function: Unary) -> usize {
     use Unary::*;
     match function {
         Abs | Clip(..) | LeakyRelu(_) | Negative | Relu | Square => 1,
-        Digamma | Erfinv | Gamma | Gammaln | Log10 => 16,
+        Digamma | Gamma | Gammaln | Log10 => 16,
         _ => 4,
     }
 }
@@ -103,7 +103,8 @@ mod tests {
         let simple =
             [Abs, Degrees, Negative, Radians, Reciprocal, Relu, Rsqrt, Softsign, Sqrt, Square];
         let rounding = [Ceil, Floor, Rint, Round, RoundEven, Trunc];
-        let curved = [Cbrt, Elu(0.5), Erf, Gelu, GeluSlope, Rcbrt, Selu, Sigmoid, Softrelu];
+        let curved =
+            [Cbrt, Elu(0.5), Erf, Erfinv, Gamma, Gelu, GeluSlope, Rcbrt, Selu, Sigmoid, Softrelu];
         let powers = [Exp, Expm1, Log, Log1p, Log2, Sinh, Cosh, Tanh, Arcsinh, Arccosh, Arctanh];
         let angles = [Sin, Cos, Tan, Arcsin, Arccos, Arctan];
         let tuned = [Clip(-1.0, 6.0), HardSigmoid(0.2, 0.5), LeakyRelu(0.1), SmoothL1(3.0)];
@@ -138,6 +139,7 @@ mod tests {
         };
         (-149..128).for_each(|n| assert_eq!(of(Log2, f64::from(n).exp2() as f32), n as f32));
         (0..10).for_each(|n| assert_eq!(of(Log10, 10f32.powi(n)), n as f32));
+        (1..14).for_each(|n: u32| assert_eq!(of(Gamma, n as f32), (1..n).product::<u32>() as f32));
         (-250..250).for_each(|n: i32| assert_eq!(of(Cbrt, n.pow(3) as f32), n as f32));
         assert_eq!([of(Log, 1.0), of(Sin, 0.0), of(Arccos, 1.0), of(Arccosh, 1.0)], [0.0; 4]);
         let quarter_turn = std::f32::consts::FRAC_PI_2;

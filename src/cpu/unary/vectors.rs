@@ -125,9 +125,15 @@ vectorized! {
             Degrees => elements!(|x| x.to_degrees()),
             Elu(alpha) => several!(|x| math::elu(x, alpha)),
             Erf => several!(|x| math::erf(x)),
+            Erfinv => several!(up to 1f32.next_down(), |x| math::erfinv(x)),
             Exp => several!(|x| math::exp(x)),
             Expm1 => several!(up to MAX_EXPONENT, |x| math::expm1(x).abs().times_sign_of(x)),
             Floor => elements!(|x| x.floor()),
+            // The logarithm is several times as fast, and float64 has digits to spare.
+            Gamma => elements!(|x| match f64::from(x) {
+                x @ 1e-30..40.0 => libm::lgamma(x).exp() as f32,
+                x => libm::tgamma(x) as f32,
+            }),
             Gelu => several!(|x| math::gelu(x)),
             GeluSlope => several!(|x| math::gelu_slope(x)),
             HardSigmoid(alpha, beta) => vectors!(|x| zero.max(one.min(x.mul_add(V::splat(alpha), V::splat(beta))))),
@@ -165,7 +171,7 @@ vectorized! {
             Trunc => elements!(|x| x.trunc()),
             // Programs floor the logarithm of a power of ten, so that must come out whole.
             Log10 => return false,
-            BitwiseNot | Digamma | Erfinv | Gamma | Gammaln | SmoothL1(_) => return false,
+            BitwiseNot | Digamma | Gammaln | SmoothL1(_) => return false,
         }
         true
     }

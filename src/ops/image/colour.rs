@@ -66,21 +66,21 @@ fn grey(&[red, green, blue]: &[f32; 3]) -> f32 {
 
 impl Change {
     fn apply(self, values: &mut [f32], channels: usize) {
-        let mut each_colour = |change: &dyn Fn([f32; 3]) -> [f32; 3]| {
-            let pixels = if channels == 3 { values.as_chunks_mut().0 } else { &mut [] };
+        fn each_colour(pixels: &mut [[f32; 3]], change: impl Fn([f32; 3]) -> [f32; 3]) {
             pixels.iter_mut().for_each(|pixel| *pixel = change(*pixel));
-        };
+        }
+        let pixels = if channels == 3 { values.as_chunks_mut().0 } else { &mut [] };
         match self {
-            Self::Saturation(factor) => {
-                each_colour(&|rgb| rgb.map(|value| value * factor + grey(&rgb) * (1.0 - factor)))
-            }
-            Self::Hue(turns) => each_colour(&|rgb| {
+            Self::Saturation(factor) => each_colour(pixels, |rgb| {
+                rgb.map(|value| value * factor + grey(&rgb) * (1.0 - factor))
+            }),
+            Self::Hue(turns) => each_colour(pixels, |rgb| {
                 let [hue, lightness, saturation] = to_hls(rgb);
                 from_hls([hue + 360.0 * turns, lightness, saturation])
             }),
             Self::Lighting(amounts) => {
                 let shift = lighting(amounts);
-                each_colour(&|rgb| [0, 1, 2].map(|channel| rgb[channel] + shift[channel]))
+                each_colour(pixels, |rgb| [0, 1, 2].map(|channel| rgb[channel] + shift[channel]))
             }
             Self::Brightness(factor) => values.iter_mut().for_each(|value| *value *= factor),
             Self::Contrast(factor) => {

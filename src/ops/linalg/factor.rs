@@ -99,9 +99,9 @@ fn substitute(triangle: MatRef<f64>, lower: bool, x: MatMut<f64>) {
     triangular_solve::solve_lower_triangular_in_place(triangle, x, Par::Seq);
 }
 
-/// Multiplies `x`, which has `n` rows, by the inverse of a triangle of `a`.
-pub fn solve_triangular(a: &[f64], n: usize, lower: bool, x: &mut [f64]) {
-    // Each column is a problem of its own.
+/// Each column of a solution is a problem of its own, so threads share them out. `solve` is told the
+/// number of the first column that it is given.
+fn in_parts(x: &mut [f64], n: usize, solve: &(dyn Fn(usize, MatMut<f64>) + Sync)) {
     const TOGETHER: usize = 128;
     let columns = x.len() / n;
     let (mut rest, mut parts) = (matrix_mut(x, n, columns), Vec::new());
@@ -111,21 +111,35 @@ pub fn solve_triangular(a: &[f64], n: usize, lower: bool, x: &mut [f64]) {
         room::push(&mut parts, part);
     }
     if parts.is_empty() {
-        return substitute(matrix(a, n, n), lower, rest);
+        return solve(0, rest);
     }
     room::push(&mut parts, rest);
-    parallel_chunks(&mut parts, 1, n * n * TOGETHER / 8, |_, part| {
-        substitute(matrix(a, n, n), lower, part[0].rb_mut())
+    parallel_chunks(&mut parts, 1, n * n * TOGETHER / 8, |index, part| {
+        solve(index * TOGETHER, part[0].rb_mut())
     });
+}
+
+/// Multiplies `x`, which has `n` rows, by the inverse of a triangle of `a`.
+pub fn solve_triangular(a: &[f64], n: usize, lower: bool, x: &mut [f64]) {
+    in_parts(x, n, &|_, x| substitute(matrix(a, n, n), lower, x));
 }
 
 /// The inverse of the matrix whose Cholesky factor is the lower triangle of `factor`.
 pub fn invert_from_cholesky(factor: &[f64], n: usize, inverse: &mut [f64]) -> Result<()> {
     ensure!(factor.iter().step_by(n + 1).all(|&x| x != 0.0), "the matrix is singular");
     set_identity(inverse, n);
-    substitute(matrix(factor, n, n), true, matrix_mut(inverse, n, n));
-    substitute(matrix(factor, n, n).transpose(), false, matrix_mut(inverse, n, n));
-    (0..n).for_each(|i| (0..i).for_each(|j| inverse[j * n + i] = inverse[i * n + j]));
+    // The rows above a column's one start as zeros, and end as a mirror image.
+    in_parts(inverse, n, &|first, x| {
+        let (corner, mut x) = (matrix(factor, n, n).get(first.., first..), x.get_mut(first.., ..));
+        substitute(corner, true, x.rb_mut());
+        substitute(corner.transpose(), false, x);
+    });
+    for first in (0..n).step_by(8) {
+        (0..n.min(first + 8)).for_each(|j| {
+            (first.max(j + 1)..n.min(first + 8))
+                .for_each(|i| inverse[j * n + i] = inverse[i * n + j])
+        });
+    }
     Ok(())
 }
 
@@ -171,9 +185,25 @@ impl Lu {
         for (target, &row) in x.chunks_mut(columns).zip(&self.rows) {
             target.copy_from_slice(&b[row * columns..][..columns]);
         }
-        let factors = matrix(&self.by_columns, n, n).transpose();
-        let mut x = matrix_mut(x, n, columns);
-        triangular_solve::solve_unit_lower_triangular_in_place(factors, x.rb_mut(), Par::Seq);
+        in_parts(x, n, &|_, x| self.substitute(x, 0));
+    }
+
+    pub fn invert(&self, inverse: &mut [f64]) {
+        let n = self.rows.len();
+        set_identity(inverse, n);
+        in_parts(inverse, n, &|first, x| self.substitute(x, first));
+        let mut unsorted = smallvec::SmallVec::<[f64; 16]>::from_elem(0.0, n);
+        for row in inverse.chunks_mut(n) {
+            unsorted.copy_from_slice(row);
+            self.rows.iter().zip(&unsorted).for_each(|(&column, &x)| row[column] = x);
+        }
+    }
+
+    /// Divides by both factors. So many of the first rows of `x` are zeros.
+    fn substitute(&self, mut x: MatMut<f64>, zeros: usize) {
+        let factors = matrix(&self.by_columns, x.nrows(), x.nrows()).transpose();
+        let (corner, rest) = (factors.get(zeros.., zeros..), x.rb_mut().get_mut(zeros.., ..));
+        triangular_solve::solve_unit_lower_triangular_in_place(corner, rest, Par::Seq);
         substitute(factors, false, x);
     }
 }

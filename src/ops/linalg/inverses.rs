@@ -1,11 +1,10 @@
 //! Inverses, determinants and linear systems, all through the LU factorisation.
 
 use super::batch::{extents, for_each_matrix};
-use super::factor::{Lu, set_identity};
+use super::factor::Lu;
 use super::terms::{as_columns, chain, per_matrix};
 use super::{Shapes, merge_batch, merge_one_each, on_matrices};
 use super::{promoted_types, same_squares, squares};
-use crate::base::room;
 use crate::base::shape::element_count;
 use crate::ops::prelude::*;
 
@@ -35,9 +34,7 @@ fn invert(out: &Tensor, a: &Tensor, on_singular: fn() -> Result<()>) -> Result<(
             inverse.fill(0.0);
             return on_singular();
         };
-        set_identity(inverse, n);
-        let identity = room::copy_of(inverse);
-        factors.solve(&identity, inverse);
+        factors.invert(inverse);
         Ok(())
     })
 }

@@ -193,11 +193,17 @@ fn unique_zipfian(p: &ZipfianParams, call: &Call) -> Result<()> {
     tries.assign(&rows.select(1, wanted))
 }
 
-/// The first steps of a shuffle, which stores only the places that have changed.
+/// The first steps of a shuffle. Among many classes it stores only the places that have changed.
 fn distinct_classes(generator: &mut ChaCha8Rng, classes: i64, out: &mut [i64]) {
+    let mut draw = |first| Uniform::new(first, classes).expect("classes remain").sample(generator);
+    if classes / 16 < out.len() as i64 {
+        let mut all = (0..classes).collect_large();
+        (0..out.len()).for_each(|first| all.swap(first, draw(first as i64) as usize));
+        return out.copy_from_slice(&all[..out.len()]);
+    }
     let mut moved = HashMap::new();
     for (first, slot) in (0..).zip(out) {
-        let place = Uniform::new(first, classes).expect("classes remain").sample(generator);
+        let place = draw(first);
         room::require(moved.len() + 1, || moved.try_reserve(1));
         let displaced = moved.remove(&first).unwrap_or(first);
         *slot = if place == first {

@@ -41,7 +41,12 @@ def is_gated(both):
 @pytest.mark.parametrize("fix_gamma", [False, True])
 @pytest.mark.parametrize(
     ("shape", "axis", "convolves"),
-    [((40, 19), 1, False), ((3, 5, 9, 7), 1, False), ((3, 9, 7, 5), 3, False)]
+    [
+        ((40, 19), 1, False),
+        ((3, 5, 9, 7), 1, False),
+        ((17, 5, 2, 3), 1, False),
+        ((3, 9, 7, 5), 3, False),
+    ]
     + [((4, channels, 23, 25), 1, True) for channels in (3, 37, 128)],
     ids=str,
 )

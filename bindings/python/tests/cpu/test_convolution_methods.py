@@ -20,7 +20,7 @@ def depthwise(pick):
 
 
 def narrow_depthwise(pick):
-    size, group = pick([3, 3, 5]), pick([1, 1, 4])
+    size, group = pick([3, 3, 5, 7]), pick([1, 1, 4])
     window = dict(size=size, stride=pick([1, 1, 2]), pad=size // 2)
     return dict(channels=[32, 32], groups=32 // group, extents=[4, 5, 6, 9, 10, 11], **window)
 
@@ -32,7 +32,7 @@ def wide_groups(pick):
 
 
 def winograd(pick):
-    window = dict(size=pick([2, 3, 3]), dilate=pick([1, 1, 2, 3]), pad=pick([0, 1, 2]))
+    window = dict(size=pick([2, 3, 3, 4, 5]), dilate=pick([1, 1, 2, 3]), pad=pick([0, 1, 2]))
     return dict(channels=[pick([48, 67]), pick([50, 64])], extents=[23, 26, 33], **window)
 
 

@@ -57,3 +57,24 @@ def test_the_fused_steps_reach_such_tiles_too():
     want = np.tanh(exact(x, WEIGHTS) + skip)
     np.testing.assert_allclose(got[~touched], want[~touched], atol=3e-5)
     np.testing.assert_allclose(got[touched], want[touched], atol=1e-2)
+
+
+@pytest.mark.parametrize("value", [-9999, np.inf])
+@pytest.mark.parametrize("size", [2, 4, 5])
+def test_the_other_kernel_sizes(size, value):
+    x, weights = values(2, 64, 30, 31), values(64, 64, size, size) / 40
+    x[0, 3, 12, 13] = x[1, :, 17, 20] = value
+    got, want = (
+        mx.nd.Convolution(
+            *(mx.nd.array(each, dtype=dtype) for each in (x, weights)),
+            kernel=(size, size),
+            num_filter=64,
+            no_bias=True,
+        ).asnumpy()
+        for dtype in ("float32", "float64")
+    )
+    touched = np.zeros(got.shape, bool)
+    touched[0, :, 13 - size : 13, 14 - size : 14] = True
+    touched[1, :, 18 - size : 18, 21 - size : 21] = True
+    np.testing.assert_allclose(got[~touched], want[~touched], atol=3e-5)
+    assert_same(got[touched], want[touched].astype("float32"))

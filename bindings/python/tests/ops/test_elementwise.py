@@ -141,3 +141,9 @@ def test_bad_calls():
     check_refused("Activation", [values(2)])
     check_refused("clip", [values(2)], a_min=0, a_max=1, colour="red")
     check_refused("LeakyReLU", [values(2, 3), values(4)], act_type="prelu")
+
+
+def test_hypot_of_extreme_values():
+    a = np.array([2e38, 3e-40, np.inf, np.nan, np.nan, 0], "float32")
+    b = np.array([2e38, 4e-40, np.nan, -np.inf, 1, -0.0], "float32")
+    np.testing.assert_array_equal(run("_hypot", [a, b])[0], np.hypot(a, b))

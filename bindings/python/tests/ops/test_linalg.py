@@ -143,6 +143,20 @@ def test_decompositions_rebuild_their_matrix(n, kind):
     assert_close(linalg("cholesky(a)", shifted)[0], np.linalg.cholesky(shifted))
 
 
+def test_matrices_that_threads_solve_in_parts():
+    a, b = (
+        regular(210, 210)[np.random.RandomState(0).permutation(210)],
+        values(210, 200, dtype="float64"),
+    )
+    assert_close(run("_linalg_inverse", [a])[0] @ a, np.eye(210))
+    with mx.np_shape():
+        solution = mx.np.linalg.solve(*(mx.np.array(each, dtype="float64") for each in (a, b)))
+    assert_close(a @ solution.asnumpy(), b)
+    [inverse] = run("_linalg_potri", [np.linalg.cholesky(a @ a.T)])
+    assert_close(inverse @ a @ a.T, np.eye(210))
+    assert (inverse == inverse.T).all()
+
+
 def test_eigenvalues_of_a_shuffled_triangle_are_its_diagonal():
     order = [3, 0, 5, 1, 4, 2]
     a = (np.tril(values(6, 6, dtype="float64"), -1) + np.diag([1, 1, 1, 1, 2, 3]))[order][:, order]

@@ -26,7 +26,14 @@ def outputs_of(name, inputs, params, training):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(
     ("shape", "axis"),
-    [((9, 7), 1), ((2, 19, 5, 7), 1), ((2, 3, 70, 70), 1), ((4, 3, 5, 32), -1), ((5, 4, 3), 0)],
+    [
+        ((9, 7), 1),
+        ((2, 19, 5, 7), 1),
+        ((17, 5, 2, 3), 1),
+        ((2, 3, 70, 70), 1),
+        ((4, 3, 5, 32), -1),
+        ((5, 4, 3), 0),
+    ],
     ids=str,
 )
 def test_batch_norm(shape, axis, dtype):
@@ -44,7 +51,14 @@ def test_batch_norm(shape, axis, dtype):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(
     ("shape", "axis"),
-    [((9, 7), 1), ((5, 19, 9, 7), 1), ((2, 3, 70, 70), 1), ((4, 3, 5, 32), -1), ((5, 4, 3), 0)],
+    [
+        ((9, 7), 1),
+        ((5, 19, 9, 7), 1),
+        ((17, 5, 2, 3), 1),
+        ((2, 3, 70, 70), 1),
+        ((4, 3, 5, 32), -1),
+        ((5, 4, 3), 0),
+    ],
     ids=str,
 )
 def test_batch_norm_gradients(shape, axis, dtype):

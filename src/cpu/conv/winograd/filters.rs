@@ -1,6 +1,6 @@
 //! Takes filters to the 36 positions, and their gradients back from there.
 
-use super::{PATCH, POSITIONS};
+use super::{PATCH, POSITIONS, with_size};
 use crate::base::Result;
 use crate::base::room::{self, CollectLarge};
 use crate::cpu::View;
@@ -13,22 +13,19 @@ use std::f32::consts::{FRAC_1_SQRT_2 as NEAR, SQRT_2 as FAR};
 /// The input channels that are gathered and transformed together.
 const CHANNELS: usize = 16;
 
-/// The share of each tap of a kernel of 2 or 3 in each position.
+/// The share of each tap in each position.
 #[inline(always)]
-const fn shares(kernel: usize) -> [[f32; 3]; PATCH] {
-    const fn at(point: f32, square: f32, scale: f32) -> [f32; 3] {
-        [scale, scale * point, scale * square]
+const fn shares<const KERNEL: usize>() -> [[f32; KERNEL]; PATCH] {
+    let (mut all, mut tap) = ([[0.0; KERNEL]; PATCH], 0);
+    (all[0][0], all[PATCH - 1][KERNEL - 1]) = (1.0, 1.0);
+    while tap < KERNEL {
+        let power = (1 << (tap / 2)) as f32;
+        let (near, far, sign) = if tap % 2 == 0 { (1.0, 1.0, 1.0) } else { (NEAR, FAR, -1.0) };
+        let (near, far) = (-2.0 / 3.0 * near / power, 1.0 / 6.0 * far * power);
+        (all[1][tap], all[2][tap], all[3][tap], all[4][tap]) = (near, sign * near, far, sign * far);
+        tap += 1;
     }
-    let (near, far) = (-2.0 / 3.0, 1.0 / 6.0);
-    let last = if kernel == 2 { [0.0, 1.0, 0.0] } else { [0.0, 0.0, 1.0] };
-    [
-        [1.0, 0.0, 0.0],
-        at(NEAR, 0.5, near),
-        at(-NEAR, 0.5, near),
-        at(FAR, 2.0, far),
-        at(-FAR, 2.0, far),
-        last,
-    ]
+    all
 }
 
 /// `weights` is float32 `[O..., C..., kernel, kernel]` with any strides, and has so many axes of `O`.
@@ -37,7 +34,7 @@ pub fn transform_filters(weights: View, out_axes: usize) -> Result<Packed> {
     let [filters, channels, taps] = [0..out_axes, out_axes..rank - 2, rank - 2..rank]
         .map(|axes| layout.axes(axes).positions().collect_large());
     let (kernel, from) = (weights.shape()[rank - 1], weights.ptr::<f32>());
-    assert!(matches!(weights.shape()[rank - 2..], [2, 2] | [3, 3]));
+    assert!(weights.shape()[rank - 2] == kernel);
     let (packed, full_width) =
         (Packed::unfilled(POSITIONS, filters.len(), channels.len())?, Packed::panel_width());
     let (parts, lanes) = (channels.len().div_ceil(CHANNELS), simd::isa().lanes());
@@ -86,18 +83,18 @@ vectorized! {
         #[inline(always)]
         unsafe fn all<V: Vector, const KERNEL: usize>(taps: &[f32], to: Ptr<f32>, stride: usize) {
             let len = taps.len() / (KERNEL * KERNEL);
-            for (y, down) in shares(KERNEL).into_iter().enumerate() {
+            for (y, down) in const { shares::<KERNEL>() }.into_iter().enumerate() {
                 for at in (0..len).step_by(V::LANES) {
                     let mut row = [V::zero(); KERNEL];
                     // SAFETY: the vector lies in each plane, on both sides.
                     unsafe {
                         for (x, sum) in row.iter_mut().enumerate() {
-                            for (tap, &share) in down[..KERNEL].iter().enumerate() {
+                            for (tap, &share) in down.iter().enumerate() {
                                 let weights = V::load(taps.as_ptr().add((tap * KERNEL + x) * len + at));
                                 *sum = weights.mul_add(V::splat(share), *sum);
                             }
                         }
-                        for (x, across) in shares(KERNEL).into_iter().enumerate() {
+                        for (x, across) in const { shares::<KERNEL>() }.into_iter().enumerate() {
                             let mut sum = V::zero();
                             for (value, share) in row.into_iter().zip(across) {
                                 sum = if share == 0.0 { sum } else { value.mul_add(V::splat(share), sum) };
@@ -109,7 +106,7 @@ vectorized! {
             }
         }
         // SAFETY: by the contract above.
-        unsafe { if kernel == 2 { all::<V, 2>(taps, to, stride) } else { all::<V, 3>(taps, to, stride) } }
+        unsafe { with_size!(kernel, KERNEL => all::<V, KERNEL>(taps, to, stride)) }
     }
 }
 
@@ -122,27 +119,31 @@ pub fn gather_filters(out: &mut [f32], sums: &[f32], kernel: usize, filters: usi
 
 vectorized! {
     fn gather_channel<V>(out: &mut [f32], sums: &[f32], kernel: usize) {
-        let (len, shares) = (sums.len() / POSITIONS, shares(kernel));
-        for at in (0..len).step_by(V::LANES) {
-            let mut taps = [[V::zero(); 3]; 3];
-            for (y, down) in shares.into_iter().enumerate() {
-                let mut row = [V::zero(); 3];
-                for (x, across) in shares.into_iter().enumerate() {
-                    // SAFETY: no more than the rest of that position's run is read.
-                    let value = unsafe { V::load_up_to(sums.as_ptr().add((y * PATCH + x) * len + at), len - at) };
-                    for (sum, share) in row.iter_mut().zip(across) {
-                        *sum = value.mul_add(V::splat(share), *sum);
+        #[inline(always)]
+        fn all<V: Vector, const KERNEL: usize>(out: &mut [f32], sums: &[f32]) {
+            let (len, shares) = (sums.len() / POSITIONS, const { shares::<KERNEL>() });
+            for at in (0..len).step_by(V::LANES) {
+                let mut taps = [[V::zero(); KERNEL]; KERNEL];
+                for (y, down) in shares.into_iter().enumerate() {
+                    let mut row = [V::zero(); KERNEL];
+                    for (x, across) in shares.into_iter().enumerate() {
+                        // SAFETY: no more than the rest of that position's run is read.
+                        let value = unsafe { V::load_up_to(sums.as_ptr().add((y * PATCH + x) * len + at), len - at) };
+                        for (sum, share) in row.iter_mut().zip(across) {
+                            *sum = value.mul_add(V::splat(share), *sum);
+                        }
+                    }
+                    for (sums, share) in taps.iter_mut().zip(down) {
+                        for (sum, value) in sums.iter_mut().zip(row) {
+                            *sum = value.mul_add(V::splat(share), *sum);
+                        }
                     }
                 }
-                for (sums, share) in taps.iter_mut().zip(down) {
-                    for (sum, value) in sums.iter_mut().zip(row) {
-                        *sum = value.mul_add(V::splat(share), *sum);
-                    }
+                for (index, out) in out.chunks_exact_mut(len).enumerate() {
+                    taps[index / KERNEL][index % KERNEL].write(&mut out[at..]);
                 }
-            }
-            for (index, out) in out.chunks_exact_mut(len).enumerate() {
-                taps[index / kernel][index % kernel].write(&mut out[at..]);
             }
         }
+        with_size!(kernel, KERNEL => all::<V, KERNEL>(out, sums))
     }
 }

@@ -1,5 +1,5 @@
 //! Convolution of stride 1 by Winograd's method. F(4x4, 3x3) needs a quarter of the multiplications
-//! of a 3x3 kernel, and F(5x5, 2x2) about a third of those of a 2x2 one.
+//! of a 3x3 kernel. Kernels of 2x2, 4x4 and 5x5 have tiles of 5, 3 and 2, and need about a third.
 //!
 //! Each 6x6 patch of the image and each filter is transformed, the 36 positions are multiplied as
 //! separate matrix products over the channels, and the results are transformed back into a tile.
@@ -34,7 +34,25 @@ const DIRECT_TILES: usize = 12;
 /// Where the channels of each pixel start.
 type Patch = [[*const f32; PATCH]; PATCH];
 
-/// A square kernel of 2 or 3 taps that moves one pixel at a time.
+/// Evaluates `$body` with the size of a kernel or of a tile as a constant.
+macro_rules! with_size {
+    ($size:expr, $name:ident => $body:expr) => {
+        with_size!($size, $name => $body, 2 3 4 5)
+    };
+    ($size:expr, $name:ident => $body:expr, $($value:literal)*) => {
+        match $size {
+            $($value => {
+                const $name: usize = $value;
+                $body
+            })*
+            _ => unreachable!("a patch has no room for this size"),
+        }
+    };
+}
+
+use with_size;
+
+/// A square kernel of 2 to 5 taps that moves one pixel at a time.
 #[derive(Clone, Copy)]
 pub struct Square {
     pub size: usize,
@@ -46,7 +64,7 @@ pub struct Square {
 
 impl Square {
     pub fn of(slides: &[Slide]) -> Option<Self> {
-        let &[down @ Slide { kernel: size @ (2 | 3), stride: 1, dilation, .. }, across] = slides
+        let &[down @ Slide { kernel: size @ 2..=5, stride: 1, dilation, .. }, across] = slides
         else {
             return None;
         };
@@ -139,7 +157,7 @@ impl<'a> Grid<'a> {
         target: Ptr<f32>,
     ) -> Self {
         let (extents, [.., channels]) = image_extents(out, image, epilogue);
-        assert!(matches!(square.size, 2 | 3));
+        assert!(matches!(square.size, 2..=5));
         Self {
             target,
             finisher: epilogue.for_output(target, pixel_stride(out)),
@@ -213,9 +231,9 @@ impl<'a> Grid<'a> {
     /// The spectrum must have the image's channels, and be this thread's alone.
     unsafe fn transform_patch(&self, tile: usize, to: Spectrum) -> bool {
         let pixels = self.patch(tile);
-        // SAFETY: the patch lies in the image or the zeros. The screen knows only 3x3 windows.
+        // SAFETY: the patch lies in the image or the zeros. A 2x2 window can miss what the screen sees.
         unsafe {
-            transforms::transform_patch(&pixels, to) && self.square.size == 3
+            transforms::transform_patch(&pixels, to) && self.square.size > 2
                 || !has_outlier(&pixels, to.channels, &self.tile(tile))
         }
     }

@@ -103,7 +103,7 @@ pub(super) unsafe fn convolve_directly(tiles: &[(Patch, Tile)], filters: &Packed
         a: patches,
         a_batches: &Layout::plain(&[1]),
         a_rows: &pixels.slice(1, 0, size, 1).slice(2, 0, size, 1),
-        a_runs: &[0, 1, 2].map(row_of_taps)[..kernel],
+        a_runs: &[0, 1, 2, 3, 4].map(row_of_taps)[..kernel],
         b: Operand::Packed(filters),
         c: sums,
         c_batch_stride: 0,

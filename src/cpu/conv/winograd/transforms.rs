@@ -1,7 +1,7 @@
 //! Takes patches, tiles and heads to and from the 36 positions.
 
 use super::outliers::Screen;
-use super::{PATCH, POSITIONS, Patch, Tile};
+use super::{PATCH, POSITIONS, Patch, Tile, with_size};
 use crate::cpu::gemm::Spaced;
 use crate::cpu::simd::{Vector, vectorized};
 use crate::cpu::view::Ptr;
@@ -33,19 +33,25 @@ macro_rules! vectors {
     }};
 }
 
-/// `TILE` is 4 or 5. Output `j` has each position times its point to the power of `j`.
+/// `TILE` is 2 to 5. Output `j` has each position times its point to the power of `j`, and the last
+/// output has the position at infinity too.
 #[inline(always)]
 fn gather_tile<V: Vector, const TILE: usize>([m0, m1, m2, m3, m4, m5]: [V; PATCH]) -> [V; TILE] {
     let of = V::splat;
     let (near_even, near_odd, far_even, far_odd) = (m1 + m2, m1 - m2, m3 + m4, m3 - m4);
-    let of_far =
-        if TILE == 4 { far_odd.mul_add(of(FAR * 2.0), m5) } else { far_odd * of(FAR * 2.0) };
+    macro_rules! output {
+        ($j:literal, $near:ident * $near_power:expr, $far:ident * $far_power:expr) => {{
+            let power = of($far_power);
+            let of_far = if TILE == $j + 1 { $far.mul_add(power, m5) } else { $far * power };
+            $near.mul_add(of($near_power), of_far)
+        }};
+    }
     let all = [
         m0 + near_even + far_even,
-        near_odd.mul_add(of(NEAR), far_odd * of(FAR)),
-        near_even.mul_add(of(0.5), far_even + far_even),
-        near_odd.mul_add(of(NEAR * 0.5), of_far),
-        near_even.mul_add(of(0.25), far_even.mul_add(of(4.0), m5)),
+        output!(1, near_odd * NEAR, far_odd * FAR),
+        output!(2, near_even * 0.5, far_even * 2.0),
+        output!(3, near_odd * NEAR * 0.5, far_odd * FAR * 2.0),
+        output!(4, near_even * 0.25, far_even * 4.0),
     ];
     vectors!(TILE, |j| all[j])
 }
@@ -53,20 +59,20 @@ fn gather_tile<V: Vector, const TILE: usize>([m0, m1, m2, m3, m4, m5]: [V; PATCH
 /// The transpose of `gather_tile`.
 #[inline(always)]
 fn spread_heads<V: Vector, const TILE: usize>(h: [V; TILE]) -> [V; PATCH] {
-    let (of, last) = (V::splat, h[TILE - 1]);
-    let (mut near_even, mut far_even) = (h[2].mul_add(of(0.5), h[0]), h[2].mul_add(of(2.0), h[0]));
-    if TILE == 5 {
-        (near_even, far_even) =
-            (last.mul_add(of(0.25), near_even), last.mul_add(of(4.0), far_even));
+    // The sums of the even and of the odd heads, without the factor that the odd ones share.
+    let (of, mut near, mut far) = (V::splat, [h[0], h[1]], [h[0], h[1]]);
+    for (j, &head) in h.iter().enumerate().skip(2) {
+        let power = (1 << (j / 2)) as f32;
+        near[j % 2] = head.mul_add(of(power.recip()), near[j % 2]);
+        far[j % 2] = head.mul_add(of(power), far[j % 2]);
     }
-    let (near_odd, far_odd) = (h[3].mul_add(of(0.5), h[1]), h[3].mul_add(of(2.0), h[1]));
     [
         h[0],
-        near_odd.mul_add(of(NEAR), near_even),
-        near_odd.mul_add(of(-NEAR), near_even),
-        far_odd.mul_add(of(FAR), far_even),
-        far_odd.mul_add(of(-FAR), far_even),
-        last,
+        near[1].mul_add(of(NEAR), near[0]),
+        near[1].mul_add(of(-NEAR), near[0]),
+        far[1].mul_add(of(FAR), far[0]),
+        far[1].mul_add(of(-FAR), far[0]),
+        h[TILE - 1],
     ]
 }
 
@@ -187,10 +193,7 @@ vectorized! {
         }
         // SAFETY: that many channels remain, and the tile is then stored.
         unsafe {
-            match tile.size {
-                4 => for_each_vector!(from.channels, |channel, count| some::<V, 4>(from, tile, channel, count)),
-                _ => for_each_vector!(from.channels, |channel, count| some::<V, 5>(from, tile, channel, count)),
-            }
+            with_size!(tile.size, TILE => for_each_vector!(from.channels, |channel, count| some::<V, TILE>(from, tile, channel, count)));
             tile.complete(from.channels);
         }
     }
@@ -222,6 +225,6 @@ vectorized! {
             }
         }
         // SAFETY: by the contract above.
-        unsafe { if tile.size == 4 { all::<V, 4>(tile, to) } else { all::<V, 5>(tile, to) } }
+        unsafe { with_size!(tile.size, TILE => all::<V, TILE>(tile, to)) }
     }
 }
