@@ -110,13 +110,21 @@ fn adjustment<P: Params>(
     })
 }
 
+/// What a cast to `u8` and back gives, in steps that vectorise.
+fn as_byte(value: f32) -> f32 {
+    const HAS_NO_FRACTION: f32 = 8_388_608.0;
+    let limited = if value > 0.0 { value.min(255.0) } else { 0.0 };
+    let nearest = limited + HAS_NO_FRACTION - HAS_NO_FRACTION;
+    if nearest > limited { nearest - 1.0 } else { nearest }
+}
+
 fn adjust(changes: &[Change], image: &Tensor, out: &Tensor) -> Result<()> {
     out.write(|values: &mut [f32]| {
         values.copy_from_slice(&image.read()?);
         for change in changes {
             change.apply(values, image.shape()[2]);
             if image.dtype() == DType::U8 {
-                values.iter_mut().for_each(|value| *value = f32::from(*value as u8));
+                values.iter_mut().for_each(|value| *value = as_byte(*value));
             }
         }
         Ok(())

@@ -1,6 +1,8 @@
 //! Counting the values that fall into each of a row of bins.
 
+use crate::engine::parallel_chunks;
 use crate::ops::prelude::*;
+use crate::tensor::reduce::Fold;
 
 params! {
     struct HistogramParams {
@@ -76,10 +78,18 @@ fn histogram(p: &HistogramParams, call: &Call) -> Result<()> {
             Some((_, low, high)) => (low..=high).contains(&value.to_f64()),
             None => (edges[0]..=edges[edges.len() - 1]).contains(value),
         };
-        call.outputs[0].write(|counts| {
-            count(counts, edges, values.iter().copied().filter(is_inside));
+        // Each part has counts of its own, which must be few beside its values.
+        let bins = edges.len() - 1;
+        let part_len = (values.len() / 16).max(16 * bins).max(1 << 15);
+        let parts = x.scratch(&[values.len().div_ceil(part_len).max(1), bins], DType::I64)?;
+        parts.write(|all| {
+            parallel_chunks(all, bins, 8 * part_len, |part, counts| {
+                let own = values[part * part_len..].iter().take(part_len);
+                count(counts, edges, own.copied().filter(is_inside))
+            });
             Ok(())
-        })
+        })?;
+        call.outputs[0].insert_axis(0).reduce(Fold::Sum, &parts)
     })
 }
 

@@ -331,3 +331,9 @@ def test_a_value_may_overlap_its_target(size):
         x[target] = x[source]
         expected[target] = expected[source].copy()
         np.testing.assert_array_equal(x.asnumpy(), expected)
+
+
+def test_many_coordinates_are_ravelled():
+    coordinates = np.random.RandomState(0).randint(0, 90, (3, 20_001))
+    [flat] = run("_ravel_multi_index", [coordinates], shape=(90, 91, 92))
+    np.testing.assert_array_equal(flat, np.ravel_multi_index(coordinates, (90, 91, 92)))

@@ -215,3 +215,9 @@ def test_refusals(name, params):
 def test_refusals_that_the_original_lacks():
     assert "positive" in refusal("_histogram", [values(3)], bin_cnt=0, range=(0, 1))
     assert "decrease" in refusal("_histogram", [values(3), np.array([1, 0, 2], "float32")])
+
+
+def test_a_histogram_that_threads_count_in_parts():
+    x = np.random.RandomState(0).randint(-5, 60, 200_003).astype("float32")
+    edges = np.arange(0, 51, 2, dtype="float32")
+    assert_same(run("_histogram", [x, edges]), list(np.histogram(x, edges)))

@@ -29,8 +29,8 @@ pub(super) fn kernel_for<F: Finish>(
         }
         (5, 1, false) => &[(8, five_by_8), (7, five_by_7), (5, five_by_5)],
         (5, 2, false) => &[(7, five_strided)],
-        (7, 1, false) => &[(7, seven_by_7)],
-        (7, 2, false) => &[(6, seven_strided)],
+        (7, 1, false) => &[(5, seven_by_5)],
+        (7, 2, false) => &[(5, seven_strided)],
         (1, 1, true) => &[(7, grouped_one_by_7)],
         (2, 1, true) => &[(7, grouped_two_by_7)],
         (3, 1, true) => &[(8, grouped_by_8), (7, grouped_by_7), (5, grouped_by_5)],
@@ -77,8 +77,8 @@ kernels! {
     five_by_7: 7, 5, 1, false;
     five_by_8: 8, 5, 1, false;
     five_strided: 7, 5, 2, false;
-    seven_by_7: 7, 7, 1, false;
-    seven_strided: 6, 7, 2, false;
+    seven_by_5: 5, 7, 1, false;
+    seven_strided: 5, 7, 2, false;
     grouped_one_by_7: 7, 1, 1, true;
     grouped_two_by_7: 7, 2, 1, true;
     grouped_by_5: 5, 3, 1, true;
