@@ -182,6 +182,35 @@ unsafe fn move_tile<T: Copy>(target: Ptr<T>, source: Ptr<T>, [mut rows, mut colu
             },
         );
     }
+    // A square of whole cache lines is read, and then written. Its lines may all share one set.
+    const SIDE: usize = 8;
+    if (columns.to, rows.from) == (1, 1)
+        && columns.from.abs() > 1
+        && rows.extent.min(columns.extent) >= SIDE
+    {
+        let starts = |axis: Axis| {
+            (0..axis.extent).step_by(SIDE).map(move |at| at.min(axis.extent - SIDE) as isize)
+        };
+        for (row, column) in
+            starts(rows).flat_map(|row| starts(columns).map(move |column| (row, column)))
+        {
+            let (to, from) =
+                (target.offset(row * rows.to + column), source.offset(column * columns.from + row));
+            // SAFETY: the square is part of the tile.
+            unsafe {
+                let square: [[T; SIDE]; SIDE] = std::array::from_fn(|i| {
+                    from.offset(i as isize * columns.from).get().cast::<[T; SIDE]>().read()
+                });
+                for i in 0..SIDE {
+                    to.offset(i as isize * rows.to)
+                        .get()
+                        .cast::<[T; SIDE]>()
+                        .write(square.map(|line| line[i]));
+                }
+            }
+        }
+        return;
+    }
     let is_run = (columns.to, columns.from) == (1, 1) && columns.extent * size_of::<T>() >= 16;
     if columns.extent < rows.extent.min(8) && !is_run {
         std::mem::swap(&mut rows, &mut columns);

@@ -8,6 +8,7 @@ pub mod buffer;
 pub mod conv;
 pub mod copy;
 pub mod elementwise;
+pub mod elimination;
 pub mod formula;
 pub mod gate;
 pub mod gemm;

@@ -16,7 +16,7 @@ const COST: usize = 6;
 /// Columns that are done together: a multiple of every vector width.
 const TILE: usize = 128;
 /// Rows of at most this length run faster as the columns of a tile.
-const SHORT_ROW: usize = 12;
+const SHORT_ROW: usize = 31;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Softmax {
@@ -35,7 +35,7 @@ pub fn softmax(form: Softmax, out: View, x: View, lengths: Option<View>) {
         return columns(form, out, x);
     }
     let lengths = lengths.map_or(&[][..], |lengths| lengths.as_slice::<i64>());
-    let rows = BLOCK.div_ceil(count);
+    let rows = if count <= SHORT_ROW { TILE } else { BLOCK.div_ceil(count) };
     let (chunk_len, cost) = (rows * count, rows * (count + 8) * COST);
     let lengths_of = |chunk: usize| lengths.get(chunk * rows..).unwrap_or_default();
     match x.dtype() {

@@ -192,12 +192,16 @@ pub fn parallel_chunks<T: Send>(
         return;
     }
     let per_part = range_len(data.len().div_ceil(chunk_len), chunk_cost);
-    let parts: Vec<_> = data.chunks_mut(per_part * chunk_len).map(Mutex::new).collect();
-    parallel_for(parts.len(), &|part| {
-        for (i, chunk) in parts[part].lock().chunks_mut(chunk_len).enumerate() {
+    let run: &(dyn Fn(usize, &mut [T]) + Sync) = &|part, data| {
+        for (i, chunk) in data.chunks_mut(chunk_len).enumerate() {
             body(part * per_part + i, chunk);
         }
-    });
+    };
+    if per_part * chunk_len >= data.len() {
+        return run(0, data);
+    }
+    let parts: Vec<_> = data.chunks_mut(per_part * chunk_len).map(Mutex::new).collect();
+    parallel_for(parts.len(), &|part| run(part, &mut parts[part].lock()));
 }
 
 /// In a forked child. A worker of the parent may have been peeking into an empty slot.

@@ -209,7 +209,8 @@ impl Dialect {
     pub fn parse<T: Number>(&self, record: &Record, row: &mut [T]) -> Result<()> {
         let (wanted, mut found) = (row.len(), 0);
         let mut first_fault = Ok(());
-        for (column, field) in record.fields().enumerate() {
+        for (column, text) in record.texts().enumerate() {
+            let field = text.map_or_else(|bytes| bytes, str::as_bytes);
             if self.left_out.contains(&column) {
                 continue;
             } else if self.is_text(column) {
@@ -220,7 +221,7 @@ impl Dialect {
                     column + 1
                 );
             } else if let Some(slot) = row.get_mut(found) {
-                match self.value(field) {
+                match text.map_err(not_a_number::<T>).and_then(|text| self.value(text)) {
                     Ok(value) => *slot = value,
                     Err(error) if first_fault.is_ok() => {
                         first_fault = Err(error.within(format_args!("column {}", column + 1)));
@@ -240,13 +241,14 @@ impl Dialect {
         }
     }
 
-    fn value<T: Number>(&self, field: &[u8]) -> Result<T> {
-        let text = str::from_utf8(field).map_err(|_| not_a_number::<T>(field))?;
-        if (self.decimal_mark == DecimalMark::Point || !text.contains('.'))
-            && let Some(value) = T::parse(text)
-        {
-            return Ok(value);
-        }
+    #[inline]
+    fn value<T: Number>(&self, text: &str) -> Result<T> {
+        let is_clear = self.decimal_mark == DecimalMark::Point || !text.contains('.');
+        is_clear.then(|| T::parse(text)).flatten().map_or_else(|| self.untidy_value(text), Ok)
+    }
+
+    fn untidy_value<T: Number>(&self, text: &str) -> Result<T> {
+        let field = text.as_bytes();
         let (text, shown) = (tidy(text), || quoted(field));
         ensure!(!text.is_empty(), "the value is missing: write a number, or nan");
         let is_number = with_either_mark::<f64>(text).is_some();

@@ -41,6 +41,19 @@ impl Record {
             .scan(0, |start, &end| Some(&self.bytes[std::mem::replace(start, end)..end]))
     }
 
+    /// Each field as text, if it is that. One check of the record is faster than one of each field.
+    pub fn texts(&self) -> impl Iterator<Item = Result<&str, &[u8]>> {
+        let all = str::from_utf8(&self.bytes).unwrap_or_default();
+        self.ends.iter().scan(0, move |start, &end| {
+            let place = std::mem::replace(start, end)..end;
+            let field = || &self.bytes[place.clone()];
+            Some(
+                all.get(place.clone())
+                    .map_or_else(|| str::from_utf8(field()).map_err(|_| field()), Ok),
+            )
+        })
+    }
+
     fn is_comment(&self) -> bool {
         let Some(first) = self.fields().next().filter(|field| is_comment(field)) else {
             return false;

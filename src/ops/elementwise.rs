@@ -195,6 +195,15 @@ fn sum_of_arrays(_: &SumParams, call: &Call) -> Result<()> {
     match call.inputs {
         [only] => out.assign(only),
         [first, second] => out.zip(Binary::Add, first, second),
+        inputs
+            if inputs.len() <= Formula::MAX_INPUTS && out.dtype().compute_type() == DType::F32 =>
+        {
+            let mut sum = Formula::default();
+            (1..inputs.len()).fold(Operand::Input(0), |so_far, input| {
+                sum.push(Part::Zip(Binary::Add, so_far, Operand::Input(input)))
+            });
+            out.evaluate(&sum, inputs)
+        }
         inputs => {
             let sum_type = match out.dtype() {
                 dtype if !dtype.is_float() => dtype,

@@ -149,8 +149,11 @@ impl Tensor {
                 let out = first.scratch(first.shape(), DType::F32)?;
                 out.evaluate(&formula.up_to(value), &inputs).map(|()| out)
             };
-            let values = results.iter().map(in_one_pass).collect::<Result<Vec<_>>>()?;
-            return results.iter().zip(values).try_for_each(|((out, _), value)| out.assign(&value));
+            // The first result is written once no other needs the inputs.
+            let others = &results[1..];
+            let values = others.iter().map(in_one_pass).collect::<Result<Vec<_>>>()?;
+            first.evaluate(&formula.up_to(results[0].1), &inputs)?;
+            return others.iter().zip(values).try_for_each(|((out, _), value)| out.assign(&value));
         }
         let inputs =
             inputs.iter().map(|input| input.copy_as(compute_type)).collect::<Result<Vec<_>>>()?;

@@ -15,6 +15,7 @@ pub(super) enum Form {
     /// For the tiles that Winograd's method leaves out.
     WinogradPanels,
     Depthwise,
+    Planar,
     BytePairs,
     SignedPairs,
 }

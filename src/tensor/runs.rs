@@ -122,13 +122,13 @@ fn add_runs_as<T: Element>(
     out.update::<T>(|out| {
         parallel_chunks(out, per_part * run_len, per_slab / parts, |chunk, out| {
             let (slab, first) = (chunk / parts, chunk % parts * per_part);
-            let mut sums = RowSums::new(out, run_len, runs.len());
-            for (&run, values) in runs.iter().zip(values[slab * per_slab..].chunks_exact(run_len)) {
+            let (mut sums, values) = (RowSums::new(out, run_len, runs.len()), &values[slab * per_slab..]);
+            with_constant_len!(run_len in [1] => for (&run, values) in runs.iter().zip(values.chunks_exact(run_len)) {
                 if (first..first + per_part).contains(&run) {
-                    let row = sums.row(run - first).iter_mut();
+                    let row = sums.row(run - first)[..run_len].iter_mut();
                     row.zip(values).for_each(|(sum, &value)| *sum = add(*sum, value));
                 }
-            }
+            });
             sums.finish();
         });
         Ok(())

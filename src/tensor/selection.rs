@@ -35,8 +35,25 @@ pub fn position_on(axis: usize, extent: usize, index: i64) -> Result<usize> {
     Ok(position as usize)
 }
 
-/// The position that each index stands for on an axis of this extent.
-fn positions(indices: &Tensor, extent: usize, mode: TakeMode) -> Result<Vec<usize>> {
+/// `(index as i64).clamp(0, last)`, in steps that have vector instructions on every processor.
+#[inline(always)]
+fn clipped(index: f64, last: i64) -> usize {
+    /// Adding it rounds to a whole number, which is then in the low bits.
+    const SHIFT: f64 = (1u64 << (f64::MANTISSA_DIGITS - 1)) as f64;
+    let index = if index > 0.0 { index } else { 0.0 };
+    let index = if index < last as f64 { index } else { last as f64 };
+    let nearest = index + SHIFT;
+    (nearest.to_bits() - SHIFT.to_bits() - u64::from(nearest - SHIFT > index)) as usize
+}
+
+/// The position that each index stands for on an axis of this extent. `place(first, positions)` may
+/// change each chunk of them while it is in the cache.
+fn positions(
+    indices: &Tensor,
+    extent: usize,
+    mode: TakeMode,
+    place: &(dyn Fn(usize, &mut [usize]) + Sync),
+) -> Result<Vec<usize>> {
     ensure!(extent > 0, "cannot take elements from an empty axis");
     const CHUNK: usize = 4096;
     let (mut positions, extent) = (room::filled(0, indices.len()), extent as i64);
@@ -49,12 +66,18 @@ fn positions(indices: &Tensor, extent: usize, mode: TakeMode) -> Result<Vec<usiz
             bail!("index {index} is out of bounds for an axis of size {extent}");
         }
         parallel_chunks(&mut positions, CHUNK, 2 * CHUNK, |chunk, positions| {
-            for (position, index) in positions.iter_mut().zip(&indices[chunk * CHUNK..]) {
-                *position = match (mode, index.to_i64()) {
-                    (TakeMode::Wrap, index) if !is_inside(index) => index.rem_euclid(extent),
-                    (_, index) => index.clamp(0, extent - 1),
-                } as usize;
+            let pairs = positions.iter_mut().zip(&indices[chunk * CHUNK..]);
+            if mode != TakeMode::Wrap && T::DTYPE.is_float() {
+                pairs.for_each(|(position, index)| *position = clipped(index.to_f64(), extent - 1));
+            } else {
+                pairs.for_each(|(position, index)| {
+                    *position = match (mode, index.to_i64()) {
+                        (TakeMode::Wrap, index) if !is_inside(index) => index.rem_euclid(extent),
+                        (_, index) => index.clamp(0, extent - 1),
+                    } as usize
+                });
             }
+            place(chunk * CHUNK, positions);
         })
     });
     Ok(positions)
@@ -67,17 +90,19 @@ fn within_lines(
     mode: TakeMode,
 ) -> Result<Vec<usize>> {
     let (extent, stride) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
-    let mut elements = positions(indices, extent, mode)?;
-    let per_slab = elements.len() / shape[..axis].iter().product::<usize>();
-    let (mut slab_start, mut left_in_slab, mut line) = (0, per_slab, 0);
-    for element in &mut elements {
-        *element = slab_start + *element * stride + line;
-        (left_in_slab, line) = (left_in_slab - 1, if line + 1 == stride { 0 } else { line + 1 });
-        if left_in_slab == 0 {
-            (slab_start, left_in_slab) = (slab_start + extent * stride, per_slab);
+    let per_slab = indices.len() / shape[..axis].iter().product::<usize>();
+    positions(indices, extent, mode, &|first, elements| {
+        let (mut slab_start, mut line) = (first / per_slab * extent * stride, first % stride);
+        let mut left_in_slab = per_slab - first % per_slab;
+        for element in elements {
+            *element = slab_start + *element * stride + line;
+            (left_in_slab, line) =
+                (left_in_slab - 1, if line + 1 == stride { 0 } else { line + 1 });
+            if left_in_slab == 0 {
+                (slab_start, left_in_slab) = (slab_start + extent * stride, per_slab);
+            }
         }
-    }
-    Ok(elements)
+    })
 }
 
 fn at_coordinates(shape: &[usize], indices: &Tensor) -> Result<(Vec<usize>, usize)> {
@@ -138,9 +163,10 @@ impl Selection {
     /// The runs that are selected from an array of this shape, and the length of a run.
     pub fn runs(self, shape: &[usize], indices: &Tensor) -> Result<(Vec<usize>, usize)> {
         match self {
-            Self::Slices(axis, mode) => {
-                Ok((positions(indices, shape[axis], mode)?, shape[axis + 1..].iter().product()))
-            }
+            Self::Slices(axis, mode) => Ok((
+                positions(indices, shape[axis], mode, &|_, _| {})?,
+                shape[axis + 1..].iter().product(),
+            )),
             Self::WithinLines(axis, mode) => Ok((within_lines(shape, indices, axis, mode)?, 1)),
             Self::Coordinates => at_coordinates(shape, indices),
             Self::Mask(axis) => {

@@ -1,9 +1,11 @@
-//! Float32 convolution on channels-last data.
+//! Float32 convolution.
 //!
-//! Images are `[N, spatial..., C]` and contiguous along `C`. The output's pixels are evenly spaced.
+//! Except in `planar`, images are `[N, spatial..., C]` and contiguous along `C`, and the output's
+//! pixels are evenly spaced.
 
 pub mod depthwise;
 pub mod direct;
+pub mod planar;
 pub mod winograd;
 
 use super::View;

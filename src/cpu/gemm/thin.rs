@@ -4,7 +4,7 @@ use super::is_contiguous_along;
 use crate::base::math::{LONG_SUM, SUM_STRETCH};
 use crate::cpu::View;
 use crate::cpu::reduce::fold::Fold;
-use crate::cpu::simd::{prefetch, vectorized};
+use crate::cpu::simd::{MAX_LANES, prefetch, vectorized};
 use crate::cpu::view::Ptr;
 use crate::engine::{parallel_ranges, threads_at_hand};
 
@@ -23,6 +23,37 @@ pub fn multiply_rows(out: View, a: View, b: View) {
     // A few lines of the long side go together, and pass every line of the short side.
     let is_wide = rows < columns;
     let (long_len, short_len) = (rows.max(columns), rows.min(columns));
+    if depth <= SHORT_DEPTH && long_len >= MAX_LANES {
+        let [out, long, short] = match is_wide {
+            true => [[out[0], out[2], out[1]], b, a],
+            false => [out, a, b],
+        };
+        let (long_start, short_start) =
+            if is_wide { (b_start, a_start) } else { (a_start, b_start) };
+        let parts = long_len.div_ceil(SHORT_LINES);
+        return parallel_ranges(
+            batches * parts,
+            long_len.min(SHORT_LINES) * short_len * (depth / 4 + 1),
+            &|items| {
+                for (batch, first) in items.map(|item| (item / parts, item % parts * SHORT_LINES)) {
+                    for other in 0..short_len {
+                        let sums = c.offset(place(out, batch, first) + other as isize * out[2]);
+                        let lines = long_start.offset(place(long, batch, first));
+                        // SAFETY: the lines lie inside their views, and these sums are the item's alone.
+                        unsafe {
+                            let one = short_start.offset(place(short, batch, other)).slice(depth);
+                            many_dots(
+                                (sums, out[1]),
+                                one,
+                                (lines, long[1]),
+                                SHORT_LINES.min(long_len - first),
+                            );
+                        }
+                    }
+                }
+            },
+        );
+    }
     let groups = long_len.div_ceil(LINES);
     parallel_ranges(batches * groups, LINES * short_len * (depth / 2 + 8), &|items| {
         let mut next = (items.start / groups, items.start % groups);
@@ -57,6 +88,38 @@ pub fn multiply_rows(out: View, a: View, b: View) {
             }
         }
     });
+}
+
+/// Up to this depth, adding up the lanes of each sum would take longer than the products.
+const SHORT_DEPTH: usize = 64;
+/// So many such lines stay in the cache.
+const SHORT_LINES: usize = 128;
+
+vectorized! {
+    /// Multiplies so many lines by `one`. Each pointer comes with the distance to the next.
+    ///
+    /// # Safety
+    /// The sums must exist and be this thread's alone, and the lines be as long as `one`.
+    unsafe fn many_dots<V>(sums: (Ptr<f32>, isize), one: &[f32], lines: (Ptr<f32>, isize), count: usize) {
+        for first in (0..count).step_by(V::LANES) {
+            let (mut products, mut totals) = ([V::zero(); MAX_LANES], [0.0; MAX_LANES]);
+            for at in (0..one.len()).step_by(V::LANES) {
+                let x = V::read(&one[at..]);
+                for (i, product) in products.iter_mut().enumerate().take(V::LANES) {
+                    let line = lines.0.offset((first + i).min(count - 1) as isize * lines.1);
+                    // SAFETY: by the contract above.
+                    *product = unsafe { V::load_up_to(line.at(at).get(), one.len() - at) }.mul_add(x, *product);
+                }
+            }
+            // Transposed, the lanes of all the lines are added up at once.
+            let lanes = V::transposed(products);
+            lanes[1..V::LANES].iter().fold(lanes[0], #[inline(always)] |sum, &lane| sum + lane).write(&mut totals);
+            for (line, &total) in (first..count).zip(&totals[..V::LANES]) {
+                // SAFETY: by the contract above.
+                unsafe { sums.0.offset(line as isize * sums.1).get().write(total) };
+            }
+        }
+    }
 }
 
 /// The lines that are multiplied by one other at once.

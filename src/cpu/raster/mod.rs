@@ -10,6 +10,7 @@ pub use resize::{Sample, resize};
 pub use warp::warp;
 
 use crate::base::Result;
+use crate::engine::parallel_chunks;
 use crate::formats::image_file::Image;
 
 /// A rectangle of pixels.
@@ -114,7 +115,7 @@ impl Border<'_> {
     ) {
         let len = image.channels;
         let constant = if let Self::Pixel(pixel) = self { pixel } else { &[] };
-        for (y, out) in out.chunks_exact_mut(width * len).enumerate() {
+        parallel_chunks(out, width * len, width * len / 8, |y, out| {
             let row = self.source(y as isize - top as isize, image.height).map(|y| image.row(y));
             let copied = row.map_or(0, |row| {
                 out[left * len..][..row.len()].copy_from_slice(row);
@@ -125,6 +126,6 @@ impl Border<'_> {
                 let pixel = seen.map_or(constant, |(row, x)| &row[x * len..][..len]);
                 out[x * len..][..len].copy_from_slice(pixel);
             }
-        }
+        })
     }
 }

@@ -187,12 +187,19 @@ pub fn resize<T: Sample>(
 }
 
 fn pick<T: Sample>(image: Raster<T>, rows: &Axis, columns: &Axis, out: &mut [T]) {
-    let (rows, channels) = (rows.nearest(), image.channels);
-    let of_pixel = |x: usize| x * channels..(x + 1) * channels;
-    let sources = columns.nearest().into_iter().flat_map(of_pixel).collect_large();
-    engine::parallel_chunks(out, sources.len(), sources.len(), |y, out| {
-        let row = image.row(rows[y]);
-        out.iter_mut().zip(&sources).for_each(|(value, &source)| *value = row[source]);
+    #[inline(always)]
+    fn pick_pixels<T: Copy>(out: &mut [T], row: &[T], columns: &[usize], len: usize) {
+        for (pixel, x) in out.chunks_exact_mut(len).zip(columns) {
+            pixel.copy_from_slice(&row[x * len..][..len]);
+        }
+    }
+    let (rows, columns) = (rows.nearest(), columns.nearest());
+    let row_len = columns.len() * image.channels;
+    engine::parallel_chunks(out, row_len, row_len, |y, out| match image.channels {
+        1 => pick_pixels(out, image.row(rows[y]), &columns, 1),
+        3 => pick_pixels(out, image.row(rows[y]), &columns, 3),
+        4 => pick_pixels(out, image.row(rows[y]), &columns, 4),
+        len => pick_pixels(out, image.row(rows[y]), &columns, len),
     });
 }
 

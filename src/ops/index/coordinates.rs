@@ -1,6 +1,8 @@
 //! Operators whose results are positions.
 
 use crate::ops::prelude::*;
+use crate::tensor::reduce::Fold;
+use crate::tensor::{Operand, Part};
 
 params! {
     struct RavelParams {
@@ -34,8 +36,38 @@ fn link(p: &RavelParams, flat: &mut PartialShape, coordinates: &mut PartialShape
     flat.dims().map_or(Ok(()), |dims| coordinates.merge(&[&[rank], &dims[..]].concat()))
 }
 
+/// Float32 has vector kernels, and holds every whole number below this.
+const EXACT_IN_F32: f64 = (1 << f32::MANTISSA_DIGITS) as f64;
+
+/// The greatest magnitude, if the numbers are float32 on the host. It is NaN if any is.
+fn greatest_float(numbers: &Tensor) -> Result<Option<f64>> {
+    if numbers.dtype() != DType::F32 || numbers.is_on_gpu() || numbers.len() == 0 {
+        return Ok(None);
+    }
+    let extremes = numbers.scratch(&[&[2][..], &vec![1; numbers.rank()]].concat(), DType::F32)?;
+    extremes.select(0, 0).reduce(Fold::Max, numbers)?;
+    extremes.select(0, 1).reduce(Fold::Min, numbers)?;
+    let extremes = extremes.read::<f64>()?;
+    Ok(Some(if extremes[0] < -extremes[1] { -extremes[1] } else { extremes[0] }))
+}
+
 fn ravel(p: &RavelParams, call: &Call) -> Result<()> {
-    let coordinates = call.inputs[0].read::<i64>()?;
+    let (coordinates, rank) = (&call.inputs[0], p.shape.len());
+    let bound = |most: f64| p.shape[1..].iter().fold(most, |flat, &n| flat * n as f64 + most);
+    if 3 * rank <= Formula::MAX_PARTS
+        && greatest_float(coordinates)?.is_some_and(|most| bound(most.max(1.0)) < EXACT_IN_F32)
+    {
+        let mut formula = Formula::unary(Unary::Trunc);
+        (1..rank).fold(Operand::Part(0), |flat, axis| {
+            let extent = Operand::Number(p.shape[axis] as f64);
+            let scaled = formula.push(Part::Zip(Binary::Mul, flat, extent));
+            let whole = formula.push(Part::Map(Unary::Trunc, Operand::Input(axis)));
+            formula.push(Part::Zip(Binary::Add, scaled, whole))
+        });
+        let by_axis: Vec<_> = (0..rank).map(|axis| coordinates.select(0, axis)).collect();
+        return call.outputs[0].evaluate(&formula, &by_axis);
+    }
+    let coordinates = coordinates.read::<i64>()?;
     call.outputs[0].write::<i64>(|flat| {
         flat.fill(0);
         for (axis, coordinates) in coordinates.chunks(flat.len()).enumerate() {
@@ -50,7 +82,19 @@ fn ravel(p: &RavelParams, call: &Call) -> Result<()> {
 
 /// The first axis has no end, as in the original.
 fn unravel(p: &RavelParams, call: &Call) -> Result<()> {
-    let (out, rest) = (&call.outputs[0], call.inputs[0].copy_as(DType::I64)?);
+    let (out, flat) = (&call.outputs[0], &call.inputs[0]);
+    if greatest_float(flat)?.is_some_and(|most| most < EXACT_IN_F32) {
+        return (0..p.shape.len()).try_for_each(|axis| {
+            let stride =
+                p.shape[axis + 1..].iter().fold(1.0, |all, &n| EXACT_IN_F32.min(all * n as f64));
+            let extent = if axis == 0 { EXACT_IN_F32 } else { p.shape[axis] as f64 };
+            Tensor::compose([&out.select(0, axis)], [flat], DType::F32, |[flat]| {
+                let steps = (flat.map(Unary::Trunc) / stride).map(Unary::Trunc);
+                [steps - (steps / extent).map(Unary::Trunc) * extent]
+            })
+        });
+    }
+    let rest = flat.copy_as(DType::I64)?;
     let (quotient, product) =
         (rest.scratch(rest.shape(), DType::I64)?, rest.scratch(rest.shape(), DType::I64)?);
     for (axis, &extent) in p.shape.iter().enumerate().skip(1).rev() {

@@ -23,27 +23,31 @@ pub fn stacked(x: &Tensor) -> Result<Tensor> {
     x.reshape(&[batch_of(x).iter().product(), rows, columns])
 }
 
-type Routine<'a> = dyn Fn(&[&[f64]], [&mut [f64]; 3]) -> Result<()> + Sync + 'a;
+type Routine<'a, T> = dyn Fn(&[&[T]], [&mut [T]; 3]) -> Result<()> + Sync + 'a;
 
 /// Calls `routine` for each matrix of the first input, in parallel, with its share of each input
-/// and of up to three outputs, as float64. The shares of absent outputs are empty. Of several
+/// and of up to three outputs, as `T`. The shares of absent outputs are empty. Of several
 /// errors, the first matrix's is returned.
-pub fn for_each_matrix(inputs: &[Tensor], outputs: &[Tensor], routine: &Routine) -> Result<()> {
+pub fn for_each_matrix<T: Element>(
+    inputs: &[Tensor],
+    outputs: &[Tensor],
+    routine: &Routine<T>,
+) -> Result<()> {
     let count: usize = batch_of(&inputs[0]).iter().product();
     if outputs.iter().all(|output| output.len() == 0) {
         return Ok(());
     }
-    let held = inputs.iter().map(Tensor::read::<f64>).collect::<Result<Vec<_>>>()?;
-    let values: Vec<&[f64]> = held.iter().map(|values| &**values).collect();
+    let held = inputs.iter().map(Tensor::read::<T>).collect::<Result<Vec<_>>>()?;
+    let values: Vec<&[T]> = held.iter().map(|values| &**values).collect();
     let lens = [0, 1, 2].map(|i| outputs.get(i).map_or(0, |output| output.len() / count));
     let record_len: usize = lens.iter().sum();
     let [rows, columns] = extents(&inputs[0]);
     let cost = (rows * columns + record_len).saturating_mul(rows.min(columns) + 16);
-    let records = inputs[0].scratch(&[count, record_len], DType::F64)?;
+    let records = inputs[0].scratch(&[count, record_len], T::DTYPE)?;
     let failures = Mutex::new(None);
     records.write(|records| {
         parallel_chunks(records, record_len, cost, |index, record| {
-            let share = |all: &&'_ [f64]| all.len() / count;
+            let share = |all: &&'_ [T]| all.len() / count;
             let given: smallvec::SmallVec<[_; 2]> =
                 values.iter().map(|all| &all[index * share(all)..][..share(all)]).collect();
             let (first, rest) = record.split_at_mut(lens[0]);

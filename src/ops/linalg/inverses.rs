@@ -1,12 +1,12 @@
 //! Inverses, determinants and linear systems, all through the LU factorisation.
 
 use super::batch::{extents, for_each_matrix};
-use super::factor::Lu;
 use super::terms::{as_columns, chain, per_matrix};
 use super::{Shapes, merge_batch, merge_one_each, on_matrices};
 use super::{promoted_types, same_squares, squares};
 use crate::base::shape::element_count;
 use crate::ops::prelude::*;
+use crate::tensor::elimination::Lu;
 
 params! {
     struct TensorInverseParams {
@@ -30,7 +30,7 @@ fn singular<T>() -> Result<T> {
 fn invert(out: &Tensor, a: &Tensor, on_singular: fn() -> Result<()>) -> Result<()> {
     let [n, _] = extents(a);
     for_each_matrix(std::slice::from_ref(a), std::slice::from_ref(out), &|given, [inverse, ..]| {
-        let Some(factors) = Lu::of(given[0], n)? else {
+        let Some(factors) = Lu::<f64>::of(given[0], n) else {
             inverse.fill(0.0);
             return on_singular();
         };
@@ -60,7 +60,8 @@ fn determinant_shapes(_: &(), inputs: &mut Shapes, outputs: &mut Shapes) -> Resu
 fn determinant(_: &(), call: &Call) -> Result<()> {
     let [n, _] = extents(&call.inputs[0]);
     for_each_matrix(call.inputs, &call.outputs[..1], &|given, [out, ..]| {
-        out[0] = Lu::of(given[0], n)?.map_or(0.0, |lu| lu.sign * lu.pivots().product::<f64>());
+        out[0] =
+            Lu::<f64>::of(given[0], n).map_or(0.0, |lu| lu.sign * lu.pivots().product::<f64>());
         Ok(())
     })
 }
@@ -68,7 +69,7 @@ fn determinant(_: &(), call: &Call) -> Result<()> {
 fn log_determinant(_: &(), call: &Call) -> Result<()> {
     let [n, _] = extents(&call.inputs[0]);
     for_each_matrix(call.inputs, &call.outputs[..2], &|given, [sign, log, _]| {
-        (sign[0], log[0]) = Lu::of(given[0], n)?.map_or((0.0, f64::NEG_INFINITY), |lu| {
+        (sign[0], log[0]) = Lu::<f64>::of(given[0], n).map_or((0.0, f64::NEG_INFINITY), |lu| {
             lu.pivots()
                 .fold((lu.sign, 0.0), |(sign, log), x| (sign * x.signum(), log + x.abs().ln()))
         });
@@ -100,7 +101,7 @@ fn solve_shapes(_: &(), inputs: &mut Shapes, outputs: &mut Shapes) -> Result<()>
 fn solve(outputs: &[Tensor], inputs: &[Tensor]) -> Result<()> {
     let [n, _] = extents(&inputs[0]);
     for_each_matrix(inputs, outputs, &|given, [x, ..]| {
-        Lu::of(given[0], n)?.map_or_else(singular, Ok)?.solve(given[1], x);
+        Lu::<f64>::of(given[0], n).map_or_else(singular, Ok)?.solve(given[1], x);
         Ok(())
     })
 }

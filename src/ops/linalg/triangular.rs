@@ -1,11 +1,12 @@
 //! Triangular matrices: Cholesky factors, and products with a triangle or with its inverse.
 
-use super::batch::{extents, for_each_matrix, transposed_if};
+use super::batch::{extents, for_each_matrix, stacked, transposed_if};
 use super::parts::{fill_by_side, triangle_sides};
 use super::products::multiply;
 use super::terms::{chain, divide, flipped_if, mirrored, triangle};
-use super::{Shapes, factor, matrices, merge_batch, on_matrices, same_squares, squares};
+use super::{Shapes, matrices, merge_batch, on_matrices, same_squares, squares};
 use crate::ops::prelude::*;
+use crate::tensor::elimination::{self, Real};
 
 params! {
     /// The original does not advertise this.
@@ -32,8 +33,11 @@ fn cholesky(p: &CholeskyParams, call: &Call) -> Result<()> {
     let [a, out] = [&call.inputs[0], &call.outputs[0]].map(|x| transposed_if(!p.lower, x));
     let [n, _] = extents(&a);
     for_each_matrix(&[a], &[out], &|given, [l, ..]| {
-        l.copy_from_slice(given[0]);
-        factor::cholesky(l, n)
+        ensure!(
+            elimination::cholesky::<f64>(given[0], n, l),
+            "the matrix is not positive definite"
+        );
+        Ok(())
     })
 }
 
@@ -48,7 +52,9 @@ fn inverse_from_factor(p: &CholeskyParams, call: &Call) -> Result<()> {
     let [n, _] = extents(&call.inputs[0]);
     let lower = transposed_if(!p.lower, &call.inputs[0]);
     for_each_matrix(&[lower], call.outputs, &|given, [inverse, ..]| {
-        factor::invert_from_cholesky(given[0], n, inverse)
+        ensure!(given[0].iter().step_by(n + 1).all(|&x| x != 0.0), "the matrix is singular");
+        elimination::invert_from_cholesky::<f64>(given[0], n, inverse);
+        Ok(())
     })
 }
 
@@ -103,7 +109,20 @@ fn trmm(p: &TriangularParams, call: &Call) -> Result<()> {
     let (mask, kept) = (a.scratch(&extents(&a), a.dtype())?, a.scratch(a.shape(), a.dtype())?);
     fill_by_side(&mask, triangle_sides(p.is_lower_from_left()))?;
     kept.zip(Binary::WherePositive, &a, &mask)?;
-    multiply(&out, &kept, &x, p.alpha)
+    // A large triangle is taken in bands of rows, each without the zeros beside it.
+    let [n, _] = extents(&a);
+    let height = if n < 256 || a.is_on_gpu() { n.max(1) } else { n.div_ceil(4) };
+    out.write_through_plain(out.dtype(), |out| {
+        let (out, kept, x) = (stacked(out)?, stacked(&kept)?, stacked(&x)?);
+        for first in (0..n).step_by(height) {
+            let count = height.min(n - first);
+            let (start, depth) =
+                if p.is_lower_from_left() { (0, first + count) } else { (first, n - first) };
+            let band = kept.narrow(1, first, count).narrow(2, start, depth);
+            multiply(&out.narrow(1, first, count), &band, &x.narrow(1, start, depth), p.alpha)?;
+        }
+        Ok(())
+    })
 }
 
 fn trmm_gradient(p: &TriangularParams, b: &Backward) -> Result<()> {
@@ -114,11 +133,19 @@ fn trmm_gradient(p: &TriangularParams, b: &Backward) -> Result<()> {
 }
 
 fn trsm(p: &TriangularParams, call: &Call) -> Result<()> {
+    /// Below this size float64 costs next to nothing more.
+    const LARGE: usize = 128;
+    match extents(&call.inputs[0]) {
+        [(LARGE..), _] if call.outputs[0].dtype() != DType::F64 => trsm_as::<f32>(p, call),
+        _ => trsm_as::<f64>(p, call),
+    }
+}
+
+fn trsm_as<T: Real>(p: &TriangularParams, call: &Call) -> Result<()> {
     let [a, x, out] = p.as_left_product(call);
-    let [n, _] = extents(&a);
+    let ([n, _], lower, alpha) = (extents(&a), p.is_lower_from_left(), T::from_f64(p.alpha));
     for_each_matrix(&[a, x], &[out], &|given, [solution, ..]| {
-        solution.iter_mut().zip(given[1]).for_each(|(to, from)| *to = p.alpha * from);
-        factor::solve_triangular(given[0], n, p.is_lower_from_left(), solution);
+        elimination::solve_triangular([given[0], given[1]], n, lower, alpha, solution);
         Ok(())
     })
 }

@@ -57,15 +57,6 @@ impl Tensor {
         if let (Some(square), &[count, height, width, _]) = (Square::of(slides), self.shape())
             && winograd_pays_off(square, &[count, height, width, filters], channels, life)
         {
-            if groups == 1 {
-                return self.convolve_by_winograd(
-                    x,
-                    (&weights.select(0, 0), 1),
-                    square,
-                    life,
-                    post,
-                );
-            }
             return (0..groups).try_for_each(|group| {
                 let post = PostOp::narrow_channels(post, self.shape(), group * filters, filters)?;
                 let (x, weights) =

@@ -6,6 +6,7 @@ mod gradient;
 mod host;
 mod low_precision;
 mod phases;
+mod planes;
 mod scatter;
 
 use super::gpu::{Direction, convolve_by_library};
@@ -110,6 +111,18 @@ impl Tensor {
             return self.apply(post, 1);
         }
         let [out, image] = [self, x].map(Self::channels_last);
+        // Phases would be spread over planes one number at a time, and rearrange the input each time.
+        if self.has_packed_kernels()
+            && !out.has_contiguous_rows()
+            && slides.iter().any(|slide| slide.stride > 1)
+            && self.shape()[1] >= 8
+        {
+            let second = |all: &Self| all.move_axis(all.rank() - 1, 1);
+            let image = second(&image.with_f32_rows()?);
+            return out.write_through_plain(DType::F32, |out| {
+                second(out).deconvolve(&image, weights, window, post)
+            });
+        }
         if let Some(phases) = Phases::of(&image, &out, &slides, window.groups).filter(|_| has_work)
             && phases.spreading_pays_off(window.weights)
         {
@@ -190,6 +203,9 @@ impl Tensor {
         if weights.len() == 0 || x.len() == 0 {
             self.fill(0.0)?;
             return self.apply(post, 1);
+        }
+        if self.has_packed_kernels() && self.is_best_in_planes(x, weights, slides, life) {
+            return self.convolve_planes(x, weights, slides, life, post);
         }
         let (out, x, groups) = (self.channels_last(), x.channels_last(), weights.shape()[0]);
         if !self.has_packed_kernels() && !x.dtype.is_byte() {

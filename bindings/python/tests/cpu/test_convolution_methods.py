@@ -63,7 +63,18 @@ def products(pick):
     )
 
 
+def planes(pick):
+    axes, groups, size = pick([1, 2, 2, 3]), pick([1, 1, 3]), pick([1, 2, 3, 5])
+    window = dict(size=size, stride=pick([1, 1, 2, 3, 4]), pad=pick([0, 1, size]))
+    channels = [groups * pick([1, 2, 5]), groups * pick([1, 2, 3, 7, 9, 10, 16])]
+    extents = [[700, 2999, 40_001], [31, 64, 127, 190], [16, 31, 32]][axes - 1]
+    return dict(
+        channels=channels, groups=groups, axes=axes, extents=extents, dilate=pick([1, 2]), **window
+    )
+
+
 FAMILIES = [
+    planes,
     depthwise,
     narrow_depthwise,
     winograd,

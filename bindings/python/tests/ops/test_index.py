@@ -188,6 +188,20 @@ def test_flat_indices_and_coordinates(shape, dtype):
     np.testing.assert_array_equal(check("_unravel_index", flat, 0, shape=shape)[0], coordinates)
 
 
+@pytest.mark.parametrize("shape", [(-1, 7), (4099, 4093), (3, 2**25 + 1), (2, 3, 5, 7, 11, 13)])
+@pytest.mark.parametrize("top", [2**24 - 1, 2**26])
+def test_float_indices_are_exact_on_both_sides_of_float32s_limit(shape, top):
+    flat = np.float32([0, 0.9, 6.9, 4093, 12278.5, top - 4092, top])
+    rest, want = flat.astype("int64"), []
+    for extent in shape[:0:-1]:
+        rest, coordinate = divmod(rest, extent)
+        want.insert(0, coordinate)
+    [got] = run("_unravel_index", [flat], shape=shape)
+    np.testing.assert_array_equal(got, np.float32([rest, *want]))
+    [back] = run("_ravel_multi_index", [got[:, :-2]], shape=shape)
+    np.testing.assert_array_equal(back, np.trunc(flat[:-2]))
+
+
 def test_unravelling_keeps_the_shape_of_the_indices():
     flat = array([[2**60 + 1, 7], [0, 5]], "int64")
     (got,) = run("_unravel_index", [flat], shape=(2**59, 3))

@@ -157,6 +157,39 @@ def test_matrices_that_threads_solve_in_parts():
     assert (inverse == inverse.T).all()
 
 
+@pytest.mark.parametrize("n", [1, 5, 8, 9, 17, 63, 64, 65, 71, 130, 200])
+def test_elimination_across_strips_and_panels(n, dtype):
+    def close(got, want):
+        tolerance = {"float32": 1e-5, "float64": 1e-12}[dtype]
+        np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * np.abs(want).max())
+
+    a = regular(n, n, dtype=dtype)[np.random.RandomState(n).permutation(n)]
+    close(run("_linalg_inverse", [a])[0], np.linalg.inv(a.astype("f8")))
+    close(np.ravel(run("_linalg_slogdet", [a])[:2]), np.linalg.slogdet(a.astype("f8")))
+    symmetric = definite(n, n, dtype=dtype)
+    [factor] = run("_linalg_potrf", [np.tril(symmetric)])
+    close(factor, np.linalg.cholesky(symmetric.astype("f8")))
+    close(run("_linalg_potri", [factor])[0], np.linalg.inv(symmetric.astype("f8")))
+    for lower, columns in itertools.product(BOTH, [1, 19]):
+        a, b = regular(n, n, dtype=dtype), values(n, columns, dtype=dtype)
+        triangle = (np.tril if lower else np.triu)(a).astype("f8")
+        close(
+            run("_linalg_trsm", [a, b], lower=lower, alpha=3)[0], 3 * np.linalg.solve(triangle, b)
+        )
+
+
+@pytest.mark.parametrize(("flip", "right", "lower"), itertools.product(BOTH, BOTH, BOTH))
+def test_a_triangle_that_is_multiplied_in_bands(flip, right, lower):
+    a, b = values(2, 259, 259), values(2, 259, 259, seed=1)
+    compare("_linalg_trmm", a, b, transpose=flip, rightside=right, lower=lower, alpha=0.5)
+
+
+def test_a_large_matrix_with_two_equal_rows_is_singular():
+    a = values(150, 150, dtype="float64")
+    a[140] = a[3]
+    assert "singular" in refusal("_linalg_inverse", [a])
+
+
 def test_eigenvalues_of_a_shuffled_triangle_are_its_diagonal():
     order = [3, 0, 5, 1, 4, 2]
     a = (np.tril(values(6, 6, dtype="float64"), -1) + np.diag([1, 1, 1, 1, 2, 3]))[order][:, order]

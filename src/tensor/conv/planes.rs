@@ -1,0 +1,85 @@
+//! When and how a convolution runs on images whose channels are planes.
+
+use super::frames::Frames;
+use super::host::winograd_pays_off;
+use super::{ONE_ROW, Slides};
+use crate::base::{DType, Result};
+use crate::cpu::conv::winograd::Square;
+use crate::cpu::conv::{Slide, planar};
+use crate::tensor::matmul::Form;
+use crate::tensor::{PostOp, Tensor, Weights};
+
+impl Tensor {
+    /// Whether this output suits `convolve_planes`.
+    pub(super) fn is_best_in_planes(
+        &self,
+        x: &Self,
+        weights: &Self,
+        slides: &[Slide],
+        life: Weights,
+    ) -> bool {
+        /// With longer filters, or more, rearranging costs little and the other methods are better.
+        const MAX_DEPTH: usize = 1024;
+        const MAX_WEIGHTS: usize = 1 << 16;
+        let (&[groups, filters, channels, ..], last) = (weights.shape(), self.rank() - 1) else {
+            unreachable!("weights have groups")
+        };
+        let has_planes = |all: &Self| {
+            all.dtype == DType::F32 && all.layout.strides[last] == 1 && all.shape()[last] > 1
+        };
+        let depth = weights.len() / (groups * filters);
+        if !has_planes(self) || !has_planes(x) || depth > MAX_DEPTH || filters * depth > MAX_WEIGHTS
+        {
+            return false;
+        }
+        // The copy of a band holds what lies between the taps too.
+        let is_dense = slides.iter().all(|slide| slide.stride <= slide.kernel.max(2))
+            && slides.iter().rev().skip(1).all(|slide| slide.dilation <= 2)
+            && slides.iter().all(|slide| slide.reach(1) <= 128);
+        let is_point = |slide: &Slide| (slide.kernel, slide.stride, slide.padding) == (1, 1, 0);
+        let (out, image) = (self.channels_last(), x.channels_last());
+        let by_winograd = match Square::of(slides) {
+            Some(square) => winograd_pays_off(
+                square,
+                &[&out.shape()[..last], &[filters]].concat(),
+                channels,
+                life,
+            ),
+            None => Frames::of(&out, &image, slides, groups).is_some_and(|all| all.pays_off(life)),
+        };
+        is_dense
+            && !by_winograd
+            && !(slides.len() == 2 && groups == 1 && slides.iter().all(is_point))
+            && planar::busy_share(self.shape()[last]) >= if depth <= 64 { 0.7 } else { 0.85 }
+            && self.shape()[2..].iter().product::<usize>() >= 400
+    }
+
+    /// `weights` is `[groups, O / groups, C / groups, kernel...]`.
+    pub(super) fn convolve_planes(
+        &self,
+        x: &Self,
+        weights: &Self,
+        slides: &[Slide],
+        life: Weights,
+        post: &[PostOp],
+    ) -> Result<()> {
+        let missing = 3 - slides.len();
+        let filters = life.in_form(weights, Form::Planar, || {
+            let by_frame = if missing == 0 { weights.move_axis(3, 2) } else { weights.clone() };
+            let filters = planar::Filters::new(by_frame.to_plain(DType::F32)?.view());
+            let bytes = filters.byte_len();
+            Ok((filters, bytes))
+        })?;
+        let (bias, post) = match post {
+            [PostOp::Bias(bias), rest @ ..] => (Some(bias.to_plain(DType::F32)?), rest),
+            _ => (None, post),
+        };
+        let slides: Slides =
+            std::iter::repeat_n(ONE_ROW, missing).chain(slides.iter().copied()).collect();
+        let [out, x] =
+            [self, x].map(|all| (0..missing).fold(all.clone(), |all, _| all.insert_axis(2)));
+        let slides = [slides[0], slides[1], slides[2]];
+        planar::convolve(out.view(), x.view(), &filters, slides, bias.as_ref().map(Self::view))?;
+        self.apply(post, 1)
+    }
+}
