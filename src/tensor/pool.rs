@@ -118,8 +118,7 @@ impl Tensor {
                 out.view(),
                 head.view(),
                 forward,
-            );
-            Ok(())
+            )
         })
     }
 

@@ -3,16 +3,15 @@
 
 use crate::compiler::ir::{Kind, Program, joined_label};
 use crate::compiler::rewrite::{Patch, rewrite};
-use crate::ops::{Primitive, Site};
+use crate::ops::Primitive;
 
 pub fn run(program: &mut Program) -> usize {
     rewrite(program, |rewriter, convolution| {
         let Kind::Conv(spec) = &convolution.kind else { return None };
         let (bordered, weights) = (convolution.inputs[0], convolution.inputs[1]);
         let pad = rewriter.sole_feeder(bordered, convolution)?;
-        let (Kind::Opaque(op), &[image]) = (&pad.kind, &pad.inputs[..]) else { return None };
-        let site = Site { inputs: &[rewriter.value(image).signature()], training: false };
-        let Primitive::Bordered(before) = op.lower(&site)? else { return None };
+        let &[image] = &pad.inputs[..] else { return None };
+        let Primitive::Bordered(before) = rewriter.program.primitive(pad)? else { return None };
         let is_only_read = convolution.reads().filter(|&read| read == bordered).count() == 1;
         if spec.is_transposed
             || spec.channels_last

@@ -1,13 +1,15 @@
 //! The gradient of pooling. Windows overlap, so one job spreads the heads of a whole image.
 
 use super::{Geometry, Pool};
-use crate::base::DType;
-use crate::base::room::{self, CollectLarge};
+use crate::base::room::CollectLarge;
+use crate::base::sync::Mutex;
+use crate::base::{DType, Result};
 use crate::cpu::View;
+use crate::cpu::memory::Block;
 use crate::cpu::simd::lanes::{Real, in_lanes, with_real};
 use crate::cpu::transpose::Transposition;
 use crate::cpu::view::Ptr;
-use crate::engine::parallel_chunks;
+use crate::engine::{parallel_chunks, try_parallel_for};
 use std::ops::Range;
 
 /// One image of each array. Only a maximum has `x` and its result `y`.
@@ -20,7 +22,12 @@ struct Image<'a, T> {
 
 /// The views are plain, not empty, and of one compute type. A maximum needs `forward`, its input
 /// and its result, and gives each head to the first element of the window that has that value.
-pub fn spread(geometry: &Geometry, out: View, head: View, forward: Option<[View; 2]>) {
+pub fn spread(
+    geometry: &Geometry,
+    out: View,
+    head: View,
+    forward: Option<[View; 2]>,
+) -> Result<()> {
     assert_eq!(forward.is_some(), geometry.pool == Pool::Max);
     let image_len =
         geometry.axes.iter().map(|axis| axis.extent).product::<usize>() * geometry.channels;
@@ -50,7 +57,8 @@ pub fn spread(geometry: &Geometry, out: View, head: View, forward: Option<[View;
             };
             spread_image(geometry, &columns, out, image)
         })
-    }))
+    }));
+    Ok(())
 }
 
 /// Limits the memory that `spread_turned` takes for each thread.
@@ -80,31 +88,39 @@ fn spread_turned(
     out: &mut [f32],
     all: Image<f32>,
     [image_len, head_len]: [usize; 2],
-) {
+) -> Result<()> {
     // Fewer of the large ones stay in the cache.
     let group = if image_len <= 1 << 12 { 16 } else { 8 };
-    let groups_in_a_job = (out.len() / image_len / group / 8).max(1);
+    let groups_in_a_job = (out.len() / 8).max(1 << 13).div_ceil(group * image_len);
     let job_len = groups_in_a_job * group * image_len;
-    parallel_chunks(out, job_len, 4 * job_len, |job, out| {
-        let [mut sums, mut x, mut head, mut y] =
-            [image_len, image_len, head_len, head_len].map(|len| room::filled(0.0, group * len));
+    let jobs = out.chunks_mut(job_len).map(Mutex::new).collect_large();
+    try_parallel_for(jobs.len(), &|job| {
+        let (len, mut out) = (2 * group * (image_len + head_len), jobs[job].lock());
+        let room = Block::floats(len)?;
         for (index, out) in (job * groups_in_a_job..).zip(out.chunks_mut(group * image_len)) {
+            // SAFETY: the room is that long, and this job's alone.
+            let mut rest = unsafe { Ptr(room.as_ptr::<f32>()).slice_mut(len) };
             let channels = out.len() / image_len;
-            for (turned, planes, len) in [
-                (&mut head, all.head, head_len),
-                (&mut x, all.x, image_len),
-                (&mut y, all.y, head_len),
-            ] {
-                if !planes.is_empty() {
-                    turned.truncate(channels * len);
-                    transpose(turned, &planes[index * group * len..][..channels * len], len);
-                }
-            }
-            let (sums, image) = (&mut sums[..out.len()], Image { head: &head, x: &x, y: &y });
+            let mut turned = |planes: &[f32], len: usize| -> &[f32] {
+                let Some(planes) = planes.get(index * group * len..).filter(|all| !all.is_empty())
+                else {
+                    return &[];
+                };
+                let turned = rest.split_off_mut(..channels * len).expect("the room holds them all");
+                transpose(turned, &planes[..channels * len], len);
+                turned
+            };
+            let image = Image {
+                head: turned(all.head, head_len),
+                x: turned(all.x, image_len),
+                y: turned(all.y, head_len),
+            };
+            let sums = &mut rest[..out.len()];
             spread_image(&Geometry { channels, ..*geometry }, columns, sums, image);
             transpose(out, sums, channels);
         }
-    });
+        Ok(())
+    })
 }
 
 /// The windows of one row of the output.

@@ -10,6 +10,7 @@ pub mod several;
 #[cfg(target_arch = "x86_64")]
 pub mod x86;
 
+use super::view::Ptr;
 use crate::base::settings;
 use once_cell::sync::Lazy;
 use std::ops::{Add, Div, Mul, Sub};
@@ -364,4 +365,16 @@ pub fn with_vector_instructions<R>(body: impl FnOnce() -> R) -> R {
         Isa::Avx512 | Isa::Avx2 => unsafe { avx2(body) },
         _ => body(),
     }
+}
+
+/// Hides where a pointer comes from. The compiler would otherwise keep one pointer for each tap,
+/// which is more than there are registers.
+#[inline(always)]
+#[allow(clippy::pointers_in_nomem_asm_block)] // Nothing is read through it.
+pub fn opaque<T>(Ptr(mut pointer): Ptr<T>) -> Ptr<T> {
+    // SAFETY: it does nothing.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) pointer, options(pure, nomem, nostack, preserves_flags))
+    };
+    Ptr(pointer)
 }

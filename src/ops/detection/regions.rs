@@ -177,7 +177,7 @@ fn weighted_pool<T: Real>(p: &impl Weighted, call: &Call) -> Result<()> {
         return outcome;
     }
     pool_bins(call, &call.outputs[0], T::ZERO, |image, bin, out| {
-        let [rows, columns] = bin.spans.map(|span| p.taps(span));
+        let (rows, columns) = (p.taps(bin.spans[0]), p.taps(bin.spans[1]));
         image.accumulate(out, [&rows, &columns], p.channels(bin.spans));
     })
 }
@@ -189,7 +189,7 @@ fn weighted_spread<T: Real>(p: &impl Weighted, call: &Call) -> Result<()> {
         return outcome;
     }
     spread_bins::<T>(call, |sums, bin, head| {
-        let [rows, columns] = bin.spans.map(|span| p.taps(span));
+        let (rows, columns) = (p.taps(bin.spans[0]), p.taps(bin.spans[1]));
         sums.spread(head, [&rows, &columns], p.channels(bin.spans));
     })
 }
@@ -220,7 +220,9 @@ fn averaging_taps<T: Real>(span: Span<T>, scale: T) -> Taps<T> {
     let [start, end] = [span.index, span.index + 1].map(|i| T::from_count(i) * size + from);
     let window = inside(start.floor(), end.ceil(), span.extent);
     let weight = T::ONE / T::from_count(window.len());
-    window.map(|at| Tap { at, weight, slope: T::ZERO }).collect()
+    let mut taps = Taps::new();
+    window.for_each(|at| taps.push(Tap { at, weight, slope: T::ZERO }));
+    taps
 }
 
 /// The channels of a bin, where the region has so many groups of them along each side.

@@ -37,21 +37,23 @@ fn diagonal_of(x: &Tensor, offset: i32) -> Tensor {
     x.with_layout(diagonal(x.layout(), offset))
 }
 
-/// What `fill_by_side` takes to make the mask of a triangle.
+/// What `by_side` takes to make the mask of a triangle.
 pub fn triangle_sides(lower: bool) -> [f64; 3] {
     [lower.into(), 1.0, (!lower).into()]
 }
 
-/// Fills a square matrix with one value below its diagonal, one on it, and one above.
-pub fn fill_by_side(out: &Tensor, [below, on, above]: [f64; 3]) -> Result<()> {
-    out.write(|values: &mut [f32]| {
-        for (i, row) in values.chunks_mut(out.shape()[1].max(1)).enumerate() {
-            row[..i].fill(below as f32);
-            row[i] = on as f32;
-            row[i + 1..].fill(above as f32);
-        }
-        Ok(())
-    })
+/// A matrix of `n` rows and columns with one value below its diagonal, one on it, and one above. Its
+/// rows are windows on one line, of the dtype and the device of `like`.
+pub fn by_side(like: &Tensor, n: usize, [below, on, above]: [f64; 3]) -> Result<Tensor> {
+    let line = like.scratch(&[2 * n + 1], like.dtype())?;
+    for (start, len, value) in [(0, n, below), (n, 1, on), (n + 1, n, above)] {
+        line.narrow(0, start, len).fill(value)?;
+    }
+    Ok(line.with_layout(Layout {
+        offset: n,
+        shape: [n, n][..].into(),
+        strides: [-1, 1][..].into(),
+    }))
 }
 
 impl TriangleParams {

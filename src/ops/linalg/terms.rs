@@ -1,6 +1,6 @@
 //! The matrix algebra that gradient rules are written in.
 
-use super::parts::{diagonal, fill_by_side, triangle_sides};
+use super::parts::{self, diagonal, triangle_sides};
 use crate::ops::prelude::*;
 
 pub fn flag(value: bool) -> &'static str {
@@ -27,7 +27,9 @@ pub fn divide<'a>(a: Term<'a>, lower: bool, x: Term<'a>) -> Result<Term<'a>> {
 /// One square matrix like those of `x`, with these values below, on and above its diagonal.
 fn by_side(x: Term, sides: [f64; 3]) -> Term {
     let n = x.shape()[x.shape().len() - 1];
-    let kernel = Kernel::new("fill", move |call| fill_by_side(&call.outputs[0], sides));
+    let kernel = Kernel::new("fill", move |call| {
+        call.outputs[0].assign(&parts::by_side(&call.outputs[0], n, sides)?)
+    });
     x.backward().run(kernel.gradient(|_| Ok(())), &[], Signature::new(&[n, n], x.dtype()))
 }
 

@@ -1,7 +1,7 @@
 //! Triangular matrices: Cholesky factors, and products with a triangle or with its inverse.
 
 use super::batch::{extents, for_each_matrix, stacked, transposed_if};
-use super::parts::{fill_by_side, triangle_sides};
+use super::parts::{by_side, triangle_sides};
 use super::products::multiply;
 use super::terms::{chain, divide, flipped_if, mirrored, triangle};
 use super::{Shapes, matrices, merge_batch, on_matrices, same_squares, squares};
@@ -106,20 +106,19 @@ fn triangular_shapes(
 
 fn trmm(p: &TriangularParams, call: &Call) -> Result<()> {
     let [a, x, out] = p.as_left_product(call);
-    let (mask, kept) = (a.scratch(&extents(&a), a.dtype())?, a.scratch(a.shape(), a.dtype())?);
-    fill_by_side(&mask, triangle_sides(p.is_lower_from_left()))?;
-    kept.zip(Binary::WherePositive, &a, &mask)?;
+    let ([n, _], lower) = (extents(&a), p.is_lower_from_left());
     // A large triangle is taken in bands of rows, each without the zeros beside it.
-    let [n, _] = extents(&a);
     let height = if n < 256 || a.is_on_gpu() { n.max(1) } else { n.div_ceil(4) };
+    let mask = by_side(&a, n, triangle_sides(lower))?;
     out.write_through_plain(out.dtype(), |out| {
-        let (out, kept, x) = (stacked(out)?, stacked(&kept)?, stacked(&x)?);
+        let (out, a, x) = (stacked(out)?, stacked(&a)?, stacked(&x)?);
         for first in (0..n).step_by(height) {
             let count = height.min(n - first);
-            let (start, depth) =
-                if p.is_lower_from_left() { (0, first + count) } else { (first, n - first) };
-            let band = kept.narrow(1, first, count).narrow(2, start, depth);
-            multiply(&out.narrow(1, first, count), &band, &x.narrow(1, start, depth), p.alpha)?;
+            let (start, depth) = if lower { (0, first + count) } else { (first, n - first) };
+            let band = |all: &Tensor| all.narrow(1, first, count).narrow(2, start, depth);
+            let kept = a.scratch(band(&a).shape(), a.dtype())?;
+            kept.zip(Binary::WherePositive, &band(&a), &band(&mask.insert_axis(0)))?;
+            multiply(&out.narrow(1, first, count), &kept, &x.narrow(1, start, depth), p.alpha)?;
         }
         Ok(())
     })

@@ -16,9 +16,12 @@ struct Sweep<'a> {
     padding: &'a Padding,
     /// For products with the weights themselves, not their transpose.
     factors: [Factor; 2],
-    /// The gradients of its products at every step: the input's, a GRU's recurrent one, and the
-    /// projection's.
-    of_products: [Tensor; 3],
+    /// The gradient of the input's product at every step. This and the next two are kept for the weights.
+    of_gates: Tensor,
+    /// That of a GRU's recurrent product. In other cells it equals `of_gates`, and this is empty.
+    of_recurrent: Tensor,
+    /// That of the state, which is the projection's product.
+    of_states: Tensor,
 }
 
 impl<'a> Sweep<'a> {
@@ -31,13 +34,16 @@ impl<'a> Sweep<'a> {
         let Network { cell, steps, batch, .. } = *network;
         let room = |width| trace.gates.scratch(&[steps, batch, width], trace.gates.dtype());
         let gates = network.gate_width();
-        let of_products = [
-            room(gates)?,
-            room(if cell == Cell::Gru { gates } else { 0 })?,
-            room(network.state_width())?,
-        ];
-        let factors = parameters.factors(network, Weights::Changing, [1, 0])?;
-        Ok(Self { network, trace, parameters, padding, factors, of_products })
+        Ok(Self {
+            network,
+            trace,
+            parameters,
+            padding,
+            of_gates: room(gates)?,
+            of_recurrent: room(if cell == Cell::Gru { gates } else { 0 })?,
+            of_states: room(network.state_width())?,
+            factors: parameters.factors(network, Weights::Changing, [1, 0])?,
+        })
     }
 
     fn scratch(&self, shape: &[usize]) -> Result<Tensor> {
@@ -56,7 +62,8 @@ impl<'a> Sweep<'a> {
         let (trace, padding) =
             (self.trace.of_sequences(sequences), self.padding.of_sequences(sequences));
         let [of_gates, of_recurrent, of_states] =
-            self.of_products.each_ref().map(|all| of_sequences(all, sequences));
+            [&self.of_gates, &self.of_recurrent, &self.of_states]
+                .map(|all| of_sequences(all, sequences));
         let ([recurrent, projector], of_output) =
             (&self.factors, of_sequences(of_output, sequences));
         let (is_gru, batch) = (cell == Cell::Gru, sequences.len());
@@ -99,9 +106,8 @@ impl<'a> Sweep<'a> {
 
     fn write_parameter_gradients(&self, out: &Parameters, input: &Tensor) -> Result<()> {
         let is_gru = self.network.cell == Cell::Gru;
-        let [of_input, of_recurrent, of_projection] =
-            [0, usize::from(is_gru), 2].map(|product| as_matrix(&self.of_products[product]));
-        let (of_input, of_recurrent) = (&of_input?, &of_recurrent?);
+        let of_input = &as_matrix(&self.of_gates)?;
+        let of_recurrent = if is_gru { &as_matrix(&self.of_recurrent)? } else { of_input };
         let multiply = |out: &Tensor, of_product: &Tensor, operand: &Tensor| {
             let by_unit = of_product.permute(&[1, 0]).insert_axis(0);
             out.insert_axis(0).matmul(&by_unit, &as_matrix(operand)?.insert_axis(0))
@@ -115,7 +121,7 @@ impl<'a> Sweep<'a> {
         }
         multiply(&out.recurrent, of_recurrent, &self.trace.states_before())?;
         if self.network.projection.is_some() {
-            multiply(&out.projection, &of_projection?, &self.trace.unprojected)?;
+            multiply(&out.projection, &as_matrix(&self.of_states)?, &self.trace.unprojected)?;
         }
         Ok(())
     }
@@ -126,7 +132,7 @@ impl<'a> Sweep<'a> {
         let sum = self.scratch(&[self.network.steps, self.network.batch, weights.shape()[1]])?;
         as_matrix(&sum)?
             .insert_axis(0)
-            .matmul(&as_matrix(&self.of_products[0])?.insert_axis(0), &weights.insert_axis(0))?;
+            .matmul(&as_matrix(&self.of_gates)?.insert_axis(0), &weights.insert_axis(0))?;
         earlier.map_or(Ok(()), |earlier| sum.zip(Binary::Add, &sum, &earlier))?;
         Ok(sum)
     }
@@ -198,7 +204,7 @@ impl Pass {
             )?;
             let mut of_input = None;
             for (index, sweep) in (first_sweep..).zip(&sweeps) {
-                padding.clear(&sweep.of_products[2])?;
+                padding.clear(&sweep.of_states)?;
                 if let Some(of_parameters) = &of_parameters {
                     sweep.write_parameter_gradients(&of_parameters[index], &input)?;
                 }

@@ -3,7 +3,8 @@
 use super::frames::Frames;
 use super::host::winograd_pays_off;
 use super::phases::Phases;
-use super::{ONE_ROW, Window};
+use super::planes::are_few;
+use super::{ONE_ROW, Slides, Window};
 use crate::base::{DType, Layout, Result, Shape};
 use crate::cpu::conv::winograd::Square;
 use crate::cpu::conv::{Slide, depthwise, direct, winograd};
@@ -46,6 +47,14 @@ impl Tensor {
     /// channels last.
     fn sum_on_host(&self, x: &Self, head: &Self, slides: &[Slide]) -> Result<()> {
         let (groups, channels, last) = (self.shape()[0], self.shape()[2], x.rank() - 1);
+        if groups == 1
+            && are_few(self.shape()[1])
+            && !are_few(channels)
+            && self.len() > self.shape()[1] * channels
+            && slides.iter().all(|slide| slide.stride == 1)
+        {
+            return self.sum_with_roles_swapped(x, head, slides);
+        }
         let has_rows = head.dtype == DType::F32 && head.layout.row_stride().is_some();
         let head = &if has_rows { head.clone() } else { head.copy_as(DType::F32)? };
         if let &[down, across] = slides
@@ -98,6 +107,18 @@ impl Tensor {
             );
         }
         self.sum_by_products(&x.windows(head.shape(), slides, groups)?, head, joins_taps)
+    }
+
+    /// Vectors run along the filters, and these are few. With a stride of 1, the head may as well be
+    /// the image and the image the head, if the kernel is reversed.
+    fn sum_with_roles_swapped(&self, x: &Self, head: &Self, slides: &[Slide]) -> Result<()> {
+        let (mut layout, mut reversed) = (self.layout.move_axis(2, 1), Slides::from(slides));
+        for (axis, slide) in (3..).zip(&mut reversed) {
+            layout = layout.slice(axis, slide.kernel - 1, slide.kernel, -1);
+            slide.padding = slide.reach(1) as isize - 1 - slide.padding;
+        }
+        self.with_layout(layout)
+            .write_through_plain(DType::F32, |out| out.sum_on_host(head, x, &reversed))
     }
 
     /// This tensor is `[O, C..., kernel, kernel]`. Returns false if the method does not suit the data.

@@ -64,7 +64,7 @@ def products(pick):
 
 
 def planes(pick):
-    axes, groups, size = pick([1, 2, 2, 3]), pick([1, 1, 3]), pick([1, 2, 3, 5])
+    axes, groups, size = pick([1, 2, 2, 3]), pick([1, 1, 3]), pick([1, 2, 3, 5, 7])
     window = dict(size=size, stride=pick([1, 1, 2, 3, 4]), pad=pick([0, 1, size]))
     channels = [groups * pick([1, 2, 5]), groups * pick([1, 2, 3, 7, 9, 10, 16])]
     extents = [[700, 2999, 40_001], [31, 64, 127, 190], [16, 31, 32]][axes - 1]
@@ -73,7 +73,16 @@ def planes(pick):
     )
 
 
+def few_filters(pick):
+    axes, size = pick([1, 2, 2, 2, 3]), pick([2, 3, 3, 5, 7])
+    window = dict(size=size, stride=pick([1, 1, 1, 2]), pad=pick([0, 1, size]), dilate=pick([1, 2]))
+    extents = [[333, 1000], [21, 40, 77, 230], [14, 33]][axes - 1]
+    channels = [pick([5, 9, 24]), pick([1, 2, 3, 4])]
+    return dict(channels=channels, axes=axes, extents=extents, **window)
+
+
 FAMILIES = [
+    few_filters,
     planes,
     depthwise,
     narrow_depthwise,
@@ -123,6 +132,21 @@ def test_outputs_and_gradients(family, seed):
     chosen = case(family, seed)
     for got, want in zip(results(*chosen), exact_results(*chosen), strict=True):
         np.testing.assert_allclose(got, want, atol=2e-5 * np.abs(want).max())
+
+
+@pytest.mark.parametrize("seed", range(0, 48, 2))
+def test_few_filters_on_an_image_with_its_channels_last(seed):
+    _, (x, weights, bias), params = case(few_filters, seed)
+    # In a plan, the first convolution leaves its channels last.
+    axes, channels = x.ndim - 2, x.shape[1]
+    identity = np.eye(channels, dtype="f4").reshape(channels, channels, *[1] * axes)
+    first = mx.sym.Convolution(
+        mx.sym.var("x"), kernel=(1,) * axes, num_filter=channels, no_bias=True
+    )
+    plan = mx.nd.CachedOp(mx.sym.tanh(mx.sym.Convolution(first, **params)) * 2)
+    got = plan(*map(mx.nd.array, [x, identity, weights / 50, bias])).asnumpy()
+    [sums] = run("Convolution", [each.astype("f8") for each in (x, weights / 50, bias)], **params)
+    np.testing.assert_allclose(got, 2 * np.tanh(sums), atol=2e-5)
 
 
 @pytest.mark.parametrize("seed", range(6))

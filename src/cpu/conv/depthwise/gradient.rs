@@ -2,12 +2,11 @@
 
 use super::Windows;
 use super::filters::Order;
-use super::rows::opaque;
 use crate::base::{Result, room};
 use crate::cpu::View;
 use crate::cpu::conv::{Slide, image_extents, pixel_stride};
 use crate::cpu::gemm::Epilogue;
-use crate::cpu::simd::{Vector, prefetch, vectorized};
+use crate::cpu::simd::{Vector, opaque, prefetch, vectorized};
 use crate::cpu::view::Ptr;
 use crate::engine::parallel_chunks;
 use smallvec::SmallVec;

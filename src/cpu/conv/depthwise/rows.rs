@@ -3,7 +3,7 @@
 use super::filters::Order;
 use super::{Finish, Row, Windows};
 use crate::cpu::conv::Slide;
-use crate::cpu::simd::{Vector, prefetch, vectorized};
+use crate::cpu::simd::{Vector, opaque, prefetch, vectorized};
 use crate::cpu::view::Ptr;
 
 /// It is unsafe as `convolve_row` is.
@@ -170,18 +170,6 @@ unsafe fn convolve_row<
             unsafe { finisher.store(totals, places, used, channel, count) };
         }
     }
-}
-
-/// Hides where a pointer comes from. The compiler would otherwise keep one pointer for each column,
-/// which is more than there are registers.
-#[inline(always)]
-#[allow(clippy::pointers_in_nomem_asm_block)] // Nothing is read through it.
-pub(super) fn opaque<T>(Ptr(mut pointer): Ptr<T>) -> Ptr<T> {
-    // SAFETY: it does nothing.
-    unsafe {
-        std::arch::asm!("/* {} */", inout(reg) pointer, options(pure, nomem, nostack, preserves_flags))
-    };
-    Ptr(pointer)
 }
 
 /// One row of the kernel. Neighbours share each load of an input.
