@@ -39,8 +39,8 @@ pub fn copy(to: View, from: View) {
 /// # Safety
 /// `len` bytes must be valid at both pointers.
 pub unsafe fn move_bytes(to: *mut u8, from: *const u8, len: usize) {
-    const PART: usize = 1 << 17;
-    if len < 8 * PART || to.addr().abs_diff(from.addr()) < len {
+    const PART: usize = 1 << 16;
+    if len < 6 * PART || to.addr().abs_diff(from.addr()) < len {
         // SAFETY: by the contract above.
         return unsafe { to.copy_from(from, len) };
     }

@@ -1,8 +1,8 @@
-//! Swishes, hard swishes and hard sigmoids, in any spelling, as one pass in place of up to five.
+//! Swishes, hard swishes, Mish and hard sigmoids, in any spelling, as one pass in place of up to five.
 
 use super::simd::several::Several;
 use super::simd::{Math, vectorized};
-use super::vector_math::sigmoid;
+use super::vector_math::{tanh_of_softrelu, times_sigmoid};
 use super::view::Ptr;
 use crate::base::formula::{Formula, Operand, Part};
 use crate::base::math::{Binary, Unary};
@@ -21,8 +21,10 @@ pub struct Gate {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Curve {
-    /// Only a part of a formula has this one.
+    /// Only a part of a formula has this one or the next.
     Line,
+    Softrelu,
+    TanhOfSoftrelu,
     Clamp,
     Sigmoid,
 }
@@ -46,7 +48,11 @@ impl Gate {
         for (index, &part) in formula.0.iter().enumerate() {
             parts[index] = Self::of_part(part, &parts)?;
         }
-        Some(parts[formula.0.len() - 1]).filter(|gate| gate.curve != Curve::Line)
+        Some(parts[formula.0.len() - 1]).filter(Self::is_whole)
+    }
+
+    fn is_whole(&self) -> bool {
+        !matches!(self.curve, Curve::Line | Curve::Softrelu)
     }
 
     fn of_part(part: Part, earlier: &[Self]) -> Option<Self> {
@@ -58,7 +64,7 @@ impl Gate {
         };
         let input = |operand| value(operand).filter(|gate| *gate == Self::INPUT);
         let line = |operand| value(operand).filter(|gate| gate.curve == Curve::Line);
-        let curved = |operand| value(operand).filter(|gate| gate.curve != Curve::Line);
+        let curved = |operand| value(operand).filter(Self::is_whole);
         let scaled = |gate: Self, factor: f64| {
             let factor = (f64::from(gate.factor) * factor) as f32;
             (1e-4..1e4).contains(&factor.abs()).then_some(Self { factor, ..gate })
@@ -74,6 +80,11 @@ impl Gate {
                 Some(Self { slope, offset, curve: Curve::Clamp, ..input(x)? })
             }
             Part::Map(Unary::Sigmoid, x) => Some(Self { curve: Curve::Sigmoid, ..line(x)? }),
+            Part::Map(Unary::Softrelu, x) => Some(Self { curve: Curve::Softrelu, ..input(x)? }),
+            Part::Map(Unary::Tanh, x) => {
+                let soft = value(x).filter(|gate| gate.curve == Curve::Softrelu)?;
+                Some(Self { curve: Curve::TanhOfSoftrelu, ..soft })
+            }
             Part::Zip(Binary::Mul, x, Number(n)) | Part::Zip(Binary::Mul, Number(n), x) => {
                 input(x).map(|x| Self { slope: n as f32, ..x }).or_else(|| scaled(curved(x)?, n))
             }
@@ -118,19 +129,41 @@ vectorized! {
     /// As for `Gate::apply`.
     unsafe fn apply_to_rows<V>(gate: Gate, to: Ptr<f32>, from: Ptr<f32>, extents: [usize; 2], stride: usize) {
         let [rows, len] = extents;
-        for start in (0..rows).map(|row| row * stride) {
-            for at in (0..len).step_by(Several::<V>::LANES) {
-                // SAFETY: by the contract above.
-                unsafe {
-                    let x = Several::<V>::load_up_to(from.at(start + at).get(), len - at);
-                    let share = match gate.is_hard() {
-                        true => gate.hard_share(x),
-                        false => sigmoid(x.mul_add(Several::splat(gate.slope), Several::splat(gate.offset))) * Several::splat(gate.factor),
-                    };
-                    let result = if gate.passes_input { share * x } else { share };
-                    result.store_up_to(to.at(start + at).get(), len - at);
+        /// Rows that fill no three vectors go three at a time.
+        macro_rules! each {
+            (|$x:ident| $result:expr) => {{
+                let across = len >= 4 * Several::<V>::LANES || rows < 3;
+                let (down, step) = if across { (1, Several::<V>::LANES) } else { (3, V::LANES) };
+                for row in (0..rows).step_by(down) {
+                    for at in (0..len).step_by(step) {
+                        let mut places = [(0, 0); 3];
+                        for (i, place) in places.iter_mut().enumerate() {
+                            let (row, at) = if across { (row, at + i * V::LANES) } else { (row + i, at) };
+                            *place = (row * stride + at, if row < rows { len.saturating_sub(at) } else { 0 });
+                        }
+                        let mut $x = Several([V::zero(); 3]);
+                        // SAFETY: by the contract above. A place past the end has no lanes.
+                        unsafe {
+                            for (x, (at, count)) in $x.0.iter_mut().zip(places) {
+                                *x = V::load_up_to(from.at(at).get(), count);
+                            }
+                            for (result, (at, count)) in $result.0.into_iter().zip(places) {
+                                result.store_up_to(to.at(at).get(), count);
+                            }
+                        }
+                    }
                 }
-            }
+            }};
+        }
+        let (factor, line) = (Several::<V>::splat(gate.factor), [gate.slope, gate.offset]);
+        macro_rules! passed {
+            ($x:ident) => { if gate.passes_input { $x } else { Several::<V>::splat(1.0) } };
+        }
+        match gate.curve {
+            Curve::Sigmoid if gate.passes_input && gate.factor == 1.0 => each!(|x| times_sigmoid(x, x, line)),
+            Curve::Sigmoid => each!(|x| times_sigmoid(passed!(x) * factor, x, line)),
+            Curve::TanhOfSoftrelu => each!(|x| (tanh_of_softrelu(x) * factor * passed!(x))),
+            _ => each!(|x| (gate.hard_share(x) * passed!(x))),
         }
     }
 }
@@ -148,6 +181,7 @@ mod tests {
         let times = |a, b| Part::Zip(Binary::Mul, a, b);
         let sixth = |x| Part::Zip(Binary::Div, x, Number(6.0));
         let sigmoid = |x| Part::Map(Unary::Sigmoid, x);
+        let softrelu = Part::Map(Unary::Softrelu, Input(0));
         let gates = [
             vec![shifted, clipped, sixth(Earlier(1))],
             vec![shifted, clipped, sixth(Earlier(1)), times(Input(0), Earlier(2))],
@@ -155,15 +189,20 @@ mod tests {
             vec![Part::Map(Unary::HardSigmoid(0.2, 0.5), Input(0)), times(Input(0), Earlier(0))],
             vec![sigmoid(Input(0)), times(Input(0), Earlier(0))],
             vec![times(Number(1.702), Input(0)), sigmoid(Earlier(0)), times(Earlier(1), Input(0))],
+            vec![times(Number(2.0), Input(0)), sigmoid(Earlier(0))],
+            vec![softrelu, Part::Map(Unary::Tanh, Earlier(0)), times(Input(0), Earlier(1))],
         ];
-        let mut x: Vec<_> = (-50..50).map(|i| i as f32 / 7.0).chain([f32::NAN]).collect();
-        for formula in gates.map(Formula) {
-            let (mut got, mut want) = (x.clone(), x.clone());
-            evaluate_run(&formula, &[&x], 0, &mut want);
+        let extremes = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 1e30, -1e30, 64.0, -90.0];
+        let mut x: Vec<_> = (-49..49).map(|i| i as f32 / 7.0).chain(extremes).collect();
+        for (formula, rows) in gates.map(Formula).iter().flat_map(|one| [(one, 1), (one, 7)]) {
+            let (mut got, mut want, len) = (x.clone(), x.clone(), x.len() / rows);
+            evaluate_run(formula, &[&x], 0, &mut want);
             let pointers = [Ptr(got.as_mut_ptr()), Ptr(x.as_mut_ptr())];
             // SAFETY: both are that long.
-            unsafe { Gate::of(&formula).unwrap().apply(pointers, [1, x.len()], 0) };
-            let agree = |(a, b): (&f32, &f32)| (a - b).abs() < 1e-6 || a.is_nan() && b.is_nan();
+            unsafe { Gate::of(formula).unwrap().apply(pointers, [rows, len], len) };
+            let agree = |(a, b): (&f32, &f32)| {
+                a == b || (a - b).abs() < 4e-7 * b.abs().max(1.0) || a.is_nan() && b.is_nan()
+            };
             assert!(got.iter().zip(&want).all(agree), "{formula}");
         }
         let others = [
@@ -171,6 +210,7 @@ mod tests {
             vec![shifted, clipped, times(Earlier(1), Earlier(0))],
             vec![shifted, clipped, Part::Map(Unary::Clip(1.0, 2.0), Earlier(1))],
             vec![shifted, sixth(Earlier(0))],
+            vec![softrelu, times(Input(0), Earlier(0))],
             vec![sigmoid(Input(0)), sigmoid(Earlier(0))],
             vec![times(Input(0), Number(2.0)), times(Earlier(0), Input(0))],
         ];

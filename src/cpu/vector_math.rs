@@ -79,6 +79,32 @@ pub fn sigmoid<V: Math>(x: V) -> V {
     one / (excess + one).mul_add(n.exp2_of_whole(), one)
 }
 
+/// `2^x` for `x` from -126 to 128, within 2e-7.
+#[inline(always)]
+fn exp2_in_range<V: Math>(x: V) -> V {
+    let whole = round(x);
+    let fit = [1.326_474_1e-3, 9.671_522e-3, 5.550_734e-2, 0.240_222_42, LN_2 - 1.8e-7, 1.0];
+    polynomial(x - whole, fit) * whole.exp2_of_whole()
+}
+
+/// `numerator * sigmoid(x * slope + offset)`, in fewer steps than its parts take. The error is a few
+/// units in the last place of the numerator.
+#[inline(always)]
+pub fn times_sigmoid<V: Math>(numerator: V, x: V, [slope, offset]: [f32; 2]) -> V {
+    let exponent = x.mul_add(V::splat(-LOG2_E * slope), V::splat(-LOG2_E * offset));
+    // At 128 the power is infinite.
+    numerator / (exp2_in_range(V::splat(128.0).min(V::splat(-40.0).max(exponent))) + V::splat(1.0))
+}
+
+/// `tanh(softrelu(x))`, the share that Mish passes.
+#[inline(always)]
+pub fn tanh_of_softrelu<V: Math>(x: V) -> V {
+    let (floor, exponent) = (V::splat(-120.0), x * V::splat(LOG2_E));
+    let power = exp2_in_range(V::splat(30.0).min(floor.max(exponent)));
+    let excess = exponent.if_less(floor, V::zero(), power * (power + V::splat(2.0)));
+    excess / (excess + V::splat(2.0))
+}
+
 #[inline(always)]
 pub fn tanh<V: Math>(x: V) -> V {
     let t = expm1(x.abs() * V::splat(-2.0));
@@ -138,10 +164,7 @@ pub fn gelu<V: Math>(x: V) -> V {
         -1.151_107_3,
     ];
     let exponent = polynomial(a, fit).mul_add(a, V::splat(-1.0));
-    let whole = round(exponent);
-    let power_of_two =
-        [1.326_474_1e-3, 9.671_522e-3, 5.550_734e-2, 0.240_222_42, LN_2 - 1.8e-7, 1.0];
-    let tail = polynomial(exponent - whole, power_of_two) * whole.exp2_of_whole();
+    let tail = exp2_in_range(exponent);
     V::zero().max(x) - x.abs().if_less(limit, a * tail, V::zero().min(x) * V::zero())
 }
 

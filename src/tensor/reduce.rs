@@ -51,6 +51,24 @@ impl Tensor {
             reduction.store(self, &totals[0])?;
             return reduction.store(variance, &totals[1]);
         }
+        // A few neighbours that count as one, as a group's channels do, would make short rows. So each
+        // is measured by itself first.
+        if let ([.., inner @ 2..=64], [.., 1, (2..), 1]) = (x.shape(), &kept_shape[..])
+            && x.len() >= 64 * inner * self.len()
+            && x.dtype.is_float()
+        {
+            let (last, mut finer) = (x.rank() - 1, kept_shape.clone());
+            finer[last] = x.shape()[last];
+            let room = |shape: &[usize]| x.scratch(shape, DType::F64);
+            let (means, variances) = (room(&finer)?, room(&finer)?);
+            let (mean, between, within) = (room(kept_shape)?, room(kept_shape)?, room(kept_shape)?);
+            means.moments(&variances, x)?;
+            mean.moments(&between, &means)?;
+            within.mean(&variances)?;
+            within.zip(Binary::Add, &within, &between)?;
+            reduction.store(self, &mean)?;
+            return reduction.store(variance, &within);
+        }
         let mean = reduction.average(Fold::Sum, None)?;
         reduction.store(self, &mean)?;
         reduction.store(variance, &reduction.average(Fold::SumOfSquares, Some(&mean))?)

@@ -178,6 +178,7 @@ macro_rules! shapes {
 shapes!(one_by_1: 1 x 1, one_by_2: 1 x 2, one_by_3: 1 x 3, one_by_4: 1 x 4);
 shapes!(four_by_1: 4 x 1, four_by_2: 4 x 2, four_by_3: 4 x 3, four_by_4: 4 x 4);
 shapes!(six_by_1: 6 x 1, six_by_2: 6 x 2, six_by_3: 6 x 3, six_by_4: 6 x 4);
+shapes!(eight_by_1: 8 x 1);
 
 /// The vectors of sums that keep the multipliers busy.
 pub const ROW_VECTORS: usize = 8;
@@ -251,6 +252,14 @@ impl MacroTile<'_> {
 /// # Safety
 /// As for `multiply`. Each panel must be `vectors` wide.
 unsafe fn in_strips(tile: &mut MacroTile, vectors: usize) {
+    // Six sums alone would wait for each other.
+    if vectors == 1 && tile.a.len() >= 3 * ROW_VECTORS {
+        let (tall, rest) = tile.a.split_at(tile.a.len() / ROW_VECTORS * ROW_VECTORS);
+        tile.a = tall;
+        // SAFETY: by the contract above.
+        unsafe { eight_by_1(tile) };
+        (tile.a, tile.c) = (rest, tile.c.wrapping_offset(tall.len() as isize * tile.c_row_stride));
+    }
     // One or two rows left over go better with the strip before them, as two strips of four.
     let (rows, rest) = (tile.a.len(), tile.a.len() % MR);
     let tail = match rest {

@@ -71,8 +71,13 @@ vectorized! {
                 window.pool::<V, 2>(out, x, channel, V::LANES);
                 channel += 2 * V::LANES;
             }
+            if channels < V::LANES {
+                window.pool::<V, 1>(out, x, 0, channels);
+                continue;
+            }
+            // The last vector overlaps the one before it.
             while channel < channels {
-                window.pool::<V, 1>(out, x, channel, V::LANES.min(channels - channel));
+                window.pool::<V, 1>(out, x, channel.min(channels - V::LANES), V::LANES);
                 channel += V::LANES;
             }
         })

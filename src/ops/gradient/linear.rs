@@ -23,12 +23,33 @@ impl<'a> Term<'a> {
         apply: impl Fn(&Tensor, &[Tensor]) -> Result<()> + Send + Sync + 'static,
         transpose: impl Fn(&Tensor, &[Tensor]) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        self.apply_first(name, indices, shape, [Arc::new(apply), Arc::new(transpose)])
+        self.apply_first(
+            (name, OutputOrder::Plain),
+            indices,
+            shape,
+            [Arc::new(apply), Arc::new(transpose)],
+        )
+    }
+
+    /// `linear` for functions that write an `out` of any strides, which then keeps this term's order.
+    pub fn linear_in_any_order(
+        self,
+        name: &'static str,
+        shape: &[usize],
+        apply: impl Fn(&Tensor, &[Tensor]) -> Result<()> + Send + Sync + 'static,
+        transpose: impl Fn(&Tensor, &[Tensor]) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.apply_first(
+            (name, OutputOrder::LikeInputs),
+            &[],
+            shape,
+            [Arc::new(apply), Arc::new(transpose)],
+        )
     }
 
     fn apply_first(
         self,
-        name: &'static str,
+        (name, order): (&'static str, OutputOrder),
         indices: &[Self],
         shape: &[usize],
         [apply, transpose]: [Apply; 2],
@@ -38,9 +59,17 @@ impl<'a> Term<'a> {
             0 => call.outputs[0].fill(0.0),
             _ => apply(&call.outputs[0], call.inputs),
         });
-        let kernel = kernel.gradient(move |b| {
+        let kernel = kernel.output_order(order).gradient(move |b| {
             let indices: Vec<_> = (1..b.input_count()).map(|input| b.input(input)).collect();
-            b.set(0, b.head(0).apply_first(name, &indices, &b.input(0).shape(), reversed.clone()));
+            b.set(
+                0,
+                b.head(0).apply_first(
+                    (name, order),
+                    &indices,
+                    &b.input(0).shape(),
+                    reversed.clone(),
+                ),
+            );
             Ok(())
         });
         let inputs = [&[self], indices].concat();

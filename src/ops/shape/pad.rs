@@ -171,7 +171,7 @@ fn pad_gradient(p: &PadParams, b: &Backward) -> Result<()> {
     };
     let pad =
         move |out: &Tensor, inputs: &[Tensor]| pad_from(FIRST_SPATIAL_AXIS, &same, &inputs[0], out);
-    b.set(0, head.linear("_backward_Pad", &[], &shape, add_up, pad));
+    b.set(0, head.linear_in_any_order("_backward_Pad", &shape, add_up, pad));
     Ok(())
 }
 

@@ -135,19 +135,13 @@ impl Tensor {
             .zip(&self.shape()[2..])
             .map(|(slide, &extent)| slide.stride.min(extent))
             .collect();
-        let is_one_phase = phase_counts.iter().all(|&count| count == 1);
         for mut number in 0..phase_counts.iter().product() {
-            let (mut out, mut taps, mut phase_slides) =
-                (self.layout.clone(), weights.layout.clone(), Slides::new());
+            let (mut firsts, mut taps, mut phase_slides) =
+                (Shape::new(), weights.layout.clone(), Slides::new());
             for (axis, (slide, &count)) in slides.iter().zip(&phase_counts).enumerate() {
                 let first = number % count;
                 number /= count;
-                out = out.slice(
-                    2 + axis,
-                    first,
-                    (out.shape[2 + axis] - first).div_ceil(slide.stride),
-                    slide.stride as isize,
-                );
+                firsts.push(first);
                 // Output `first` takes input `(reach - k * dilation) / stride` through tap `k`.
                 let reach =
                     |k: usize| first as isize + slide.padding - (k * slide.dilation) as isize;
@@ -168,15 +162,20 @@ impl Tensor {
                     padding: -reach(last) / slide.stride as isize,
                 });
             }
-            self.with_layout(out).convolve_grouped(
-                x,
-                &weights.with_layout(taps),
-                &phase_slides,
-                window.weights,
-                if is_one_phase { post } else { &[] },
-            )?;
+            let phase_of = |all: &Self| {
+                let every = |layout: Layout, (axis, (slide, &first)): (usize, (&Slide, &usize))| {
+                    let count = (layout.shape[axis] - first).div_ceil(slide.stride);
+                    layout.slice(axis, first, count, slide.stride as isize)
+                };
+                all.with_layout(
+                    (2..).zip(slides.iter().zip(&firsts)).fold(all.layout.clone(), every),
+                )
+            };
+            let post = PostOp::rearrange(post, self.shape(), |all| Ok(phase_of(&all)))?;
+            let weights = weights.with_layout(taps);
+            phase_of(self).convolve_grouped(x, &weights, &phase_slides, window.weights, &post)?;
         }
-        if is_one_phase { Ok(()) } else { self.apply(post, 1) }
+        Ok(())
     }
 
     pub(super) fn split_first_axis(&self, parts: usize) -> Self {

@@ -81,7 +81,16 @@ def few_filters(pick):
     return dict(channels=channels, axes=axes, extents=extents, **window)
 
 
+def long_depthwise(pick):
+    size = pick([3, 5, 7, 33])
+    window = dict(
+        size=size, stride=pick([1, 1, 2]), pad=pick([0, size // 2]), dilate=pick([1, 1, 3])
+    )
+    return dict(channels=[20, 20], groups=20, axes=1, extents=[130, 151, 199, 333], **window)
+
+
 FAMILIES = [
+    long_depthwise,
     few_filters,
     planes,
     depthwise,

@@ -230,3 +230,15 @@ def test_refusals_that_the_original_lacks():
     assert "Shape inconsistent" in refusal("BatchNorm", [x, *vectors(4, 3)])
     assert "positive" in refusal("GroupNorm", [x, *vectors(2, 1)], num_groups=0)
     assert "odd" in refusal("LRN", [x], nsize=2)
+
+
+@pytest.mark.parametrize("groups", [2, 6, 12])
+def test_group_norm_of_an_image_with_its_channels_last(groups):
+    x = values(2, 24, 19, 23) + 30 + np.arange(24, dtype="f4")[:, None, None]
+    identity, (gamma, beta) = np.eye(24, dtype="f4")[..., None, None], vectors(2, groups)
+    turned = mx.sym.Convolution(mx.sym.var("x"), kernel=(1, 1), num_filter=24, no_bias=True)
+    plan = mx.nd.CachedOp(mx.sym.GroupNorm(turned, num_groups=groups))
+    got = plan(*map(mx.nd.array, [x, identity, gamma, beta])).asnumpy().reshape(2, groups, -1)
+    x = x.astype("f8").reshape(2, groups, -1)
+    standard = (x - x.mean(2, keepdims=True)) / np.sqrt(x.var(2, keepdims=True) + 1e-5)
+    np.testing.assert_allclose(got, standard * gamma[:, None] + beta[:, None], atol=2e-5)

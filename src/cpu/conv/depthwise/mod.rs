@@ -21,6 +21,9 @@ use crate::cpu::view::Ptr;
 use crate::engine::parallel_ranges;
 use std::ops::Range;
 
+/// The fewest pixels in a segment of a row.
+const MIN_SEGMENT: usize = 32;
+
 /// What one row of the output reads.
 struct Windows<T = f32> {
     /// Column 0 of the first input row that the kernel reaches.
@@ -180,16 +183,21 @@ fn convolve_rows<F: Finish>(
             && order.kernel == [down.kernel, across.kernel]
     );
     let (target, out_stride) = (out.ptr_mut::<F::Element>(), pixel_stride(out));
-    let kernel = rows::kernel_for::<F>(order, across, [image.shape()[2], out_width]);
+    // A few long rows, as those of sound are, go in segments.
+    let segments = (8 / (count * out_height)).clamp(1, (out_width / MIN_SEGMENT).max(1));
+    let kernel =
+        rows::kernel_for::<F>(order, across, [image.shape()[2], out_width], out_width / segments);
     // A smaller image is still in the cache from the layer before.
-    let fetches_ahead = image.len() * size_of::<F::Element>() > 1 << 19;
+    let fetches_ahead = image.len() * size_of::<F::Element>() > 1 << 19 && out_height > 1;
     let cost = out_width * channels * (order.group * down.kernel * across.kernel + 8) / 4;
-    parallel_ranges(count * out_height, cost, &|rows| {
-        for row in rows {
+    parallel_ranges(count * out_height * segments, cost / segments, &|items| {
+        for (row, segment) in items.map(|item| (item / segments, item % segments)) {
+            let [first, end] = [segment, segment + 1].map(|edge| edge * out_width / segments);
+            let slides = [down, Slide { padding: -across.origin(first), ..across }];
             let windows =
-                Windows::new(image, slides, [row / out_height, row % out_height], out_width);
-            let out = target.at(row * out_width * out_stride);
-            // SAFETY: the row lies inside the views that were checked, and is this thread's alone.
+                Windows::new(image, slides, [row / out_height, row % out_height], end - first);
+            let out = target.at((row * out_width + first) * out_stride);
+            // SAFETY: the segment lies inside the views that were checked, and is this thread's alone.
             unsafe {
                 kernel(&Row {
                     windows,
@@ -199,7 +207,7 @@ fn convolve_rows<F: Finish>(
                     finisher: &finisher,
                     fetches_ahead,
                 });
-                finisher.complete(out, out_width, channels);
+                finisher.complete(out, end - first, channels);
             }
         }
     });

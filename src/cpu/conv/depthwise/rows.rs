@@ -9,11 +9,12 @@ use crate::cpu::view::Ptr;
 /// It is unsafe as `convolve_row` is.
 type Kernel<F> = unsafe fn(&Row<F>);
 
-/// The kernel for rows of so many inputs and outputs.
+/// The kernel for rows of so many inputs and outputs, which it is given `at_once` or more at a time.
 pub(super) fn kernel_for<F: Finish>(
     order: Order,
     across: Slide,
     [width, out_width]: [usize; 2],
+    at_once: usize,
 ) -> Kernel<F> {
     let overhang = across.reach(out_width.max(1)) as isize - across.padding - width as isize;
     let has_thin_margins = across.padding.max(overhang) <= (across.kernel / 2) as isize;
@@ -38,8 +39,8 @@ pub(super) fn kernel_for<F: Finish>(
         _ => &[],
     };
     // Loading the weights and the margins costs as much as two more pixels.
-    let cost = |&&(pixels, _): &&(usize, _)| out_width.div_ceil(pixels) * (pixels + 2);
-    let fitting = kernels.iter().filter(|(pixels, _)| *pixels <= out_width);
+    let cost = |&&(pixels, _): &&(usize, _)| at_once.div_ceil(pixels) * (pixels + 2);
+    let fitting = kernels.iter().filter(|(pixels, _)| *pixels <= at_once);
     fitting.min_by_key(cost).map_or(any_window, |&(_, kernel)| kernel)
 }
 
@@ -228,7 +229,21 @@ unsafe fn add_any_line<V: Vector, F: Finish, const N: usize>(
     count: usize,
 ) {
     let Slide { kernel, stride, dilation, .. } = windows.across;
+    let (step, span) = (stride as isize * windows.pixel_stride, (N - 1) * stride);
     for tap in 0..kernel {
+        let column = first + (tap * dilation) as isize;
+        if count == V::LANES && column >= 0 && column as usize + span < windows.width {
+            let mut at = line.offset((tap * dilation) as isize * windows.pixel_stride);
+            // SAFETY: the filters have whole vectors, and all these columns are inside the image.
+            unsafe {
+                let weight = V::load(taps.at(tap * V::LANES).get());
+                for sum in sums.iter_mut() {
+                    (*sum, at) =
+                        (F::load::<V>(at, V::LANES).mul_add(weight, *sum), opaque(at.offset(step)));
+                }
+            }
+            continue;
+        }
         // SAFETY: the filters have whole vectors, and only columns inside the image are read.
         unsafe {
             let weight = V::load(taps.at(tap * V::LANES).get());
