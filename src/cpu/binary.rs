@@ -38,14 +38,17 @@ pub fn choose(out: View, condition: View, a: View, b: View) {
     assert_eq!(condition.dtype(), DType::Bool);
     with_compute_type!(out.dtype(), T => elementwise::run::<T>(out, &[condition, a, b], 2, &|x, out| {
         for (((out, &condition), &a), &b) in out.iter_mut().zip(x[0]).zip(x[1]).zip(x[2]) {
-            *out = if condition != T::default() { a } else { b };
+            *out = std::hint::select_unpredictable(condition != T::default(), a, b);
         }
     }));
 }
 
 vectorized! {
     pub fn zip_f32<V>(function: Binary, a: &[f32], b: &[f32], out: &mut [f32]) {
-        zip_slices(function, a, b, out)
+        match function {
+            Binary::Power => super::powers::raise(a, b, out),
+            _ => zip_slices(function, a, b, out),
+        }
     }
 }
 

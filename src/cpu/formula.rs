@@ -107,7 +107,9 @@ vectorized! {
     fn choose<V>(operands: [&[f32]; 3], out: &mut [f32]) {
         let [conditions, a, b] = operands;
         for (((out, &condition), &a), &b) in out.iter_mut().zip(conditions).zip(a).zip(b) {
-            *out = if condition != 0.0 { a } else { b };
+            // With no branch, which the compiler would otherwise take to spare a load.
+            let mask = u32::from(condition != 0.0).wrapping_neg();
+            *out = f32::from_bits(a.to_bits() & mask | b.to_bits() & !mask);
         }
     }
 }

@@ -21,6 +21,7 @@ pub mod normalize;
 pub mod normalize_gradient;
 pub mod per_thread;
 pub mod pool;
+mod powers;
 pub mod raster;
 pub mod recurrent;
 pub mod reduce;

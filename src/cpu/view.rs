@@ -171,6 +171,11 @@ impl<T> Ptr<T> {
     }
 
     #[inline(always)]
+    pub fn cast<U>(self) -> Ptr<U> {
+        Ptr(self.0.cast())
+    }
+
+    #[inline(always)]
     pub fn at(self, index: usize) -> Self {
         Self(self.0.wrapping_add(index))
     }

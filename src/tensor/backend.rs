@@ -17,6 +17,8 @@ pub struct Target {
     pub sees_writes: bool,
     /// Convolutions are faster with the channels last for elements of up to so many bytes.
     pub widest_for_channels_last: usize,
+    /// Float32 images of fewer channels are faster as planes.
+    pub fewest_for_channels_last: usize,
     /// The gradient of a normalisation can take on that of a ReLU after it.
     pub gates_heads: bool,
 }
@@ -29,12 +31,14 @@ impl Target {
                 cache_bytes: None,
                 sees_writes: false,
                 widest_for_channels_last: if gpu::rounds_float32() { 4 } else { 2 },
+                fewest_for_channels_last: 0,
                 gates_heads: false,
             },
             false => Self {
                 cache_bytes: Some(1 << 20),
                 sees_writes: true,
                 widest_for_channels_last: 8,
+                fewest_for_channels_last: 5,
                 gates_heads: true,
             },
         }

@@ -1,9 +1,10 @@
 //! Copies and elementwise functions. Inputs are broadcast to the output's shape, results are cast to
 //! its dtype, and an input may be the very same view as the output.
 
+use super::reduce::place_of;
 use super::{Binary, Buffer, Formula, Operand, Part, Tensor, Unary};
 use crate::base::dtype::with_element;
-use crate::base::{Context, DType, Element, Result, Scalar};
+use crate::base::{Context, DType, Element, Result, Scalar, Shape};
 use crate::cpu;
 use smallvec::SmallVec;
 use std::borrow::Cow;
@@ -93,12 +94,35 @@ impl Tensor {
         }
     }
 
+    /// This tensor, broadcast to the shape of `out`. If going through `out` in order would take one
+    /// element from each of its cache lines, it is first transposed, which uses them whole.
+    fn in_step_with(&self, out: &Self) -> Result<Cow<'_, Self>> {
+        const LARGE: usize = 1 << 14;
+        let stretched = self.stretched_to(out.shape())?;
+        let long_run = |all: &Self| {
+            (0..all.rank()).find(|&axis| all.layout.strides[axis] == 1 && all.shape()[axis] >= 8)
+        };
+        let is_across = |axis: usize| stretched.layout.strides[axis].abs() >= 8;
+        if out.len() < LARGE || !long_run(out).is_some_and(is_across) || long_run(self).is_none() {
+            return Ok(stretched);
+        }
+        let repeated = (0..out.rank()).filter(|&axis| stretched.layout.strides[axis] == 0);
+        let own = repeated.fold(stretched.as_ref().clone(), |all, axis| all.narrow(axis, 0, 1));
+        let order = out.memory_order();
+        let back: Shape = (0..out.rank()).map(|axis| place_of(axis, &order)).collect();
+        own.permute(&order)
+            .copy_as(self.dtype)?
+            .permute(&back)
+            .broadcast_to(out.shape())
+            .map(Cow::Owned)
+    }
+
     pub fn map(&self, function: Unary, x: &Self) -> Result<()> {
         if self.is_on_gpu() {
             let formula = Formula::unary(function);
             return self.write_formula(&formula, &[x], cpu::unary::compute_type(function, x.dtype));
         }
-        cpu::unary::map(function, self.view(), x.stretched_to(self.shape())?.view());
+        cpu::unary::map(function, self.view(), x.in_step_with(self)?.view());
         Ok(())
     }
 
@@ -109,7 +133,7 @@ impl Tensor {
             let compute_type = cpu::binary::common_compute_type(a.dtype, b.dtype);
             return self.write_formula(&formula, &[a, b], compute_type);
         }
-        let (a, b) = (a.stretched_to(self.shape())?, b.stretched_to(self.shape())?);
+        let (a, b) = (a.in_step_with(self)?, b.in_step_with(self)?);
         cpu::binary::zip(function, self.view(), a.view(), b.view());
         Ok(())
     }
@@ -122,7 +146,7 @@ impl Tensor {
         if self.round_if_suited(formula, inputs) {
             return Ok(());
         }
-        let stretched = inputs.iter().map(|input| input.stretched_to(self.shape()));
+        let stretched = inputs.iter().map(|input| input.in_step_with(self));
         let inputs = stretched.collect::<Result<SmallVec<[_; 3]>>>()?;
         let views: SmallVec<[_; 3]> = inputs.iter().map(|input| input.view()).collect();
         cpu::formula::evaluate(formula, self.view(), &views);

@@ -2,7 +2,7 @@
 //! that is faster, and whatever can work in any order follows its inputs. What the user sees stays plain.
 
 use super::views::layout_without_copy;
-use crate::base::Layout;
+use crate::base::{DType, Layout};
 use crate::compiler::ir::{Kind, Program};
 use crate::ops::OutputOrder;
 use crate::tensor::backend::Target;
@@ -41,6 +41,12 @@ pub fn run(program: &mut Program, target: Target) -> usize {
                 _ if shape.len() < 3 || is_output[output] => None,
                 _ if program.values[output].dtype.size() > target.widest_for_channels_last => None,
                 OutputOrder::Plain => None,
+                OutputOrder::ChannelsLast
+                    if shape[1] < target.fewest_for_channels_last
+                        && program.values[output].dtype == DType::F32 =>
+                {
+                    None
+                }
                 OutputOrder::LikeInputs if !instruction.inputs.iter().any(is_channels_last) => None,
                 OutputOrder::LikeInputs | OutputOrder::ChannelsLast => {
                     Some(Layout::channels_last(shape))

@@ -20,6 +20,7 @@ const TARGET: Target = Target {
     cache_bytes: Some(2048),
     sees_writes: true,
     widest_for_channels_last: 8,
+    fewest_for_channels_last: 2,
     gates_heads: true,
 };
 const PLAIN: Options = Options { optimizes: false, merges_repeats: false, recomputes: false };

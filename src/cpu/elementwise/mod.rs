@@ -1,6 +1,7 @@
 //! The driver under elementwise kernels. It deals with strides, broadcasting, dtypes and threads,
 //! and calls a kernel over plain slices of the compute type, one block at a time.
 
+mod patch;
 mod sequence;
 
 pub use sequence::{BLOCK, Scratch, Sequence, memory_order};

@@ -1,5 +1,6 @@
 //! Reads and writes a view of any strides and dtype, a block at a time.
 
+use super::patch::Patch;
 use crate::base::dtype::with_element;
 use crate::base::{DType, Element, Layout, Shape};
 use crate::cpu::View;
@@ -67,23 +68,31 @@ impl Sequence {
         Self { first: view.ptr_mut(), ..Self::new(view, order) }
     }
 
-    /// Calls `visit(done, position, count)` for each evenly strided run of `start..start + len`.
+    /// Calls `visit` for each of the patches that `start..start + len` is made of.
     #[inline(always)]
-    fn for_each_run(&self, start: usize, len: usize, mut visit: impl FnMut(usize, isize, usize)) {
+    fn for_each_patch(&self, start: usize, len: usize, mut visit: impl FnMut(Patch)) {
         let (mut index, mut position) = self.locate(start);
+        let (axes, index) = (&self.axes[..], &mut index[..]);
+        let ((width, stride), (height, row_stride)) =
+            (axes[0], axes.get(1).copied().unwrap_or((1, 0)));
         let mut done = 0;
         while done < len {
-            let count = (self.axes[0].0 - index[0]).min(len - done);
-            visit(done, position, count);
-            done += count;
-            position -= index[0] as isize * self.axes[0].1;
-            index[0] = 0;
-            for (at, &(extent, stride)) in index.iter_mut().zip(&self.axes).skip(1) {
-                (*at, position) = (*at + 1, position + stride);
+            let (left, rows_left) = (len - done, height - index.get(1).unwrap_or(&0));
+            let (rows, count) = match index[0] {
+                0 if left >= rows_left * width => (rows_left, width),
+                0 if left >= 2 * width => (left / width, width),
+                first => (1, left.min(width - first)),
+            };
+            visit(Patch { done, position, rows, row_stride, count, stride });
+            done += rows * count;
+            position -= std::mem::take(&mut index[0]) as isize * stride;
+            let mut step = rows;
+            for (at, &(extent, stride)) in index.iter_mut().zip(axes).skip(1) {
+                (*at, position) = (*at + step, position + step as isize * stride);
                 if *at < extent {
                     break;
                 }
-                (*at, position) = (0, position - extent as isize * stride);
+                (*at, position, step) = (0, position - extent as isize * stride, 1);
             }
         }
     }
@@ -130,22 +139,36 @@ impl Sequence {
     /// # Safety
     /// The block must lie in the view, and `len` elements be writable at `to`.
     pub(super) unsafe fn gather<T: Element>(&self, start: usize, len: usize, to: Ptr<T>) {
-        let stride = self.axes[0].1;
-        with_element!(self.dtype, S => self.for_each_run(start, len, |done, position, count| {
-            let from = Ptr(self.first.get().cast::<S>()).offset(position);
+        with_element!(self.dtype, S => self.for_each_patch(start, len, |patch| {
+            let (from, to) = (Ptr(self.first.get().cast::<S>()).offset(patch.position), to.at(patch.done));
             // SAFETY: by the contract above.
-            unsafe { convert(from, stride, to.at(done), 1, count) }
+            unsafe {
+                if [S::DTYPE, T::DTYPE] == [DType::F32; 2] && patch.gather_floats(from.cast(), to.cast()) {
+                    return;
+                }
+                for row in 0..patch.rows {
+                    let (from, to) = (from.offset(row as isize * patch.row_stride), to.at(row * patch.count));
+                    convert(from, patch.stride, to, 1, patch.count)
+                }
+            }
         }));
     }
 
     /// # Safety
     /// `len` elements must be readable at `from`, and the block be this thread's alone.
     pub(super) unsafe fn scatter<T: Element>(&self, start: usize, len: usize, from: Ptr<T>) {
-        let stride = self.axes[0].1;
-        with_element!(self.dtype, D => self.for_each_run(start, len, |done, position, count| {
-            let to = Ptr(self.first.get().cast::<D>()).offset(position);
-            // SAFETY: the run lies inside the view, and no other thread has this block.
-            unsafe { convert(from.at(done), 1, to, stride, count) }
+        with_element!(self.dtype, D => self.for_each_patch(start, len, |patch| {
+            let (from, to) = (from.at(patch.done), Ptr(self.first.get().cast::<D>()).offset(patch.position));
+            // SAFETY: the patch lies inside the view, and no other thread has this block.
+            unsafe {
+                if [D::DTYPE, T::DTYPE] == [DType::F32; 2] && patch.scatter_floats(from.cast(), to.cast()) {
+                    return;
+                }
+                for row in 0..patch.rows {
+                    let (from, to) = (from.at(row * patch.count), to.offset(row as isize * patch.row_stride));
+                    convert(from, 1, to, patch.stride, patch.count)
+                }
+            }
         }));
     }
 }
