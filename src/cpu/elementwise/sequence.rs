@@ -202,6 +202,16 @@ unsafe fn convert<S: Element, D: Element>(
                     .zip(cast_slice::<S, f32>(from.slice(count)));
                 pairs.for_each(|(to, &from)| *to = u8::from(from != 0.0))
             }
+            // The cast of any float has no vector instruction, but that of a small one has.
+            (1, 1)
+                if S::DTYPE == DType::F32
+                    && !D::DTYPE.is_float()
+                    && fit_int32(cast_slice(from.slice(count))) =>
+            {
+                let pairs =
+                    to.slice_mut(count).iter_mut().zip(cast_slice::<S, f32>(from.slice(count)));
+                pairs.for_each(|(to, from)| *to = from.to_int_unchecked::<i32>().cast())
+            }
             (1, 1) => to
                 .slice_mut(count)
                 .iter_mut()
@@ -214,6 +224,11 @@ unsafe fn convert<S: Element, D: Element>(
             }),
         }
     }
+}
+
+#[inline(always)]
+fn fit_int32(values: &[f32]) -> bool {
+    values.iter().fold(true, |all, value| all & (value.abs() < -(i32::MIN as f32)))
 }
 
 /// A broadcast row or number, written out often enough that any block of it is a slice.

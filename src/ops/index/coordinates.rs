@@ -1,6 +1,7 @@
 //! Operators whose results are positions.
 
 use crate::ops::prelude::*;
+use crate::tensor::backend::loop_or_compose;
 use crate::tensor::reduce::Fold;
 use crate::tensor::{Operand, Part};
 
@@ -39,16 +40,20 @@ fn link(p: &RavelParams, flat: &mut PartialShape, coordinates: &mut PartialShape
 /// Float32 has vector kernels, and holds every whole number below this.
 const EXACT_IN_F32: f64 = (1 << f32::MANTISSA_DIGITS) as f64;
 
-/// The greatest magnitude, if the numbers are float32 on the host. It is NaN if any is.
+/// The greatest magnitude, if the numbers are float32 and at hand. It is NaN if any is.
 fn greatest_float(numbers: &Tensor) -> Result<Option<f64>> {
-    if numbers.dtype() != DType::F32 || numbers.is_on_gpu() || numbers.len() == 0 {
+    if numbers.dtype() != DType::F32 || numbers.len() == 0 {
         return Ok(None);
     }
-    let extremes = numbers.scratch(&[&[2][..], &vec![1; numbers.rank()]].concat(), DType::F32)?;
-    extremes.select(0, 0).reduce(Fold::Max, numbers)?;
-    extremes.select(0, 1).reduce(Fold::Min, numbers)?;
-    let extremes = extremes.read::<f64>()?;
-    Ok(Some(if extremes[0] < -extremes[1] { -extremes[1] } else { extremes[0] }))
+    let measure = || {
+        let extremes =
+            numbers.scratch(&[&[2][..], &vec![1; numbers.rank()]].concat(), DType::F32)?;
+        extremes.select(0, 0).reduce(Fold::Max, numbers)?;
+        extremes.select(0, 1).reduce(Fold::Min, numbers)?;
+        let extremes = extremes.read::<f64>()?;
+        Ok(Some(if extremes[0] < -extremes[1] { -extremes[1] } else { extremes[0] }))
+    };
+    loop_or_compose(numbers, measure, || Ok(None))
 }
 
 fn ravel(p: &RavelParams, call: &Call) -> Result<()> {

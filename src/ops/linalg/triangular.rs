@@ -108,7 +108,7 @@ fn trmm(p: &TriangularParams, call: &Call) -> Result<()> {
     let [a, x, out] = p.as_left_product(call);
     let ([n, _], lower) = (extents(&a), p.is_lower_from_left());
     // A large triangle is taken in bands of rows, each without the zeros beside it.
-    let height = if n < 256 || a.is_on_gpu() { n.max(1) } else { n.div_ceil(4) };
+    let height = if n < 256 { n.max(1) } else { n.div_ceil(4) };
     let mask = by_side(&a, n, triangle_sides(lower))?;
     out.write_through_plain(out.dtype(), |out| {
         let (out, a, x) = (stacked(out)?, stacked(&a)?, stacked(&x)?);

@@ -147,3 +147,11 @@ def test_hypot_of_extreme_values():
     a = np.array([2e38, 3e-40, np.inf, np.nan, np.nan, 0], "float32")
     b = np.array([2e38, 4e-40, np.nan, -np.inf, 1, -0.0], "float32")
     np.testing.assert_array_equal(run("_hypot", [a, b])[0], np.hypot(a, b))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int32", "int64"])
+@pytest.mark.parametrize("largest", [2**31 - 128, 2**31, 2**40])
+def test_floats_become_integers_by_truncating_and_wrapping(dtype, largest):
+    floats = np.float32([*np.linspace(-700.7, 700.7, 3001), largest, -largest])
+    [got] = run("Cast", [floats], dtype=dtype)
+    np.testing.assert_array_equal(got, floats.astype("int64").astype(dtype))
