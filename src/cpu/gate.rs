@@ -193,7 +193,7 @@ mod tests {
             vec![softrelu, Part::Map(Unary::Tanh, Earlier(0)), times(Input(0), Earlier(1))],
         ];
         let extremes = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 1e30, -1e30, 64.0, -90.0];
-        let mut x: Vec<_> = (-49..49).map(|i| i as f32 / 7.0).chain(extremes).collect();
+        let mut x: Vec<_> = (-52..53).map(|i| i as f32 / 7.0).chain(extremes).collect();
         for (formula, rows) in gates.map(Formula).iter().flat_map(|one| [(one, 1), (one, 7)]) {
             let (mut got, mut want, len) = (x.clone(), x.clone(), x.len() / rows);
             evaluate_run(formula, &[&x], 0, &mut want);
@@ -201,7 +201,8 @@ mod tests {
             // SAFETY: both are that long.
             unsafe { Gate::of(formula).unwrap().apply(pointers, [rows, len], len) };
             let agree = |(a, b): (&f32, &f32)| {
-                a == b || (a - b).abs() < 4e-7 * b.abs().max(1.0) || a.is_nan() && b.is_nan()
+                let is_huge_neighbour = b.abs() >= 1e30 && a.to_bits().abs_diff(b.to_bits()) <= 1;
+                (a - b).abs() < 1e-6 || is_huge_neighbour || a.is_nan() && b.is_nan()
             };
             assert!(got.iter().zip(&want).all(agree), "{formula}");
         }
