@@ -5,7 +5,7 @@
 #include <cstring>
 
 namespace {
-constexpr u64 ALIGNMENT = 512;
+constexpr u64 ALIGNMENT = 512, LARGE = 1 << 20;
 // Allocations lie this far apart, so that a stray access misses the neighbours.
 constexpr u64 GAP = 1 << 24;
 // Above any address of the host, so that the host crashes on a device pointer.
@@ -34,7 +34,7 @@ Allocation& Memory::allocate(int device, u64 size) {
   if (!fits || posix_memalign(&bytes, ALIGNMENT, size)) {
     refuse(CUDA_ERROR_OUT_OF_MEMORY, "no room for %lu bytes", size);
   }
-  memset(bytes, POISON, size);
+  if (poisons_large_blocks || size < LARGE) memset(bytes, POISON, size);
   u64 base = reinterpret_cast<u64>(bytes);
   if (device != HOST) {
     // Aligned as the driver promises, and no better.

@@ -31,7 +31,7 @@ pub enum Place {
     Own,
     /// At this byte of the block that each run takes once.
     Scratch(usize),
-    /// In a concatenation that it is part of, at its layout's offset.
+    /// In a concatenation that it is part of, or an output that it becomes, at its layout's offset.
     Inside(ValueId),
 }
 

@@ -162,6 +162,15 @@ pub fn try_parallel_for(items: usize, body: &(dyn Fn(usize) -> Result<()> + Sync
     outcome.lock().clone()
 }
 
+/// `try_parallel_for` for items that each own something, such as a part of an output.
+pub fn try_parallel_each<T: Send>(
+    items: impl Iterator<Item = T>,
+    body: impl Fn(&mut T) -> Result<()> + Sync,
+) -> Result<()> {
+    let items: Vec<_> = items.map(Mutex::new).collect();
+    try_parallel_for(items.len(), &|item| body(&mut items[item].lock()))
+}
+
 fn range_len(items: usize, item_cost: usize) -> usize {
     let worthwhile = MIN_RANGE_COST.div_ceil(item_cost.max(1));
     if items <= worthwhile || IN_LOOP.get() {

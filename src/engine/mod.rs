@@ -20,7 +20,8 @@ mod waiting;
 
 pub use early_release::release_early;
 pub use loops::{
-    parallel_chunks, parallel_for, parallel_ranges, threads_at_hand, try_parallel_for,
+    parallel_chunks, parallel_for, parallel_ranges, threads_at_hand, try_parallel_each,
+    try_parallel_for,
 };
 pub use pool::{drain, set_thread_limit, thread_count};
 pub use scheduler::{Access, Var};

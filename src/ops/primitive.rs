@@ -1,6 +1,7 @@
 //! What an operator can tell the compiler about itself. One that tells nothing runs as it is, and
 //! one that does can be fused with its neighbours.
 
+use super::OpInstance;
 use super::normalization::gradient::Standardizing;
 use crate::base::{Shape, Signature};
 use crate::tensor::softmax::Softmax;
@@ -31,6 +32,8 @@ pub enum Primitive {
     MapWithLastAs(Formula, Shape),
     /// A formula that is computed in float32, though its operands or its result may be integers.
     Mixed(Formula),
+    /// The input times a mask of this shape, which is any second output. The operator draws it.
+    Masked(OpInstance, Shape),
     /// Of the data and the weights. A bias may follow, or a scale and a shift.
     Conv(ConvSpec),
     /// `Tensor::linear`, of the same inputs as a convolution.

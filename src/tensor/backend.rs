@@ -19,8 +19,6 @@ pub struct Target {
     pub widest_for_channels_last: usize,
     /// Float32 images of fewer channels are faster as planes.
     pub fewest_for_channels_last: usize,
-    /// The gradient of a normalisation can take on that of a ReLU after it.
-    pub gates_heads: bool,
 }
 
 impl Target {
@@ -32,14 +30,12 @@ impl Target {
                 sees_writes: false,
                 widest_for_channels_last: if gpu::rounds_float32() { 4 } else { 2 },
                 fewest_for_channels_last: 0,
-                gates_heads: false,
             },
             false => Self {
                 cache_bytes: Some(1 << 20),
                 sees_writes: true,
                 widest_for_channels_last: 8,
                 fewest_for_channels_last: 5,
-                gates_heads: true,
             },
         }
     }

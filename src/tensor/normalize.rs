@@ -1,7 +1,7 @@
 //! The primitives of normalisation layers. They take floats, and work in the output's memory order.
 
 use super::reduce::place_of;
-use super::{Binary, PostOp, Tensor, Unary};
+use super::{Binary, Formula, PostOp, Tensor, Unary};
 use crate::base::shape::show;
 use crate::base::{DType, Result, Shape, ensure};
 use crate::cpu;
@@ -89,6 +89,13 @@ impl Tensor {
         }
         let [centre, scale, shift] =
             &[centre, scale, shift].map(|vector| vector.along_axis(axis, x.rank()));
+        if self.is_on_gpu() {
+            let centring =
+                PostOp::Map(Formula::binary(Binary::Sub).into(), [centre.clone()].into());
+            let steps =
+                [&[centring, PostOp::Affine([scale.clone(), shift.clone()])], post].concat();
+            return self.apply_to(x, &steps, axis);
+        }
         let rectify = post.first().and_then(PostOp::as_unary) == Some(Unary::Relu);
         self.rescale(x, Rescaling { centre, scale, shift, rectify })?;
         self.apply(&post[usize::from(rectify)..], axis)

@@ -20,7 +20,7 @@ pub struct Standardization<'a> {
     /// The shape in which coefficients are laid out: that of the statistics, or one that they
     /// broadcast to, where that gives the kernels longer rows.
     pub resolution: &'a [usize],
-    /// Its scale is a gamma. It needs statistics of its own, and a `Target` that `gates_heads`.
+    /// Its scale is a gamma. It needs statistics of its own.
     pub gate: Option<Gate<Tensor>>,
 }
 
@@ -35,7 +35,7 @@ impl Standardization<'_> {
         if self.x.len() == 0 {
             return of_gamma.fill(0.0).and_then(|()| of_beta.fill(0.0));
         }
-        assert!(self.gate.is_none() || self.are_own && !of_beta.is_on_gpu());
+        assert!(self.gate.is_none() || self.are_own);
         if of_beta.is_on_gpu() {
             return self.gradients_on_gpu(head, [of_gamma, of_beta], of_x);
         }

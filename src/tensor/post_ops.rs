@@ -188,14 +188,16 @@ fn as_formula(ops: &[PostOp], out: &Tensor, channel_axis: usize) -> Result<(Form
 impl Tensor {
     /// Applies the steps, in one pass, to a result that is already there.
     pub(super) fn apply(&self, ops: &[PostOp], channel_axis: usize) -> Result<()> {
-        if ops.is_empty() {
-            return Ok(());
-        }
+        if ops.is_empty() { Ok(()) } else { self.apply_to(self, ops, channel_axis) }
+    }
+
+    /// Writes what one or more steps make of `x`.
+    pub(super) fn apply_to(&self, x: &Self, ops: &[PostOp], channel_axis: usize) -> Result<()> {
         let (formula, mut inputs) = as_formula(ops, self, channel_axis)?;
         if let [PostOp::Bias(_)] = ops {
-            return self.zip(Binary::Add, self, &inputs[0]);
+            return self.zip(Binary::Add, x, &inputs[0]);
         }
-        inputs.insert(0, self.clone());
+        inputs.insert(0, x.clone());
         self.evaluate(&formula, &inputs)
     }
 

@@ -5,7 +5,6 @@ import json
 import statistics
 import sys
 import time
-import traceback
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -55,10 +54,7 @@ def milliseconds(row: Row, step: Step, wait: Step) -> float:
 
 
 def report(time_of: Callable[[Row], float]) -> None:
-    """Prints a line of JSON for each row whose name has all the words of the command line."""
+    """Prints a line of JSON for each row that the command line names."""
     for row in ROWS:
-        if set(sys.argv[1:]) <= set(str(row).split()):
-            try:
-                print(json.dumps([str(row), time_of(row)]), flush=True)
-            except Exception:
-                traceback.print_exc()
+        if str(row) in sys.argv[1:]:
+            print(json.dumps([str(row), time_of(row)]), flush=True)

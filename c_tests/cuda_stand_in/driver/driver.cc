@@ -98,6 +98,8 @@ void start() {
   state.fault_status = CUresult(number_setting("CUDA_STAND_IN_FAULT_STATUS", state.fault_status));
   state.module_bytes = number_setting("CUDA_STAND_IN_MODULE_BYTES", 0);
   state.skips_kernels = number_setting("CUDA_STAND_IN_SKIP_KERNELS", 0);
+  state.processors = number_setting("CUDA_STAND_IN_PROCESSORS", 2);
+  state.memory.poisons_large_blocks = !state.skips_kernels;
   state.memory.capacity = number_setting("CUDA_STAND_IN_MEMORY", 4ul << 30);
   state.branch_limit = number_setting("CUDA_STAND_IN_BRANCH_LIMIT", 100'000'000);
   if (const char* kernel = getenv("CUDA_STAND_IN_FAULT_KERNEL")) {
@@ -135,7 +137,7 @@ int attribute_value(int attribute, int device) {
     case 82: return 64 << 10;  // registers of a block, of a multiprocessor
     case 13:
     case 36: return 1'000'000;  // clock rates in kHz
-    case 16: return 2;          // multiprocessors
+    case 16: return driver().processors;
     case 17:
     case 18:
     case 20: return 0;  // run time limit, integrated, compute mode

@@ -87,6 +87,7 @@ struct Driver {
   CUresult fault_status = CUDA_ERROR_ILLEGAL_ADDRESS;
   u64 module_bytes = 0;
   bool skips_kernels = false;
+  int processors = 0;
 
   u64 launches = 0, peer_mappings = 0;
   struct {

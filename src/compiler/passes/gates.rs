@@ -7,7 +7,7 @@ use crate::compiler::ir::{Instruction, Kind, Program, ValueId, joined_label};
 use crate::compiler::rewrite::{Patch, Rewriter, rewrite};
 use crate::ops::Primitive;
 use crate::ops::gradient::Kernel;
-use crate::tensor::{Binary, Formula, Unary};
+use crate::tensor::{Binary, Formula, Tensor, Unary};
 use std::collections::HashMap;
 
 pub fn run(program: &mut Program) -> usize {
@@ -21,8 +21,7 @@ pub fn run(program: &mut Program) -> usize {
         let (masked, mean) = (gradient.inputs[0], gradient.inputs[2]);
         let (mask, norm) = (rewriter.sole_feeder(masked, gradient)?, rewriter.producer(mean)?);
         let Primitive::BatchNorm(settings) = rewriter.program.primitive(norm)? else { return None };
-        let is_float32 = rewriter.value(masked).dtype == DType::F32;
-        if !(settings.measures && is_float32 && is_zip(rewriter, mask, Binary::WherePositive)) {
+        if !(settings.measures && is_zip(rewriter, mask, Binary::WherePositive)) {
             return None;
         }
         let (result, condition) = (norm.outputs[0], mask.inputs[1]);
@@ -30,6 +29,11 @@ pub fn run(program: &mut Program) -> usize {
             true => (condition == result).then_some((POSITIVE, None))?,
             false => passing_range(rewriter, mask, result)?,
         };
+        // The gate works in float32. A 16-bit result may have been rounded onto a bound, unless that is 0.
+        let dtype = rewriter.value(masked).dtype;
+        if dtype != DType::F32 && (dtype.size() != 2 || range != POSITIVE) {
+            return None;
+        }
         let channels = rewriter.shape(result)[settings.axis];
         let copies = rewriter.add_value(&[2, channels], DType::F32);
         let copy = Kind::Opaque(copy_vectors(settings.fix_gamma).instance(2, 1));
@@ -81,9 +85,11 @@ fn passing_range(
 /// The weights may have been updated by the time of the backward pass, which must not move the gate.
 fn copy_vectors(fix_gamma: bool) -> Kernel {
     Kernel::new("BatchNorm_vectors", move |call| {
-        let [gamma, beta] = [0, 1].map(|row| call.outputs[0].select(0, row));
-        if fix_gamma { gamma.fill(1.0) } else { gamma.assign(&call.inputs[0]) }?;
-        beta.assign(&call.inputs[1])
+        let rows = [0, 1].map(|row| call.outputs[0].select(0, row));
+        let vectors = [&call.inputs[0], &call.inputs[1]];
+        Tensor::compose(rows.each_ref(), vectors, DType::F32, |[gamma, beta]| {
+            [if fix_gamma { gamma.number(1.0) } else { gamma }, beta]
+        })
     })
 }
 

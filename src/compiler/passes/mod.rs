@@ -11,6 +11,7 @@ mod gates;
 mod hoist;
 mod layout;
 pub mod memory;
+mod outputs;
 mod post_ops;
 mod primitives;
 mod recipes;
@@ -52,9 +53,7 @@ impl Pipeline<'_, '_> {
     pub fn share_work(&mut self, program: &mut Program, compiler: &Compiler, only_infers: bool) {
         self.run("repeats", program, |program| repeats::run(program, &compiler.first_equal));
         if self.optimizes && !only_infers {
-            if self.target.gates_heads {
-                self.run("gates", program, gates::run);
-            }
+            self.run("gates", program, gates::run);
             self.run("recompute", program, |program| {
                 recompute::run(program, compiler.options.recomputes)
             });
@@ -91,6 +90,7 @@ impl Pipeline<'_, '_> {
                 self.fuse(program);
             }
             self.lay_out(program);
+            self.run("outputs", program, outputs::run);
         }
         // One block for all its values would lie beside all that the forward pass has kept.
         self.run("last uses", program, memory::mark_last_uses);
@@ -125,6 +125,7 @@ impl Pipeline<'_, '_> {
         if let Some(cache) = cache {
             self.run("bands", program, |program| bands::run(program, cache));
         }
+        self.run("outputs", program, outputs::run);
         self.run("concatenations", program, concats::run);
         self.run("last uses", program, memory::mark_last_uses);
         self.run("scratch", program, memory::share_one_block);

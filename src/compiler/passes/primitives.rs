@@ -48,6 +48,16 @@ fn lower(rewriter: &Rewriter, opaque: &Instruction) -> Option<Vec<Instruction>> 
         Primitive::BatchNorm(norm) if are_narrow => {
             return Some(batch_norm(rewriter, opaque, norm));
         }
+        Primitive::Masked(draw, shape) if are_narrow => {
+            let dtype = rewriter.value(inputs[0]).dtype;
+            let mask = outputs.get(1).copied().unwrap_or_else(|| rewriter.add_value(&shape, dtype));
+            let product = map(Formula::binary(Binary::Mul));
+            return Some(vec![
+                Instruction::new(Kind::Opaque(draw.clone()), &[], &[mask], origin)
+                    .labelled(draw.name),
+                Instruction::new(product, &[inputs[0], mask], &outputs[..1], origin),
+            ]);
+        }
         _ if outputs.len() > 1 => return None,
         Primitive::Identity => like(reshape(rewriter.shape(inputs[0])), &inputs[..1]),
         Primitive::Map(formula) if are_narrow => {

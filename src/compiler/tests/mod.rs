@@ -21,7 +21,6 @@ const TARGET: Target = Target {
     sees_writes: true,
     widest_for_channels_last: 8,
     fewest_for_channels_last: 2,
-    gates_heads: true,
 };
 const PLAIN: Options = Options { optimizes: false, merges_repeats: false, recomputes: false };
 const OPTIMIZED: Options = Options { optimizes: true, merges_repeats: true, recomputes: false };

@@ -1,7 +1,7 @@
 //! The order in which a square matrix is factored, panel by panel.
 
 use super::kernels::{Multipliers, factor, substitute};
-use super::strips::{Line, Real, Strips};
+use super::strips::{Entry, Line, Strips};
 use super::{PANEL, panels};
 use crate::base::room::CollectLarge;
 use crate::base::sync::Mutex;
@@ -9,14 +9,14 @@ use crate::engine::{parallel_chunks, parallel_for};
 use std::ops::Range;
 
 /// Some columns that have been factored.
-struct Steps<'a, T: Real> {
+struct Steps<'a, T: Entry> {
     columns: Range<usize>,
     lines: &'a [Line<T>],
     /// For each, the row that its pivot came from. Cholesky's way has none.
     swaps: &'a [usize],
 }
 
-fn swap_rows<T: Real>(x: &mut [Line<T>], first: usize, swaps: &[usize]) {
+fn swap_rows<T: Entry>(x: &mut [Line<T>], first: usize, swaps: &[usize]) {
     (first..).zip(swaps).for_each(|(row, &other)| x.swap(row, other))
 }
 
@@ -27,12 +27,12 @@ struct Square {
 }
 
 impl Square {
-    fn lines_in<T: Real>(self, columns: usize) -> usize {
+    fn lines_in<T: Entry>(self, columns: usize) -> usize {
         columns.div_ceil(T::WIDTH) * self.pitch
     }
 
     /// Takes the strip that begins at this column through some earlier steps.
-    fn update<T: Real>(self, x: &mut [Line<T>], column: usize, steps: &Steps<T>) {
+    fn update<T: Entry>(self, x: &mut [Line<T>], column: usize, steps: &Steps<T>) {
         let by = Multipliers { lines: steps.lines, pitch: self.pitch, is_unit: true };
         let mut first_row = steps.columns.start;
         swap_rows(x, first_row, steps.swaps);
@@ -50,7 +50,7 @@ impl Square {
     }
 
     /// `lines` and `swaps` begin at the panel's first column.
-    fn factor_panel<T: Real>(
+    fn factor_panel<T: Entry>(
         self,
         lines: &mut [Line<T>],
         swaps: &mut [usize],
@@ -73,7 +73,7 @@ impl Square {
 
 /// It is Cholesky's way if there is no room for `swaps`: for each row, the one that took its place.
 /// Returns false at a pivot that will not do.
-pub(super) fn factor_in_place<T: Real>(a: &mut Strips<T>, swaps: &mut [usize]) -> bool {
+pub(super) fn factor_in_place<T: Entry>(a: &mut Strips<T>, swaps: &mut [usize]) -> bool {
     let square @ Square { n, pitch } = Square { n: a.rows, pitch: a.pitch };
     let (mut is_regular, panel_len) =
         (square.factor_panel(&mut a.lines, swaps, 0), square.lines_in::<T>(PANEL));

@@ -1,12 +1,12 @@
 //! The two loops that all elimination is made of. Each works on one strip.
 
-use super::strips::{Line, Real};
+use super::strips::{Entry, Line};
 use crate::cpu::simd::{Vector, vectorized};
 use std::ops::Range;
 
 /// The strips of some steps, whose lower triangle holds the multipliers.
 #[derive(Clone, Copy)]
-pub(super) struct Multipliers<'a, T: Real> {
+pub(super) struct Multipliers<'a, T: Entry> {
     pub lines: &'a [Line<T>],
     pub pitch: usize,
     /// The diagonal counts as ones, whatever it holds.
@@ -14,7 +14,7 @@ pub(super) struct Multipliers<'a, T: Real> {
 }
 
 #[inline(always)]
-fn subtract<V: Vector, T: Real>(line: &mut Line<T>, factor: T, other: &Line<T>) {
+fn subtract<V: Vector, T: Entry>(line: &mut Line<T>, factor: T, other: &Line<T>) {
     for lane in 0..T::WIDTH {
         line[lane] = match V::IS_NATIVE {
             true => line[lane].less_product(factor, other[lane]),
@@ -26,7 +26,7 @@ fn subtract<V: Vector, T: Real>(line: &mut Line<T>, factor: T, other: &Line<T>) 
 vectorized! {
     /// Forward substitution: each of the `rows` loses its multiples of those rows of `steps` that lie
     /// above it, in order. `steps` begins where a strip does.
-    pub(super) fn substitute<V, T: Real>(x: &mut [Line<T>], by: Multipliers<T>, steps: Range<usize>, rows: Range<usize>) {
+    pub(super) fn substitute<V, T: Entry>(x: &mut [Line<T>], by: Multipliers<T>, steps: Range<usize>, rows: Range<usize>) {
         let mut first = rows.start;
         while first < rows.end {
             first += match rows.end - first {
@@ -41,7 +41,7 @@ vectorized! {
 /// Returns `ROWS`.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)] // Constant bounds are what keeps the lines in registers.
-fn substitute_rows<V: Vector, T: Real, const ROWS: usize>(
+fn substitute_rows<V: Vector, T: Entry, const ROWS: usize>(
     x: &mut [Line<T>],
     by: Multipliers<T>,
     steps: &Range<usize>,
@@ -79,7 +79,7 @@ vectorized! {
     /// Factors so many columns of a strip whose first line is on the diagonal. With `swaps`, it notes
     /// there the line that it takes each pivot from. Without, the factor is Cholesky's. Returns false
     /// at a pivot that will not do.
-    pub(super) fn factor<V, T: Real>(x: &mut [Line<T>], count: usize, swaps: Option<&mut [usize]>) -> bool {
+    pub(super) fn factor<V, T: Entry>(x: &mut [Line<T>], count: usize, swaps: Option<&mut [usize]>) -> bool {
         let mut swaps = swaps;
         for lane in 0..count.min(T::WIDTH) {
             if let Some(swaps) = &mut swaps {
@@ -114,7 +114,7 @@ vectorized! {
 
 /// The first line with the greatest magnitude in this lane.
 #[inline(always)]
-fn largest<T: Real>(lines: &[Line<T>], lane: usize) -> usize {
+fn largest<T: Entry>(lines: &[Line<T>], lane: usize) -> usize {
     let (mut best, mut most) = (0, T::ZERO);
     while let Some(later) = lines[best..].iter().position(|line| line[lane].abs() > most) {
         best += later;

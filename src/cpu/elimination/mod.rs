@@ -8,7 +8,7 @@ mod factoring;
 mod kernels;
 mod strips;
 
-pub use strips::Real;
+pub use strips::Entry;
 
 use crate::engine::{parallel_chunks, threads_at_hand};
 use factoring::factor_in_place;
@@ -25,13 +25,13 @@ fn panels(columns: Range<usize>) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// A lower triangle to divide by. An upper one is stored upside down and back to front.
-struct Divisor<'a, T: Real> {
+struct Divisor<'a, T: Entry> {
     strips: &'a Strips<T>,
     is_unit: bool,
     is_upper: bool,
 }
 
-impl<'a, T: Real> Divisor<'a, T> {
+impl<'a, T: Entry> Divisor<'a, T> {
     fn of(strips: &'a Strips<T>, is_upper: bool) -> Self {
         Self { strips, is_unit: false, is_upper }
     }
@@ -45,9 +45,11 @@ impl<'a, T: Real> Divisor<'a, T> {
             pitch: *pitch,
             is_unit,
         };
-        let together = (x.columns / T::WIDTH / (4 * threads_at_hand())).clamp(1, 4);
+        const MOST: usize = 4;
+        let together = 1 << (x.columns / T::WIDTH / (4 * threads_at_hand())).clamp(1, MOST).ilog2();
         parallel_chunks(&mut x.lines, together * pitch, together * n * n, |group, lines| {
-            let skipped = if is_lower { group * together * T::WIDTH } else { 0 };
+            // The same rows at any thread count, since a zero that is not skipped can become NaN.
+            let skipped = if is_lower { group * together / MOST * MOST * T::WIDTH } else { 0 };
             let turn_over = |lines: &mut [Line<T>]| {
                 lines.chunks_mut(*pitch).filter(|_| self.is_upper).for_each(|x| x[..n].reverse())
             };
@@ -64,12 +66,12 @@ impl<'a, T: Real> Divisor<'a, T> {
 }
 
 /// The upper triangle with these values, as a `Divisor` takes it.
-fn turned_over<T: Real>(n: usize, value: impl Fn(usize, usize) -> T + Sync) -> Strips<T> {
+fn turned_over<T: Entry>(n: usize, value: impl Fn(usize, usize) -> T + Sync) -> Strips<T> {
     Strips::lower(n, |row, column| value(n - 1 - row, n - 1 - column))
 }
 
 /// Sets `x` to `alpha` times the inverse of a triangle of `a` times `b`. All have `n` rows.
-pub fn solve_triangular<T: Real>([a, b]: [&[T]; 2], n: usize, lower: bool, alpha: T, x: &mut [T]) {
+pub fn solve_triangular<T: Entry>([a, b]: [&[T]; 2], n: usize, lower: bool, alpha: T, x: &mut [T]) {
     let value = |row: usize, column: usize| a[row * n + column];
     if x.len() == n && n <= PANEL {
         // One short column is not worth rearranging.
@@ -87,7 +89,7 @@ pub fn solve_triangular<T: Real>([a, b]: [&[T]; 2], n: usize, lower: bool, alpha
 }
 
 /// The inverse of the matrix whose Cholesky factor is the lower triangle of `factor`.
-pub fn invert_from_cholesky<T: Real>(factor: &[T], n: usize, inverse: &mut [T]) {
+pub fn invert_from_cholesky<T: Entry>(factor: &[T], n: usize, inverse: &mut [T]) {
     let mut x = Strips::identity(n);
     Divisor::of(&Strips::of_rows(factor, n, |row| row), false).divide(&mut x, true);
     Divisor::of(&turned_over(n, |row, column| factor[column * n + row]), true).divide(&mut x, true);
@@ -98,7 +100,7 @@ pub fn invert_from_cholesky<T: Real>(factor: &[T], n: usize, inverse: &mut [T]) 
 
 /// Writes the lower factor of the symmetric matrix with the lower triangle of `a`. Returns false if
 /// that is not positive definite.
-pub fn cholesky<T: Real>(a: &[T], n: usize, lower: &mut [T]) -> bool {
+pub fn cholesky<T: Entry>(a: &[T], n: usize, lower: &mut [T]) -> bool {
     let mut strips = Strips::new([n, n], |row, first, line| {
         for (to, column) in line.iter_mut().zip(first..).filter(|_| row >= first) {
             *to = a[row.max(column) * n + row.min(column)];
@@ -110,7 +112,7 @@ pub fn cholesky<T: Real>(a: &[T], n: usize, lower: &mut [T]) -> bool {
 }
 
 /// The LU factorisation of a matrix that is not singular.
-pub struct Lu<T: Real> {
+pub struct Lu<T: Entry> {
     factors: Strips<T>,
     /// For each row of the factors, the row of the matrix.
     rows: SmallVec<[usize; 16]>,
@@ -118,7 +120,7 @@ pub struct Lu<T: Real> {
     pub sign: f64,
 }
 
-impl<T: Real> Lu<T> {
+impl<T: Entry> Lu<T> {
     /// `None` if the matrix is singular. A NaN anywhere makes every result NaN.
     pub fn of(a: &[T], n: usize) -> Option<Self> {
         let in_order = || (0..n).collect::<SmallVec<[usize; 16]>>();

@@ -5,8 +5,8 @@ use crate::engine::parallel_chunks;
 use smallvec::SmallVec;
 use std::ops::{Deref, DerefMut, Div, Mul, Sub};
 
-/// `f32` or `f64`.
-pub trait Real: Element + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> {
+/// An entry of a matrix: `f32` or `f64`.
+pub trait Entry: Element + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> {
     /// The columns in a strip.
     const WIDTH: usize = 64 / size_of::<Self>();
     const ZERO: Self;
@@ -21,7 +21,7 @@ pub trait Real: Element + Sub<Output = Self> + Mul<Output = Self> + Div<Output =
 
 macro_rules! real {
     ($($type:ty),*) => {$(
-        impl Real for $type {
+        impl Entry for $type {
             const ZERO: Self = 0.0;
             const ONE: Self = 1.0;
             type Lanes = [Self; Self::WIDTH];
@@ -49,9 +49,9 @@ real!(f32, f64);
 /// One row of a strip.
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
-pub(super) struct Line<T: Real>(T::Lanes);
+pub(super) struct Line<T: Entry>(T::Lanes);
 
-impl<T: Real> Deref for Line<T> {
+impl<T: Entry> Deref for Line<T> {
     type Target = [T];
 
     #[inline(always)]
@@ -60,7 +60,7 @@ impl<T: Real> Deref for Line<T> {
     }
 }
 
-impl<T: Real> DerefMut for Line<T> {
+impl<T: Entry> DerefMut for Line<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
         self.0.as_mut()
@@ -71,7 +71,7 @@ impl<T: Real> DerefMut for Line<T> {
 const INLINE: usize = 9;
 
 /// The last strip is padded with zeros.
-pub(super) struct Strips<T: Real> {
+pub(super) struct Strips<T: Entry> {
     pub lines: SmallVec<[Line<T>; INLINE]>,
     /// The lines from one strip to the next. It is odd, so that strips share no set of the cache.
     pub pitch: usize,
@@ -79,7 +79,7 @@ pub(super) struct Strips<T: Real> {
     pub columns: usize,
 }
 
-impl<T: Real> Strips<T> {
+impl<T: Entry> Strips<T> {
     /// `fill(row, first column, values)` is given each line's part of the matrix, as zeros.
     pub fn new([rows, columns]: [usize; 2], fill: impl Fn(usize, usize, &mut [T]) + Sync) -> Self {
         let pitch = rows | 1;

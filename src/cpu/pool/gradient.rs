@@ -2,14 +2,13 @@
 
 use super::{Geometry, Pool};
 use crate::base::room::CollectLarge;
-use crate::base::sync::Mutex;
 use crate::base::{DType, Result};
 use crate::cpu::View;
 use crate::cpu::memory::Block;
 use crate::cpu::simd::lanes::{Real, in_lanes, with_real};
 use crate::cpu::transpose::Transposition;
 use crate::cpu::view::Ptr;
-use crate::engine::{parallel_chunks, try_parallel_for};
+use crate::engine::{parallel_chunks, try_parallel_each};
 use std::ops::Range;
 
 /// One image of each array. Only a maximum has `x` and its result `y`.
@@ -93,11 +92,10 @@ fn spread_turned(
     let group = if image_len <= 1 << 12 { 16 } else { 8 };
     let groups_in_a_job = (out.len() / 8).max(1 << 13).div_ceil(group * image_len);
     let job_len = groups_in_a_job * group * image_len;
-    let jobs = out.chunks_mut(job_len).map(Mutex::new).collect_large();
-    try_parallel_for(jobs.len(), &|job| {
-        let (len, mut out) = (2 * group * (image_len + head_len), jobs[job].lock());
+    try_parallel_each(out.chunks_mut(job_len).enumerate(), |(job, out)| {
+        let len = 2 * group * (image_len + head_len);
         let room = Block::floats(len)?;
-        for (index, out) in (job * groups_in_a_job..).zip(out.chunks_mut(group * image_len)) {
+        for (index, out) in (*job * groups_in_a_job..).zip(out.chunks_mut(group * image_len)) {
             // SAFETY: the room is that long, and this job's alone.
             let mut rest = unsafe { Ptr(room.as_ptr::<f32>()).slice_mut(len) };
             let channels = out.len() / image_len;

@@ -51,10 +51,23 @@ LINE(layer_norm_gradient) {
 TERMS(layer_norm_affine_gradient, 2) { return {{IN(2), IN(2) * (IN(1) - IN(3)) * (1 / IN(4))}}; }
 FINISH(layer_norm_affine_gradient) { SET(0, totals.at[0]), SET(5, totals.at[1]); }
 
-// the gradient of beta, x, head, mean, inverse deviation, gamma, the gradient of gamma, and the slope,
-// the offset and the scale for `project`; the number of terms, whether the statistics are x's own.
-// tensor/normalize_gradient.rs has the reason for the third sum.
-TERMS(standardizing_sums, 3) { return {{IN(2), (IN(1) - IN(3)) * IN(2), IN(1) - IN(3)}}; }
+// The head, where operands 1 to 3 are x, the head and the mean. Operands from `Gate` on, if there
+// are any, are the inverse deviation, gamma, beta, and the bounds of the results that were not cut off.
+template <int Gate, class E> DEVICE C gated_head(const E& e) {
+    if constexpr (OPERANDS > Gate) {
+        const C result = (IN(1) - IN(3)) * (IN(Gate) * IN(Gate + 1)) + IN(Gate + 2);
+        if (!(result > IN(Gate + 3) && result <= IN(Gate + 4))) return 0;
+    }
+    return IN(2);
+}
+
+// the gradient of beta, x, head, mean, inverse deviation, gamma, the gradient of gamma, the slope,
+// the offset and the scale for `project`, and any gate; the number of terms, whether the statistics
+// are x's own. tensor/normalize_gradient.rs has the reason for the third sum.
+TERMS(standardizing_sums, 3) {
+    const C head = gated_head<10>(e), distance = IN(1) - IN(3);
+    return {{head, distance * head, distance}};
+}
 FINISH(standardizing_sums) {
     const F64 share = INTEGER(1) ? 1.0 / INTEGER(0) : 0, of_beta = totals.at[0];
     const F64 of_gamma = (totals.at[1] - (INTEGER(1) ? totals.at[2] * of_beta * share : 0)) * IN(4);
@@ -62,5 +75,5 @@ FINISH(standardizing_sums) {
     SET(7, of_gamma * share * IN(4)), SET(8, of_beta * share), SET(9, IN(4) * IN(5));
 }
 
-// out, head, x, centre, slope, offset, scale
-POINTWISE(project) { SET(0, (IN(1) - ((IN(2) - IN(3)) * IN(4) + IN(5))) * IN(6)); }
+// out, x, head, mean, slope, offset, scale, and any gate
+POINTWISE(project) { SET(0, (gated_head<7>(e) - ((IN(1) - IN(3)) * IN(4) + IN(5))) * IN(6)); }

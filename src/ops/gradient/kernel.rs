@@ -27,6 +27,7 @@ pub struct Kernel {
     state_count: usize,
     /// Each element of its result follows from the same element of each input alone.
     is_elementwise: bool,
+    is_random: bool,
     primitive: Option<Primitive>,
     gradient: Option<GradientRule>,
     pub(super) composition: Option<Composition>,
@@ -43,6 +44,7 @@ impl Params for Kernel {
 fn declare() -> Op<Kernel> {
     Op::<Kernel>::new("_backward", "A step of a backward pass.")
         .mutates_if(|kernel, input| input < kernel.state_count)
+        .random_if(|kernel, _| kernel.is_random)
         .lower(|kernel, _| kernel.primitive.clone())
         .gradient(|kernel, backward| match &kernel.gradient {
             Some(rule) => rule(backward),
@@ -112,6 +114,7 @@ impl Kernel {
             order,
             state_count: 0,
             is_elementwise: false,
+            is_random: false,
             primitive: None,
             gradient: None,
             composition: None,
@@ -126,6 +129,10 @@ impl Kernel {
     /// One elementwise primitive, which works in any memory order.
     pub fn elementwise(self) -> Self {
         Self { is_elementwise: true, order: OutputOrder::LikeInputs, ..self }
+    }
+
+    pub fn random(self) -> Self {
+        Self { is_random: true, ..self }
     }
 
     /// Tells the compiler what it amounts to.

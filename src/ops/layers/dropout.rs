@@ -66,6 +66,17 @@ fn dropout(p: &DropoutParams, call: &Call) -> Result<()> {
     out.zip(Binary::Mul, x, &mask)
 }
 
+fn lower(p: &DropoutParams, site: &Site) -> Option<Primitive> {
+    if !p.drops(site.training) {
+        return Some(Primitive::Identity);
+    }
+    let probability = p.p;
+    let draw = Kernel::new("Dropout_mask", move |call| {
+        draw_mask(&call.outputs[0], probability, call.random)
+    });
+    Some(Primitive::Masked(draw.random().instance(0, 1), mask_dims(p, site.shape()).ok()?.into()))
+}
+
 pub fn ops() -> Vec<OpDef> {
     vec![
         Op::<DropoutParams>::new("Dropout", "Zeroes elements at random and scales up the others.")
@@ -76,7 +87,7 @@ pub fn ops() -> Vec<OpDef> {
             .random_if(DropoutParams::drops)
             .shapes(shapes)
             .types(infer::same_float_type)
-            .lower(|p, site| (!p.drops(site.training)).then_some(Primitive::Identity))
+            .lower(lower)
             .gradient(|p, b| {
                 b.set(0, if p.drops(b.training) { b.head(0) * b.output(1) } else { b.head(0) });
                 Ok(())

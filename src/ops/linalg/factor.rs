@@ -2,9 +2,8 @@
 //! slow to compile, so this file uses one element type and few entry points.
 
 use crate::base::room::{self, CollectLarge};
-use crate::base::sync::Mutex;
 use crate::base::{Result, ensure, error};
-use crate::engine::try_parallel_for;
+use crate::engine::try_parallel_each;
 use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
 use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::householder;
@@ -88,10 +87,7 @@ fn reflect_rows(
     let (len, block) = (reflectors.nrows(), coefficients.nrows());
     let together = MIN_TOGETHER.next_multiple_of(block);
     // The last rows may take longest, so they go first.
-    let parts =
-        rows.chunks_mut(together * row_len).enumerate().rev().map(Mutex::new).collect_large();
-    try_parallel_for(parts.len(), &|part| {
-        let (index, rows) = &mut *parts[part].lock();
+    try_parallel_each(rows.chunks_mut(together * row_len).enumerate().rev(), |(index, rows)| {
         let count = rows.len() / row_len;
         let used = if is_identity { *index * together + count } else { reflectors.ncols() };
         let size = householder::apply_block_householder_sequence_on_the_left_in_place_scratch::<f64>(

@@ -6,7 +6,7 @@ use super::products::multiply;
 use super::terms::{chain, divide, flipped_if, mirrored, triangle};
 use super::{Shapes, matrices, merge_batch, on_matrices, same_squares, squares};
 use crate::ops::prelude::*;
-use crate::tensor::elimination::{self, Real};
+use crate::tensor::elimination::{self, Entry};
 
 params! {
     /// The original does not advertise this.
@@ -140,7 +140,7 @@ fn trsm(p: &TriangularParams, call: &Call) -> Result<()> {
     }
 }
 
-fn trsm_as<T: Real>(p: &TriangularParams, call: &Call) -> Result<()> {
+fn trsm_as<T: Entry>(p: &TriangularParams, call: &Call) -> Result<()> {
     let [a, x, out] = p.as_left_product(call);
     let ([n, _], lower, alpha) = (extents(&a), p.is_lower_from_left(), T::from_f64(p.alpha));
     for_each_matrix(&[a, x], &[out], &|given, [solution, ..]| {

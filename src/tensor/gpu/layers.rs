@@ -203,15 +203,21 @@ impl Standardization<'_> {
         let mut arguments =
             [head, mean, inverse_deviation, x, of_gamma, slope, offset, scale].map(Argument::from);
         arguments[3] = gamma.map_or(ONE, Argument::from);
-        let numbers = [whole(x.len() / mean.len()), whole(are_own.into())];
-        of_beta.fold(("standardizing_sums", Join::Total), x.for_sums(), &arguments, &numbers)?;
+        let gate = self.gate.as_ref().map(|gate| {
+            let [above, at_most] = [gate.above, gate.at_most].map(|bound| Number(bound.into()));
+            [inverse_deviation.into(), (&gate.scale).into(), (&gate.shift).into(), above, at_most]
+        });
+        let gated = |own: &[_]| [own, gate.as_ref().map_or(&[], |gate| gate)].concat();
+        let (sums, numbers) = (
+            ("standardizing_sums", Join::Total),
+            [x.len() / mean.len(), are_own.into()].map(whole),
+        );
+        of_beta.fold(sums, x.for_sums(), &gated(&arguments), &numbers)?;
         match of_x {
-            Some(out) if are_own => out.launch(
-                "project",
-                dtype,
-                &[head, x, mean, slope, offset, scale].map(Argument::from),
-                &[],
-            ),
+            Some(out) if are_own => {
+                let arguments = [x, head, mean, slope, offset, scale].map(Argument::from);
+                out.launch("project", dtype, &gated(&arguments), &[])
+            }
             Some(out) => out.zip(Binary::Mul, head, scale),
             None => Ok(()),
         }

@@ -1,5 +1,5 @@
-"""Runs the GPU suite on the real driver if it has a GPU, and on the stand-in otherwise. On a GPU
-the benchmark follows. No failure stops it, and all that it prints also goes into the report.
+"""Runs the GPU suite on the real driver if it has a GPU, and on the stand-in otherwise. The
+benchmark follows. No failure stops it, and all that it prints also goes into the report.
 
 python run.py STAND_IN_FOLDER REPORT [options for pytest]
 """
@@ -21,9 +21,25 @@ print(name.value.decode())
 """
 # Compiling kernels is most of the work. Each process also takes some of the GPU's memory.
 MAX_PROCESSES = 12
+BENCHMARK = [str(HERE.parents[1] / "benchmarks/gpu.py")]
 
 
-def steps(has_gpu, options):
+def rehearsal(stand_in):
+    """The settings under which the stand-in takes the calls that an H100 would, and runs none."""
+    return {
+        "CUDA_STAND_IN_SKIP_KERNELS": "1",
+        "CUDA_STAND_IN_PROCESSORS": "132",
+        "CUDA_STAND_IN_MEMORY": str(80 << 30),
+        "REMX_GPU_POOL_MB": str(80 << 10),
+        "REMX_CUBLAS": "1",
+        "REMX_CUDNN": "1",
+        "REMX_CUDA_PATH": os.path.join(stand_in, "libraries"),
+    }
+
+
+def steps(has_gpu, stand_in, options):
+    """The title of each, the arguments for Python, and any settings of its own."""
+
     def pytest(*files):
         processes = min(len(os.sched_getaffinity(0)), MAX_PROCESSES)
         paths = [str(HERE / f"test_gpu_{file}.py") for file in files]
@@ -39,14 +55,20 @@ def steps(has_gpu, options):
         "extensions",
         "driver",
         "arrays",
+        "benchmark",
     ]
-    yield "Operators and networks", pytest(*areas)
+    yield "Operators and networks", pytest(*areas), {}
     # These fill the GPU's memory, so they run apart.
-    yield "Faults", pytest("faults")
+    yield "Faults", pytest("faults"), {}
     if has_gpu:
-        yield "Speed", [str(HERE.parents[1] / "benchmarks/gpu.py")]
+        yield "Speed", BENCHMARK, {}
     else:
-        yield "Compiled kernels", ["-m", "pytest", "-q", str(HERE / "test_kernel_cache.py")]
+        yield (
+            "The benchmark with no kernel run, so the host's time alone",
+            BENCHMARK,
+            rehearsal(stand_in),
+        )
+        yield "Compiled kernels", ["-m", "pytest", "-q", str(HERE / "test_kernel_cache.py")], {}
 
 
 def main(stand_in, report_path, *options):
@@ -67,13 +89,15 @@ def main(stand_in, report_path, *options):
             environment |= {"REMX_GPU_POOL_MB": "0", "REMX_CUBLAS": "0", "REMX_CUDNN": "0"}
         say(verdict)
         outcomes = []
-        for title, arguments in steps(bool(gpu), options):
+        for title, arguments, settings in steps(bool(gpu), os.path.abspath(stand_in), options):
+            say(f"\n## {title}")
             start, command = time.monotonic(), [sys.executable, "-u", *arguments]
             pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-            with subprocess.Popen(command, env=environment, **pipes) as process:
+            with subprocess.Popen(command, env=environment | settings, **pipes) as process:
                 for line in process.stdout:
                     say(line.rstrip())
             outcomes.append((title, process.returncode, time.monotonic() - start))
+        say("")
         for title, status, seconds in outcomes:
             say(f"{title}: {'FAILED' if status else 'passed'} in {seconds:.0f} s")
         say(verdict)

@@ -34,12 +34,24 @@ def compiled(function):
         lambda F, x, v: F.softmax(x),
         lambda F, x, v: F.LayerNorm(x, v, v),
         lambda F, x, v: x.mean(axis=0),
+        lambda F, x, v: (x + 1).reshape((-1, 4)),
     ],
 )
 def test_one_launch(function, dtype):
     x, vector = (mx.nd.ones(shape, mx.gpu(), dtype) for shape in [(300, 8), 8])
     block = compiled(lambda F, x, v: [function(F, x, v), v])
     # The second is the copy of the vector, which keeps it among the inputs.
+    assert warm_launches_of(lambda: block(x, vector)) == 2
+
+
+@on_the_stand_in
+def test_a_normalisation_takes_on_the_sum_and_the_activation_after_it():
+    def layers(F, x, v):
+        return F.relu(F.BatchNorm(x, v, v, F.identity(v), F.identity(v)) + x)
+
+    x, vector = (mx.nd.ones(shape, mx.gpu()) for shape in [(300, 8), 8])
+    block = compiled(layers)
+    # The other launch makes the scale.
     assert warm_launches_of(lambda: block(x, vector)) == 2
 
 
@@ -74,7 +86,7 @@ def print_cost_of_a_step(dtype):
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_a_training_step_of_resnet50(dtype):
     settings = with_libraries() | {"CUDA_STAND_IN_SKIP_KERNELS": "1", "REMX_GPU_POOL_MB": "4096"}
-    assert 500 < int(run_fresh(print_cost_of_a_step, dtype, **settings).stdout) <= 900
+    assert 500 < int(run_fresh(print_cost_of_a_step, dtype, **settings).stdout) <= 750
 
 
 def convolve_a_large_image():

@@ -13,6 +13,7 @@ from gpu_check import (
     like_the_cpu,
     listed_as_staged,
     names_in,
+    on,
     on_hardware,
     on_two_gpus,
     staged_in,
@@ -139,6 +140,26 @@ def compare_in_half_precision():
 
 def test_half_precision():
     run_fresh(compare_in_half_precision, **with_libraries())
+
+
+def gradients_through_a_gate(dtype, activation, hybridized):
+    net = stack(lambda: [nn.BatchNorm(), nn.HybridLambda(activation)])
+    initialize(net)
+    net.hybridize(hybridized)
+    x = array_for("x", (4, 8, 6, 4)).astype(dtype)
+    x.attach_grad()
+    with autograd.record():
+        y = net(x)
+    y.backward(array_for("head", y.shape).astype(dtype))
+    return y, x.grad, net[0].gamma.grad(), net[0].beta.grad()
+
+
+@pytest.mark.parametrize("dtype, tolerance", [("float32", 1e-5), ("float16", 5e-3)])
+@pytest.mark.parametrize("activation", [lambda F, x: x.relu(), lambda F, x: x.clip(-0.5, 1)])
+def test_a_fused_gradient_of_a_normalisation_and_an_activation(dtype, tolerance, activation):
+    want = on(mx.cpu(), gradients_through_a_gate, dtype, activation, False)
+    for context in (mx.cpu(), mx.gpu()):
+        assert_same(on(context, gradients_through_a_gate, dtype, activation, True), want, tolerance)
 
 
 def operators_of(net, input_count=1):

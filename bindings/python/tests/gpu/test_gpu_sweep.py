@@ -6,7 +6,7 @@ import functools
 import mxnet as mx
 import numpy as np
 import pytest
-from gpu_check import listed_as_staged, on, on_hardware, staged_in
+from gpu_check import listed_as_staged, on, staged_in
 from ops.test_operator_metadata import OURS
 from oracle import Raised, assert_same
 from sweep_calls import ROWS, array, differentiated, gradients_of, invoke, shape_mode_of
@@ -60,7 +60,6 @@ def test_the_manual_lists_no_operator_that_stays_on_the_gpu(name):
     assert any(on_the_gpu(index)[1] for index, row in enumerate(ROWS) if name_of(row) == name)
 
 
-@on_hardware
 @pytest.mark.parametrize("dtype, tolerance", [("float32", 1e-4), ("float16", 2e-2), ("int32", 0)])
 @each_row
 def test_other_dtypes_agree_too(index, dtype, tolerance):
