@@ -164,7 +164,7 @@ impl Tensor {
     /// The channels lie on axis 1.
     pub fn local_response(&self, response: LocalResponse, x: &Self) -> Result<()> {
         if self.is_on_gpu() {
-            return self.write_on_host(|out| out.local_response(response, &x.to_host()?));
+            return self.local_response_on_gpu(response, x);
         }
         let order = self.memory_order();
         self.write_in_order(x, &order, |out, x| {

@@ -96,10 +96,9 @@ fn triangle_shape(_: &OffsetParams, shapes: &[Shape]) -> Result<Shape> {
 fn lower_triangle(p: &OffsetParams, call: &Call) -> Result<()> {
     let out = &call.outputs[0];
     let matrix = &out.shape()[out.rank() - 2..];
-    let (last_kept, columns) =
-        (out.scratch(&[matrix[0], 1], DType::I64)?, out.scratch(&matrix[1..], DType::I64)?);
-    last_kept.tabulate(|row| row as i64 + i64::from(p.k))?;
-    columns.tabulate(|column| column as i64)?;
+    let last_kept = out.counting(matrix[0])?.insert_axis(1);
+    last_kept.zip(Binary::Add, &last_kept, &last_kept.constant(i64::from(p.k))?)?;
+    let columns = out.counting(matrix[1])?;
     let is_kept = out.scratch(matrix, DType::Bool)?;
     is_kept.zip(Binary::LesserEqual, &columns, &last_kept)?;
     out.choose(&is_kept, &call.inputs[0], &out.constant(0.0)?)

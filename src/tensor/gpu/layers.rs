@@ -5,12 +5,13 @@ use super::launch::whole;
 use crate::base::{DType, Result, Scalar};
 use crate::cpu::pool::Axis;
 use crate::cuda::Join;
+use crate::tensor::normalize::LocalResponse;
 use crate::tensor::normalize_gradient::Standardization;
 use crate::tensor::pool::{Pool, Windows};
 use crate::tensor::recurrent::Cell;
 use crate::tensor::reduce::Fold;
 use crate::tensor::softmax::Softmax;
-use crate::tensor::{Binary, Tensor};
+use crate::tensor::{Binary, Tensor, Unary};
 
 const ONE: Argument = Number(Scalar::Int(1));
 
@@ -142,6 +143,29 @@ impl Tensor {
         of_beta.fold(("layer_norm_affine_gradient", Join::Total), x.for_sums(), &arguments, &[])?;
         let arguments = [x, head, mean, deviation, &gamma].map(Argument::from);
         self.launch_on_lines(("layer_norm_gradient", axis), x.dtype.compute_type(), &arguments, &[])
+    }
+
+    pub(in crate::tensor) fn local_response_on_gpu(
+        &self,
+        LocalResponse { reach, weight, bias, exponent }: LocalResponse,
+        x: &Self,
+    ) -> Result<()> {
+        if x.len() == 0 {
+            return Ok(());
+        }
+        // The channels are the rows of an image, whose squares are pooled.
+        let (dtype, [samples, channels]) = (x.dtype.compute_type(), [0, 1].map(|i| x.shape()[i]));
+        let as_image = [samples, 1, channels, x.len() / (samples * channels)];
+        let (squares, sums) = (x.scratch(x.shape(), dtype)?, x.scratch(x.shape(), dtype)?);
+        squares.map(Unary::Square, x)?;
+        let along =
+            |pad| Windows::Sliding { size: 2 * pad + 1, stride: 1, pad, counts_padding: true };
+        let windows = [along(reach.min(channels)), along(0)];
+        sums.reshape(&as_image)?.pool(Pool::Sum, &windows, &squares.reshape(&as_image)?)?;
+        Self::compose([self], [x, &sums], dtype, |[x, sum]| {
+            let energy = sum * weight + bias;
+            [exponent.map_or(energy, |exponent| x / energy.zip(Binary::Power, exponent))]
+        })
     }
 
     /// With three spatial axes.
