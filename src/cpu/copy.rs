@@ -85,6 +85,7 @@ fn merged_axes(to: &Layout, from: &Layout) -> Axes {
 /// innermost if that differs, so that a transpose uses whole cache lines on both sides.
 fn move_elements<T: Copy>(to: View, from: View) {
     const TILE: usize = 4096;
+    const SMALLEST_TILE: usize = 32;
     let (mut target, mut source) = (to.ptr_mut::<T>(), from.ptr::<T>());
     let mut outer = merged_axes(to.layout(), from.layout());
     let columns = outer.pop().unwrap_or(SINGLE);
@@ -95,17 +96,28 @@ fn move_elements<T: Copy>(to: View, from: View) {
         (axis.to, axis.from) = (-axis.to, 1);
     }
     let across = outer.iter().position(|axis| axis.from == 1).filter(|_| columns.from.abs() > 1);
-    let rows = across.map(|index| outer.remove(index)).or_else(|| outer.pop()).unwrap_or(SINGLE);
+    // A tiny tile would be all overhead. A long axis then takes the place of the source's innermost,
+    // and the axes that lie inside it in the source are gone through while the tile is in the cache.
+    let long = outer.iter().rposition(|axis| axis.extent >= 16).filter(|_| {
+        across.is_some_and(|index| outer[index].extent * columns.extent < SMALLEST_TILE)
+    });
+    let rows =
+        long.or(across).map(|index| outer.remove(index)).or_else(|| outer.pop()).unwrap_or(SINGLE);
+    let is_near = |axis: &Axis| long.is_some() && axis.from.abs() < rows.from.abs();
+    let (near, mut outer): (Axes, Axes) = outer.into_iter().partition(is_near);
     let widest = if across.is_some() { (TILE / rows.extent).max(64) / 16 * 16 } else { 4 * TILE };
     let tile_columns = columns.extent.min(widest);
-    let tile_rows = rows.extent.min((TILE / tile_columns).max(1).next_power_of_two());
-    // The tiles are two more axes, inside the others.
+    let tallest =
+        if long.is_some() { 128 } else { (TILE / tile_columns).max(1).next_power_of_two() };
+    let tile_rows = rows.extent.min(tallest);
+    // The tiles are two more axes, inside all but the near ones.
     let of_tiles = |axis: Axis, len: usize| Axis {
         extent: axis.extent.div_ceil(len),
         to: axis.to * len as isize,
         from: axis.from * len as isize,
     };
     outer.extend([of_tiles(rows, tile_rows), of_tiles(columns, tile_columns)]);
+    outer.extend_from_slice(&near);
     outer.reverse();
     let count = outer.iter().map(|axis| axis.extent).product();
     parallel_ranges(count, tile_rows * tile_columns / 2 + 8, &|tiles| {
@@ -126,7 +138,8 @@ fn move_elements<T: Copy>(to: View, from: View) {
                 extent: len.min(axis.extent - index * len),
                 ..axis
             };
-            let tile = [part(rows, tile_rows, indices[1]), part(columns, tile_columns, indices[0])];
+            let (column, row) = (indices[near.len()], indices[near.len() + 1]);
+            let tile = [part(rows, tile_rows, row), part(columns, tile_columns, column)];
             // SAFETY: the tile lies inside both views, and tiles do not overlap.
             unsafe { move_tile(target, source, tile) };
             for (index, axis) in indices.iter_mut().zip(outer) {

@@ -1,9 +1,10 @@
 //! Evaluates a formula a short run at a time, so that its parts never leave the first-level cache.
 
 use super::gate::Gate;
+use super::rounding::Rounding;
 use super::simd::vectorized;
 use super::view::Ptr;
-use super::{View, binary, elementwise, unary};
+use super::{View, binary, elementwise, lookup, unary};
 use crate::base::formula::{Formula, Operand, Part};
 use crate::base::math::Binary::{self, Add, Div, Mul, Sub};
 use std::mem::MaybeUninit;
@@ -29,8 +30,15 @@ impl<const N: usize> Runs<N> {
 
 /// All views have one shape. An input may be the very same view as the output.
 pub fn evaluate(formula: &Formula, out: View, inputs: &[View]) {
+    let rounding = Rounding::ending(formula).filter(|_| out.dtype().is_byte());
+    let before_rounding = rounding.map(|(value, _)| formula.up_to(value));
+    let (whole, formula) = (formula, before_rounding.as_ref().unwrap_or(formula));
     let cost =
         |part: &Part| if let Part::Map(function, _) = part { unary::cost(*function) } else { 1 };
+    let cost = formula.0.iter().map(cost).sum();
+    if lookup::pays_off(inputs, cost) {
+        return lookup::evaluate(whole, out, inputs[0]);
+    }
     let gate = Gate::of(formula);
     let kernel = |inputs: &[&[f32]], out: &mut [f32]| {
         if let Some(gate) = gate {
@@ -42,7 +50,7 @@ pub fn evaluate(formula: &Formula, out: View, inputs: &[View]) {
             evaluate_run(formula, inputs, start, out);
         }
     };
-    let cost = formula.0.iter().map(cost).sum();
+    let out = (out, rounding.map(|(_, rounding)| rounding));
     elementwise::run_up_to::<f32, { Formula::MAX_INPUTS }>(out, inputs, cost, &kernel);
 }
 

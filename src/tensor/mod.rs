@@ -158,7 +158,9 @@ impl Tensor {
 
     /// Whether the two name the same elements in the same order.
     pub fn is_same_view(&self, other: &Self) -> bool {
-        self.shares_buffer_with(other) && self.dtype == other.dtype && self.layout == other.layout
+        self.shares_buffer_with(other)
+            && (self.dtype, self.layout.offset) == (other.dtype, other.layout.offset)
+            && self.layout.has_arrangement_of(&other.layout)
     }
 
     /// The address of the first element, for foreign code that may write through it at any time.

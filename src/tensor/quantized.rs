@@ -5,7 +5,8 @@
 use super::{Binary, Formula, Operand, Part, PostOp, Tensor, Unary};
 use crate::base::{DType, Layout, Result};
 use crate::cpu::gemm::Epilogue;
-use crate::cpu::low_precision::{self, Ending, Requantization, Rounding};
+use crate::cpu::low_precision::{Ending, Requantization};
+use crate::cpu::rounding::{Rounding, round};
 
 impl Formula {
     /// Input 0 times input 1, as the nearest whole number within these bounds.
@@ -122,7 +123,7 @@ impl Tensor {
         let suits = x.dtype == DType::F32 && x.layout.has_arrangement_of(&self.layout);
         let Some(rounding) = rounding_of(formula, others).filter(|_| suits) else { return false };
         let [out, x] = [self, x].map(|all| all.permute(&self.memory_order()));
-        out.is_plain().then(|| low_precision::round(out.view(), x.view(), rounding)).is_some()
+        out.is_plain().then(|| round(out.view(), x.view(), rounding)).is_some()
     }
 
     /// Has `compute` write exact sums as floats, with some of the steps, and goes on from those to
@@ -145,7 +146,7 @@ impl Tensor {
         };
         compute(&floats, before)?;
         self.write_through_plain(self.dtype, |out| {
-            low_precision::round(out.view(), floats.view(), rounding);
+            round(out.view(), floats.view(), rounding);
             Ok(())
         })
     }

@@ -44,6 +44,39 @@ fn scrambling() -> impl Strategy<Value = (Vec<usize>, Vec<isize>)> {
     (Just(vec![0, 1, 2]).prop_shuffle(), steps)
 }
 
+/// Each of the kernel's short ways gives what the parts give one by one.
+#[test]
+fn formulas_of_bytes_agree_with_their_parts() {
+    use Operand::{Input, Number};
+    use Part::{Map, Zip};
+    let cheap = [Zip(Binary::Mul, Input(0), Number(0.37))];
+    let costly = [cheap[0], Map(Unary::Sin, Operand::Part(0)), Map(Unary::Tanh, Operand::Part(1))];
+    let bytes = [DType::I8, DType::U8];
+    for (from, to) in
+        bytes.into_iter().flat_map(|from| [DType::I8, DType::U8, DType::F32].map(|to| (from, to)))
+    {
+        let x = Tensor::empty(&[90, 29], from, Context::CPU).unwrap();
+        x.tabulate(|index| index as i64 * 7).unwrap();
+        for (start, factor, rectifies) in
+            [(&cheap[..], 3.1, false), (&cheap, -2.0, true), (&costly, 200.0, true)]
+        {
+            let mut formula = Formula(start.into());
+            let bounds = if to == DType::U8 { [0.0, 255.0] } else { [-128.0, 127.0] };
+            let operands = [Operand::Part(start.len() - 1), Number(factor)];
+            let rounded = formula.append(&Formula::rounding(bounds), |input| operands[input]);
+            formula.0.extend(rectifies.then_some(Map(Unary::Relu, rounded)));
+            let want = x.scratch(x.shape(), DType::F32).unwrap();
+            want.evaluate(&formula, &[x.copy_as(DType::F32).unwrap()]).unwrap();
+            let wide = x.scratch(&[90, 60], to).unwrap();
+            for step in [1, 2] {
+                let out = wide.with_layout(wide.layout().slice(1, 1, 29, step));
+                out.evaluate(&formula, std::slice::from_ref(&x)).unwrap();
+                assert_eq!(*out.read::<f32>().unwrap(), *want.read::<f32>().unwrap(), "{formula}");
+            }
+        }
+    }
+}
+
 proptest! {
     #[test]
     fn copies_and_sums_follow_any_strides(

@@ -1,10 +1,11 @@
 //! Chooses the order of each value's axes in memory. Convolutions work with the channels last where
 //! that is faster, and whatever can work in any order follows its inputs. What the user sees stays plain.
 
-use super::views::layout_without_copy;
+use super::views::{is_reshape, layout_without_copy};
 use crate::base::{DType, Layout};
-use crate::compiler::ir::{Kind, Program};
+use crate::compiler::ir::{Instruction, Kind, Program};
 use crate::ops::OutputOrder;
+use crate::ops::gradient::Kernel;
 use crate::tensor::backend::Target;
 
 fn order_of(kind: &Kind) -> OutputOrder {
@@ -18,10 +19,51 @@ fn order_of(kind: &Kind) -> OutputOrder {
     }
 }
 
+/// For each value, whether something that reads it, or a view of it, can work with the channels last.
+fn welcomes_channels_last(program: &Program) -> Vec<bool> {
+    let mut welcomes = vec![false; program.values.len()];
+    for instruction in program.instructions.iter().rev() {
+        let does = match instruction.kind {
+            Kind::View(_) => instruction.outputs.iter().any(|&view| {
+                welcomes[view]
+                    && program.shape(view).len() == program.shape(instruction.inputs[0]).len()
+            }),
+            _ => order_of(&instruction.kind) != OutputOrder::Plain,
+        };
+        instruction.reads().for_each(|value| welcomes[value] |= does);
+    }
+    welcomes
+}
+
+/// A reshape that must copy, as that of a shuffle of channels or pixels does, would make a plain
+/// array. This takes its place and keeps the channels last, if the reshape only joins axes.
+fn copy_for(program: &Program, view: &Instruction) -> Option<Kind> {
+    let (input, shape) =
+        (&program.values[*view.inputs.first()?].layout, program.shape(*view.outputs.first()?));
+    let suits = (3..input.shape.len()).contains(&shape.len())
+        && !input.is_plain()
+        && is_reshape(program, view)
+        && layout_without_copy(program, view, 0, input).is_none()
+        && Layout::channels_last(shape).reshape(&input.shape).is_some();
+    let copy = Kernel::new(view.origin.name, |call| {
+        call.outputs[0].reshape(call.inputs[0].shape())?.assign(&call.inputs[0])
+    });
+    suits.then(|| Kind::Opaque(copy.output_order(OutputOrder::ChannelsLast).instance(1, 1)))
+}
+
 pub fn run(program: &mut Program, target: Target) -> usize {
     let (mut is_output, mut changes) = (vec![false; program.values.len()], 0);
     program.outputs.iter().for_each(|&value| is_output[value] = true);
-    for instruction in &program.instructions {
+    let welcomes = welcomes_channels_last(program);
+    for at in 0..program.instructions.len() {
+        let instruction = &program.instructions[at];
+        if let (Kind::View(_), &[output]) = (&instruction.kind, &instruction.outputs[..])
+            && welcomes[output]
+            && let Some(copy) = copy_for(program, instruction)
+        {
+            program.instructions[at].kind = copy;
+        }
+        let instruction = &program.instructions[at];
         for (index, &output) in instruction.outputs.iter().enumerate() {
             let shape = program.shape(output);
             let is_channels_last = |&input: &usize| {

@@ -52,6 +52,7 @@ impl RandomGraph {
             Self::separable,
             Self::convolve_bordered,
             Self::view,
+            Self::shuffle,
             Self::pool,
             Self::connect,
             Self::join,
@@ -280,6 +281,19 @@ impl RandomGraph {
             _ => (op!(self, "Dropout", [op!(self, "_copy", [x])], p = 0.2), [n, c, h, w]),
         };
         Map { entry, shape }
+    }
+
+    /// Of the channels, or of some channels into pixels, between two convolutions.
+    fn shuffle(&mut self, x: Map) -> Map {
+        let Map { entry: x, shape: [n, _, h, w] } = self.convolution(x, [1, 1, 1, 24]);
+        let (split, axes, shape) = match self.below(2) {
+            0 => (vec![n, 3, 8, h, w], "(0,2,1,3,4)", [n, 24, h, w]),
+            _ => (vec![n, 6, 2, 2, h, w], "(0,1,4,2,5,3)", [n, 6, 2 * h, 2 * w]),
+        };
+        let split = op!(self, "Reshape", [x], shape = show(&split));
+        let moved = op!(self, "transpose", [split], axes = axes);
+        let entry = op!(self, "Reshape", [moved], shape = show(&shape));
+        self.convolution(Map { entry, shape }, [3, shape[2] / h, 1, 5])
     }
 
     fn pool(&mut self, Map { entry: x, shape: [n, c, h, w] }: Map) -> Map {

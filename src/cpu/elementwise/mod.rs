@@ -7,8 +7,9 @@ mod sequence;
 pub use sequence::{BLOCK, Scratch, Sequence, memory_order};
 
 use super::View;
+use super::rounding::Rounding;
 use super::view::Ptr;
-use crate::base::Element;
+use crate::base::{DType, Element};
 use crate::engine::parallel_ranges;
 use sequence::Repeats;
 use smallvec::SmallVec;
@@ -40,16 +41,17 @@ pub type Kernel<'a, T> = &'a (dyn Fn(&[&[T]], &mut [T]) + Sync);
 /// Runs `kernel` over up to three inputs of the output's shape. An input may be the output itself.
 /// `cost` is roughly the number of simple operations per element.
 pub fn run<T: Element>(out: View, inputs: &[View], cost: usize, kernel: Kernel<T>) {
-    run_up_to::<T, 3>(out, inputs, cost, kernel)
+    run_up_to::<T, 3>((out, None), inputs, cost, kernel)
 }
 
-/// `run` for up to `N` inputs.
+/// `run` for up to `N` inputs. Float32 results may be rounded on their way to an output of bytes.
 pub fn run_up_to<T: Element, const N: usize>(
-    out: View,
+    (out, rounding): (View, Option<Rounding>),
     inputs: &[View],
     cost: usize,
     kernel: Kernel<T>,
 ) {
+    assert!(rounding.is_none() || T::DTYPE == DType::F32 && out.dtype().is_byte());
     assert!(inputs.len() <= N && inputs.iter().all(|input| input.shape().iter().eq(out.shape())));
     let aliased = inputs.iter().any(|input| input.overlaps(&out));
     let (len, is_one_run) =
@@ -62,12 +64,12 @@ pub fn run_up_to<T: Element, const N: usize>(
             kernel(&values[..inputs.len()], out.ptr_mut().slice_mut(len))
         };
     }
-    run_by_blocks::<T, N>(out, inputs, aliased, cost, kernel)
+    run_by_blocks::<T, N>((out, rounding), inputs, aliased, cost, kernel)
 }
 
 #[inline(never)]
 fn run_by_blocks<T: Element, const N: usize>(
-    out: View,
+    (out, rounding): (View, Option<Rounding>),
     inputs: &[View],
     aliased: bool,
     cost: usize,
@@ -97,7 +99,12 @@ fn run_by_blocks<T: Element, const N: usize>(
             kernel(&values[..sources.len()], unsafe { to.slice_mut(len) });
             if direct.is_none() {
                 // SAFETY: the kernel has written the block, which is this thread's alone.
-                unsafe { target.scatter(start, len, to) };
+                unsafe {
+                    match rounding {
+                        Some(rounding) => target.scatter_rounded(start, len, to.cast(), rounding),
+                        None => target.scatter(start, len, to),
+                    }
+                }
             }
         }
     });

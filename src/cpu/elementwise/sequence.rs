@@ -4,6 +4,8 @@ use super::patch::Patch;
 use crate::base::dtype::with_element;
 use crate::base::{DType, Element, Layout, Shape};
 use crate::cpu::View;
+use crate::cpu::rounding::{Rounding, round_run};
+use crate::cpu::simd::with_vector_instructions;
 use crate::cpu::view::Ptr;
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::{f16, slice::HalfFloatSliceExt};
@@ -146,10 +148,10 @@ impl Sequence {
                 if [S::DTYPE, T::DTYPE] == [DType::F32; 2] && patch.gather_floats(from.cast(), to.cast()) {
                     return;
                 }
-                for row in 0..patch.rows {
+                each_row::<S, T>(patch, #[inline(always)] |row| {
                     let (from, to) = (from.offset(row as isize * patch.row_stride), to.at(row * patch.count));
                     convert(from, patch.stride, to, 1, patch.count)
-                }
+                })
             }
         }));
     }
@@ -164,13 +166,55 @@ impl Sequence {
                 if [D::DTYPE, T::DTYPE] == [DType::F32; 2] && patch.scatter_floats(from.cast(), to.cast()) {
                     return;
                 }
-                for row in 0..patch.rows {
+                each_row::<D, T>(patch, #[inline(always)] |row| {
                     let (from, to) = (from.at(row * patch.count), to.offset(row as isize * patch.row_stride));
                     convert(from, 1, to, patch.stride, patch.count)
-                }
+                })
             }
         }));
     }
+
+    /// # Safety
+    /// As for `scatter`. The view is of bytes.
+    pub(super) unsafe fn scatter_rounded(
+        &self,
+        start: usize,
+        len: usize,
+        from: Ptr<f32>,
+        rounding: Rounding,
+    ) {
+        self.for_each_patch(start, len, |patch| {
+            let run = if patch.stride == 1 { patch.count } else { 1 };
+            for row in 0..patch.rows {
+                for at in (0..patch.count).step_by(run) {
+                    let place = patch.position
+                        + row as isize * patch.row_stride
+                        + at as isize * patch.stride;
+                    let (from, to) =
+                        (from.at(patch.done + row * patch.count + at), self.first.offset(place));
+                    // SAFETY: the run lies inside the view, and no other thread has this block.
+                    unsafe { round_run(to.slice_mut(run), from.slice(run), rounding) }
+                }
+            }
+        });
+    }
+}
+
+/// Calls `convert` for each row, between elements `E` of a view and those of a block. Wide vectors
+/// are worth their code where the block is float32.
+#[inline(always)]
+fn each_row<E: Element, T: Element>(patch: Patch, convert: impl Fn(usize)) {
+    if const { matches!(T::DTYPE, DType::F32) && !matches!(E::DTYPE, DType::F32) } {
+        return with_vector_instructions(
+            #[inline(always)]
+            || {
+                for row in 0..patch.rows {
+                    convert(row)
+                }
+            },
+        );
+    }
+    (0..patch.rows).for_each(convert)
 }
 
 /// # Safety

@@ -3,47 +3,10 @@
 use crate::base::DType;
 use crate::cpu::View;
 use crate::cpu::gemm::{Epilogue, Finisher};
+use crate::cpu::rounding::Rounding;
+use crate::cpu::simd::Vector;
 use crate::cpu::simd::dot::Dot;
-use crate::cpu::simd::{Vector, vectorized};
 use crate::cpu::view::Ptr;
-use crate::engine::parallel_chunks;
-
-/// From a float to a byte: `round(clamp(x * factor))`, with halves to the even number.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Rounding {
-    pub factor: f32,
-    /// They lie within the range of the output's dtype.
-    pub bounds: [f32; 2],
-}
-
-impl Rounding {
-    #[inline(always)]
-    fn clamp<V: Vector>(&self, x: V) -> V {
-        V::splat(self.bounds[1]).min(V::splat(self.bounds[0]).max(x))
-    }
-}
-
-/// Both are plain: `x` float32, and `out` bytes.
-pub fn round(out: View, x: View, rounding: Rounding) {
-    const CHUNK: usize = 4096;
-    let x = x.as_slice::<f32>();
-    assert!(out.dtype().is_byte() && out.len() == x.len());
-    out.with_bytes_mut(|out| {
-        parallel_chunks(out, CHUNK, CHUNK, |chunk, out| {
-            round_run(out, &x[chunk * CHUNK..], rounding)
-        })
-    });
-}
-
-vectorized! {
-    fn round_run<V>(out: &mut [u8], x: &[f32], rounding: Rounding) {
-        for (out, x) in out.chunks_mut(V::LANES).zip(x.chunks(V::LANES)) {
-            let scaled = rounding.clamp(V::read(x) * V::splat(rounding.factor));
-            // SAFETY: no more than the slice is written.
-            unsafe { scaled.store_bytes_up_to(out.as_mut_ptr(), out.len()) };
-        }
-    }
-}
 
 /// An epilogue that ends in bytes. The steps apply in the order of the fields, all in registers.
 #[derive(Clone, Copy)]

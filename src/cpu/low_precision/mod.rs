@@ -15,7 +15,7 @@ mod spills;
 mod tests;
 pub mod winograd;
 
-pub use ending::{Ending, Requantization, Requantizer, Rounding, round};
+pub use ending::{Ending, Requantization, Requantizer};
 pub use panels::Panels;
 pub use product::multiply;
 pub use spills::word_for;

@@ -102,7 +102,7 @@ impl Tensor {
             && let Some((filters, copies)) =
                 weights.as_depthwise().filter(|_| depth <= MAX_FLOAT_DEPTH)
         {
-            let reads_bytes = x.dtype == DType::U8 && copies == 1 && x.has_contiguous_rows();
+            let reads_bytes = copies == 1 && x.has_contiguous_rows();
             let Some(steps) = InRegisters::of(self, post)?.filter(|_| reads_bytes) else {
                 return self.write_through_floats(post, |floats, post| {
                     floats.convolve_on_host(x, weights, slides, life, post)

@@ -113,13 +113,17 @@ impl Finish for Finisher<'_> {
     }
 }
 
-impl Finish for Requantizer {
+/// For an image of int8, or else of uint8.
+#[derive(Clone, Copy)]
+struct Bytes<const ARE_SIGNED: bool>(Requantizer);
+
+impl<const ARE_SIGNED: bool> Finish for Bytes<ARE_SIGNED> {
     type Element = u8;
 
     #[inline(always)]
     unsafe fn load<V: Vector>(from: Ptr<u8>, count: usize) -> V {
         // SAFETY: by the trait's contract.
-        unsafe { V::load_bytes_up_to(from.get(), count, false) }
+        unsafe { V::load_bytes_up_to(from.get(), count, ARE_SIGNED) }
     }
 
     #[inline(always)]
@@ -132,7 +136,7 @@ impl Finish for Requantizer {
         count: usize,
     ) {
         // SAFETY: by the trait's contract.
-        unsafe { Requantizer::store(self, sums, places, used, channel, count) }
+        unsafe { self.0.store(sums, places, used, channel, count) }
     }
 }
 
@@ -156,7 +160,7 @@ pub fn convolve(out: View, image: View, filters: &Filters, slides: [Slide; 2], e
     );
 }
 
-/// From uint8 to bytes of either kind. The filters hold whole numbers.
+/// From bytes to bytes, each of either kind. The filters hold whole numbers.
 pub fn convolve_bytes(
     out: View,
     image: View,
@@ -164,8 +168,12 @@ pub fn convolve_bytes(
     slides: [Slide; 2],
     ending: Requantization,
 ) {
-    assert!(image.dtype() == DType::U8);
-    convolve_rows(out, image, filters, slides, ending.for_output(out));
+    assert!(image.dtype().is_byte());
+    let ending = ending.for_output(out);
+    match image.dtype() {
+        DType::I8 => convolve_rows(out, image, filters, slides, Bytes::<true>(ending)),
+        _ => convolve_rows(out, image, filters, slides, Bytes::<false>(ending)),
+    }
 }
 
 fn convolve_rows<F: Finish>(
