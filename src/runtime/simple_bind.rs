@@ -23,7 +23,7 @@ pub struct Sharing<'a> {
     /// Lends its auxiliary states, and the arguments named in `parameters`.
     pub executor: Option<&'a Executor>,
     pub parameters: HashSet<&'a str>,
-    /// The other arrays by name. One is reused if it is large enough, and replaced otherwise.
+    /// The other dense arrays by name. One is reused if it is large enough, and replaced otherwise.
     pub buffers: Option<BTreeMap<String, Array>>,
 }
 
@@ -36,7 +36,10 @@ impl Sharing<'_> {
         context: Context,
     ) -> Result<Array> {
         let zeros = || Array::zeros_of(storage, signature, context);
-        let Some(buffers) = &mut self.buffers else { return zeros() };
+        // The frontend refuses buffers that hold a sparse array.
+        let Some(buffers) = self.buffers.as_mut().filter(|_| storage == Storage::Dense) else {
+            return zeros();
+        };
         let reuse = |old: &Array| match () {
             _ if (old.dtype(), old.storage()) != (signature.dtype, storage) => None,
             _ if old.shape() == &signature.shape[..] => Some(old.clone()),

@@ -1,10 +1,9 @@
 //! Copies and elementwise functions. Inputs are broadcast to the output's shape, results are cast to
 //! its dtype, and an input may be the very same view as the output.
 
-use super::reduce::place_of;
 use super::{Binary, Buffer, Formula, Operand, Part, Tensor, Unary};
 use crate::base::dtype::with_element;
-use crate::base::{Context, DType, Element, Result, Scalar, Shape};
+use crate::base::{Context, DType, Element, Result, Scalar};
 use crate::cpu;
 use smallvec::SmallVec;
 use std::borrow::Cow;
@@ -109,10 +108,9 @@ impl Tensor {
         let repeated = (0..out.rank()).filter(|&axis| stretched.layout.strides[axis] == 0);
         let own = repeated.fold(stretched.as_ref().clone(), |all, axis| all.narrow(axis, 0, 1));
         let order = out.memory_order();
-        let back: Shape = (0..out.rank()).map(|axis| place_of(axis, &order)).collect();
         own.permute(&order)
             .copy_as(self.dtype)?
-            .permute(&back)
+            .unpermute(&order)
             .broadcast_to(out.shape())
             .map(Cow::Owned)
     }

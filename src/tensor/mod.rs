@@ -50,7 +50,7 @@ pub use sparse::Stored;
 
 use crate::base::context::DeviceKind;
 use crate::base::shape::{byte_count, show};
-use crate::base::{Context, DType, Layout, Result, Signature, ensure};
+use crate::base::{Context, DType, Layout, Result, Shape, Signature, ensure};
 use crate::cpu::View;
 use std::sync::Arc;
 
@@ -181,6 +181,11 @@ impl Tensor {
 
     pub fn permute(&self, axes: &[usize]) -> Self {
         self.with_layout(self.layout.permute(axes))
+    }
+
+    /// The reverse of `permute`.
+    pub fn unpermute(&self, axes: &[usize]) -> Self {
+        self.permute(&Shape::from_iter((0..axes.len()).map(|axis| reduce::place_of(axis, axes))))
     }
 
     pub fn move_axis(&self, from: usize, to: usize) -> Self {

@@ -143,8 +143,7 @@ impl Tensor {
                 cpu::normalize::standardize_rows(out.view(), statistics, x.view(), affine, epsilon);
                 Ok(())
             })?;
-            let back: Shape = (0..x.rank()).map(|axis| place_of(axis, &order)).collect();
-            return Ok([0, 1].map(|which| statistics.select(x.rank(), which).permute(&back)));
+            return Ok([0, 1].map(|which| statistics.select(x.rank(), which).unpermute(&order)));
         }
         let [mean, deviation] = x.mean_and_deviation(&kept, epsilon.into())?;
         let (scale, zero) = (mean.scratch(&kept, mean.dtype)?, &mean.constant(0.0)?);

@@ -61,17 +61,16 @@ impl Standardization<'_> {
         let gate = || gate.as_ref().map(|gate| gate.map(Tensor::view));
         kernels::three_sums(totals.view(), head.view(), x.view(), centre.view(), gate());
 
-        let back: Shape = (0..order.len()).map(|axis| place_of(axis, &order)).collect();
         let statistic = || x.scratch(self.mean.shape(), DType::F64);
         let (offset, slope, scale) = (statistic()?, statistic()?, statistic()?);
-        offset.reduce(Fold::Sum, &totals.select(0, 0).permute(&back))?;
-        slope.reduce(Fold::Sum, &totals.select(0, 1).permute(&back))?;
+        offset.reduce(Fold::Sum, &totals.select(0, 0).unpermute(&order))?;
+        slope.reduce(Fold::Sum, &totals.select(0, 1).unpermute(&order))?;
         let count = scale.constant((x.len() / scale.len()) as f64)?;
         if self.are_own {
             // The mean was rounded, so the distances from it do not quite add up to zero. Without
             // this, a head with a large mean would leak into the gradient.
             let leak = statistic()?;
-            leak.reduce(Fold::Sum, &totals.select(0, 2).permute(&back))?;
+            leak.reduce(Fold::Sum, &totals.select(0, 2).unpermute(&order))?;
             leak.zip(Binary::Mul, &leak, &offset)?;
             leak.zip(Binary::Div, &leak, &count)?;
             slope.zip(Binary::Sub, &slope, &leak)?;

@@ -46,10 +46,11 @@ impl Tensor {
     }
 }
 
-/// Each sum of a short line is rounded before the next element is added, which gives NumPy's very
-/// numbers. A longer line would drift that way, so its running total is kept in float64.
+/// Each sum of a line up to this long is rounded before the next element is added, which gives NumPy's
+/// very numbers. A longer line would drift that way, so its running total is kept wider.
+pub(super) const SHORT_LINE: usize = 32;
+
 fn accumulate<T: Element>(values: &mut [T], extent: usize, stride: usize) {
-    const SHORT_LINE: usize = 32;
     /// How many neighbouring lines are summed side by side.
     const LINES: usize = 256;
     parallel_chunks(values, extent * stride, extent * stride, |_, slab| {

@@ -21,6 +21,13 @@ ADDRESSING(overwrite) {
 // out, x, position; distance, step. Sums over `distance` elements become sums over twice as many.
 ADDRESSING(scan) { SET(0, WHOLE(2) < INTEGER(0) ? IN(1) : Add((C)widen(AT(1)[-INTEGER(0) * INTEGER(1)]), IN(1))); }
 
+// the start of a line; its length, its step. Each sum is rounded before the next.
+ADDRESSING(short_scan) {
+    const auto line = AT(0);
+    for (Index i = 1, step = INTEGER(1); i < INTEGER(0); i++)
+        line[i * step] = To<typename Operand<0>::Type>::from(Add((C)widen(line[(i - 1) * step]), (C)widen(line[i * step])));
+}
+
 // position, the starts of the merged order, of the order and of the keys; line length, run length,
 // whether it ascends. Each element finds its place among the neighbouring run by bisection.
 ADDRESSING(merge) {

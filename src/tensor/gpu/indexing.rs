@@ -4,6 +4,7 @@ use super::Argument::{self, Number, Position};
 use crate::base::{DType, Result, Scalar, ensure};
 use crate::cuda::Routine;
 use crate::tensor::Tensor;
+use crate::tensor::series::SHORT_LINE;
 
 impl Tensor {
     /// The starts of its lines along axis 1, and the numbers that turn an index into an offset.
@@ -58,9 +59,13 @@ impl Tensor {
 
     /// Running sums along an axis, in place.
     pub(in crate::tensor) fn accumulate_on_gpu(&self, axis: usize) -> Result<()> {
-        let dtype = self.dtype.compute_type();
+        let (dtype, extent) = (self.dtype.compute_type(), self.shape()[axis]);
+        if (1..=SHORT_LINE).contains(&extent) {
+            let numbers = [extent as i64, self.layout.strides[axis] as i64].map(Scalar::Int);
+            return self.narrow(axis, 0, 1).launch("short_scan", dtype, &[], &numbers);
+        }
         let (mut sums, mut next) = (self.copy_as(dtype)?, self.scratch(self.shape(), dtype)?);
-        for distance in doublings_below(self.shape()[axis]) {
+        for distance in doublings_below(extent) {
             let numbers = [distance, sums.layout.strides[axis] as i64].map(Scalar::Int);
             next.launch("scan", dtype, &[(&sums).into(), Position(axis)], &numbers)?;
             std::mem::swap(&mut sums, &mut next);

@@ -68,6 +68,15 @@ def test_a_large_mean_an_outlier_and_infinity_in_the_moments():
     np.testing.assert_allclose(got["outputs"], want["outputs"], rtol=1e-6)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_running_sums(axis):
+    x = values(30, 20, dtype="float16")
+    np.testing.assert_array_equal(
+        mx.nd.cumsum(mx.nd.array(x, mx.gpu(), x.dtype), axis=axis).asnumpy(), x.cumsum(axis)
+    )
+    check("cumsum", [values(70, 45)], [0], axis=axis)
+
+
 def test_a_norm_whose_squares_leave_the_range():
     x = values(3, 50, dtype="float64") * [[1e200], [1e-200], [0]]
     got = mx.nd.array(x, mx.gpu(), "float64").norm(axis=1).asnumpy()
