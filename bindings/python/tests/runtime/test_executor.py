@@ -86,20 +86,24 @@ def test_shared_executor_and_buffers():
     agree(shared_buffers)
 
 
-def module_of_sparse_rows_at_two_batch_sizes():
-    rows, weight = mx.sym.var("data", stype="csr"), mx.sym.var("w_weight", shape=(3, 2))
-    module = mx.mod.Module(mx.sym.sparse.dot(rows, weight), label_names=None)
+def buckets_of_sparse_rows():
+    def symbol_for(_count):
+        rows, weight = mx.sym.var("data", stype="csr"), mx.sym.var("w_weight", shape=(3, 2))
+        return mx.sym.sparse.dot(rows, weight), ["data"], None
+
+    module = mx.mod.BucketingModule(symbol_for, default_bucket_key=4)
     module.bind([("data", (4, 3))], for_training=False)
     module.init_params(mx.init.One())
     results = []
     for count in (4, 2, 5):
-        module.forward(mx.io.DataBatch([mx.nd.eye(count, 3).tostype("csr")]))
+        rows, shapes = mx.nd.eye(count, 3).tostype("csr"), [("data", (count, 3))]
+        module.forward(mx.io.DataBatch([rows], bucket_key=count, provide_data=shapes))
         results.append(module.get_outputs()[0].asnumpy())
     return results
 
 
 def test_a_module_of_sparse_rows_is_bound_again():
-    agree(module_of_sparse_rows_at_two_batch_sizes)
+    agree(buckets_of_sparse_rows)
 
 
 def grouped():
