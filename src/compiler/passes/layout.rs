@@ -41,7 +41,8 @@ fn copy_for(program: &Program, view: &Instruction) -> Option<Kind> {
     let (input, shape) =
         (&program.values[*view.inputs.first()?].layout, program.shape(*view.outputs.first()?));
     let suits = (3..input.shape.len()).contains(&shape.len())
-        && !input.is_plain()
+        // Long runs along the last axis, as the heads of attention have, are best kept as they are.
+        && !matches!((&input.shape[..], &input.strides[..]), ([.., (8..)], [.., 1]))
         && is_reshape(program, view)
         && layout_without_copy(program, view, 0, input).is_none()
         && Layout::channels_last(shape).reshape(&input.shape).is_some();
