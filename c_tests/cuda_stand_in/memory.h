@@ -65,7 +65,7 @@ class Memory {
   void note_use(Allocation& allocation, u64 begin, u64 end, bool writes, const Actor& actor);
 
   u64 capacity = 0;
-  // Blocks that nothing writes take none of the host's memory.
+  // Without it, a large block that nothing writes takes none of the host's memory.
   bool poisons_large_blocks = true;
   u64 used[DEVICE_COUNT] = {}, peak_used = 0;
   // What every queued or future operation comes after. Uses this old cannot race.

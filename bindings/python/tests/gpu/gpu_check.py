@@ -7,9 +7,12 @@ from pathlib import Path
 import mxnet as mx
 import pytest
 from oracle import Raised, assert_same, outcome
+from run import USE_LIBRARIES, with_libraries_of
 
 DRIVER = ctypes.CDLL("libcuda.so.1")
 IS_SIMULATED = hasattr(DRIVER, "standInLaunches")
+# `run.py` puts its folder first.
+STAND_IN = os.environ["LD_LIBRARY_PATH"].partition(os.pathsep)[0] if IS_SIMULATED else None
 
 on_hardware = pytest.mark.skipif(IS_SIMULATED, reason="it is too large for the stand-in")
 on_the_stand_in = pytest.mark.skipif(not IS_SIMULATED, reason="it needs the stand-in")
@@ -30,11 +33,7 @@ def launches_of(work):
 
 def with_libraries():
     """The settings under which a new process uses cuBLAS and cuDNN, or the stand-in's."""
-    settings = {"REMX_CUBLAS": "1", "REMX_CUDNN": "1"}
-    if IS_SIMULATED:
-        stand_in = os.environ["LD_LIBRARY_PATH"].partition(os.pathsep)[0]
-        settings["REMX_CUDA_PATH"] = os.path.join(stand_in, "libraries")
-    return settings
+    return with_libraries_of(STAND_IN) if IS_SIMULATED else dict(USE_LIBRARIES)
 
 
 def on(context, function, *args):

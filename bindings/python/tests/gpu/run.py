@@ -21,19 +21,22 @@ print(name.value.decode())
 """
 # Compiling kernels is most of the work. Each process also takes some of the GPU's memory.
 MAX_PROCESSES = 12
+USE_LIBRARIES = {"REMX_CUBLAS": "1", "REMX_CUDNN": "1"}
 BENCHMARK = [str(HERE.parents[1] / "benchmarks/gpu.py")]
+
+
+def with_libraries_of(stand_in):
+    """The settings under which a new process uses the stand-in's cuBLAS and cuDNN."""
+    return USE_LIBRARIES | {"REMX_CUDA_PATH": os.path.join(stand_in, "libraries")}
 
 
 def rehearsal(stand_in):
     """The settings under which the stand-in takes the calls that an H100 would, and runs none."""
-    return {
+    return with_libraries_of(stand_in) | {
         "CUDA_STAND_IN_SKIP_KERNELS": "1",
         "CUDA_STAND_IN_PROCESSORS": "132",
         "CUDA_STAND_IN_MEMORY": str(80 << 30),
         "REMX_GPU_POOL_MB": str(80 << 10),
-        "REMX_CUBLAS": "1",
-        "REMX_CUDNN": "1",
-        "REMX_CUDA_PATH": os.path.join(stand_in, "libraries"),
     }
 
 

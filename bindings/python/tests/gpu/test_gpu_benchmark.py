@@ -4,13 +4,13 @@ import os
 import subprocess
 import sys
 
-from gpu_check import on_the_stand_in
+from gpu_check import STAND_IN, on_the_stand_in
 from run import BENCHMARK, rehearsal
 
 
 @on_the_stand_in
 def test_the_rows_after_a_fault_are_timed():
-    settings = rehearsal(os.environ["LD_LIBRARY_PATH"].partition(os.pathsep)[0])
+    settings = rehearsal(STAND_IN)
     # Only ResNet-50 has this kernel, and its row comes first.
     settings["CUDA_STAND_IN_FAULT_KERNEL"] = "standardizing_sums"
     command = [sys.executable, *BENCHMARK, "training", "float16"]
