@@ -1,5 +1,6 @@
 //! The primitives of normalisation layers. They take floats, and work in the output's memory order.
 
+use super::pool::{Pool, Windows};
 use super::reduce::place_of;
 use super::{Binary, Formula, PostOp, Tensor, Unary};
 use crate::base::shape::show;
@@ -158,6 +159,22 @@ impl Tensor {
             Rescaling { centre: zero, scale: &gamma, shift: &beta, rectify: false },
         )?;
         Ok([mean, deviation])
+    }
+
+    /// For each element of `x`, the sum over the channels that are at most `reach` from its own.
+    pub fn sum_nearby_channels(&self, reach: usize, x: &Self) -> Result<()> {
+        if x.len() == 0 {
+            return Ok(());
+        }
+        // The channels are the rows of an image, which is pooled.
+        let [samples, channels] = [0, 1].map(|axis| x.shape()[axis]);
+        let as_image = [samples, 1, channels, x.len() / (samples * channels)];
+        let along =
+            |pad| Windows::Sliding { size: 2 * pad + 1, stride: 1, pad, counts_padding: true };
+        let windows = [along(reach.min(channels)), along(0)];
+        self.write_through_plain(self.dtype, |out| {
+            out.reshape(&as_image)?.pool(Pool::Sum, &windows, &x.reshape(&as_image)?)
+        })
     }
 
     /// The channels lie on axis 1.

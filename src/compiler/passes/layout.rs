@@ -46,10 +46,12 @@ fn copy_for(program: &Program, view: &Instruction) -> Option<Kind> {
         && is_reshape(program, view)
         && layout_without_copy(program, view, 0, input).is_none()
         && Layout::channels_last(shape).reshape(&input.shape).is_some();
-    let copy = Kernel::new(view.origin.name, |call| {
-        call.outputs[0].reshape(call.inputs[0].shape())?.assign(&call.inputs[0])
-    });
-    suits.then(|| Kind::Opaque(copy.output_order(OutputOrder::ChannelsLast).instance(1, 1)))
+    suits.then(|| {
+        let copy = Kernel::new(view.origin.name, |call| {
+            call.outputs[0].reshape(call.inputs[0].shape())?.assign(&call.inputs[0])
+        });
+        Kind::Opaque(copy.output_order(OutputOrder::ChannelsLast).instance(1, 1))
+    })
 }
 
 pub fn run(program: &mut Program, target: Target) -> usize {

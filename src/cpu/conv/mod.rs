@@ -39,6 +39,12 @@ impl Slide {
         (outputs - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
     }
 
+    /// Whether these are the two of a convolution in which each pixel reads itself alone.
+    pub fn are_pointwise(slides: &[Self]) -> bool {
+        let is_point = |slide: &Self| (slide.kernel, slide.stride, slide.padding) == (1, 1, 0);
+        slides.len() == 2 && slides.iter().all(is_point)
+    }
+
     /// The taps of output `index` that fall inside an input of this extent.
     #[inline(always)]
     fn taps_inside(&self, index: usize, extent: usize) -> std::ops::Range<usize> {

@@ -5,7 +5,6 @@ use super::{data_dims, merge_all, store_statistics, visible_outputs};
 use crate::base::params::Params;
 use crate::ops::prelude::*;
 use crate::tensor::normalize::{LocalResponse, Rescaling};
-use crate::tensor::pool::{Pool, Windows};
 use crate::tensor::reduce::Fold;
 
 params! {
@@ -260,14 +259,10 @@ fn lrn(p: &LrnParams, call: &Call) -> Result<()> {
 
 /// The sum over each element's window of channels.
 fn nearby(term: Term, nsize: u32) -> Term {
-    let shape = term.shape();
-    let reach = (nsize as usize / 2).min(shape[1]);
-    let along = |size, pad| Windows::Sliding { size, stride: 1, pad, counts_padding: true };
-    let (windows, as_image) =
-        ([along(2 * reach + 1, reach), along(1, 0)], [shape[0], 1, shape[1], shape[2] * shape[3]]);
     // The windows are symmetric, so the map is its own transpose.
-    let add_up = move |out: &Tensor, inputs: &[Tensor]| out.pool(Pool::Sum, &windows, &inputs[0]);
-    term.reshape(&as_image).linear("_backward_LRN", &[], &as_image, add_up, add_up).reshape(&shape)
+    let add_up =
+        move |out: &Tensor, x: &[Tensor]| out.sum_nearby_channels(nsize as usize / 2, &x[0]);
+    term.linear("_backward_LRN", &[], &term.shape(), add_up, add_up)
 }
 
 fn lrn_gradient(p: &LrnParams, b: &Backward) -> Result<()> {

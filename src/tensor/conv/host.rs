@@ -76,9 +76,7 @@ impl Tensor {
         if x.multiplies_halves(weights, weights.shape()[2..].iter().product(), life) {
             return self.convolve_halves(x, weights, slides, life, post);
         }
-        let is_point = |slide: &Slide| (slide.kernel, slide.stride, slide.padding) == (1, 1, 0);
-        let is_pointwise = slides.len() == 2 && slides.iter().all(is_point);
-        if is_pointwise
+        if Slide::are_pointwise(slides)
             && groups == 1
             && x.shape()[..last] == self.shape()[..last]
             && self.multiply_pixels(x, weights, life, post)?

@@ -49,7 +49,6 @@ impl Tensor {
         let is_dense = slides.iter().all(|slide| slide.stride <= slide.kernel.max(2))
             && slides.iter().rev().skip(1).all(|slide| slide.dilation <= 2)
             && slides.iter().all(|slide| slide.reach(1) <= 128);
-        let is_point = |slide: &Slide| (slide.kernel, slide.stride, slide.padding) == (1, 1, 0);
         let (out, image) = (self.channels_last(), x.channels_last());
         let by_winograd = match Square::of(slides) {
             Some(square) => winograd_pays_off(
@@ -62,7 +61,7 @@ impl Tensor {
         };
         is_dense
             && !by_winograd
-            && !(slides.len() == 2 && groups == 1 && slides.iter().all(is_point))
+            && !(groups == 1 && Slide::are_pointwise(slides))
             && planar::busy_share(width) >= share
             && width >= if slides.len() == 1 { 200 } else { 20 }
     }

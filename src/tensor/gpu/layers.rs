@@ -150,18 +150,10 @@ impl Tensor {
         LocalResponse { reach, weight, bias, exponent }: LocalResponse,
         x: &Self,
     ) -> Result<()> {
-        if x.len() == 0 {
-            return Ok(());
-        }
-        // The channels are the rows of an image, whose squares are pooled.
-        let (dtype, [samples, channels]) = (x.dtype.compute_type(), [0, 1].map(|i| x.shape()[i]));
-        let as_image = [samples, 1, channels, x.len() / (samples * channels)];
+        let dtype = x.dtype.compute_type();
         let (squares, sums) = (x.scratch(x.shape(), dtype)?, x.scratch(x.shape(), dtype)?);
         squares.map(Unary::Square, x)?;
-        let along =
-            |pad| Windows::Sliding { size: 2 * pad + 1, stride: 1, pad, counts_padding: true };
-        let windows = [along(reach.min(channels)), along(0)];
-        sums.reshape(&as_image)?.pool(Pool::Sum, &windows, &squares.reshape(&as_image)?)?;
+        sums.sum_nearby_channels(reach, &squares)?;
         Self::compose([self], [x, &sums], dtype, |[x, sum]| {
             let energy = sum * weight + bias;
             [exponent.map_or(energy, |exponent| x / energy.zip(Binary::Power, exponent))]
