@@ -22,8 +22,13 @@ impl<const N: usize> Runs<N> {
         Self(MaybeUninit::uninit())
     }
 
+    #[inline(always)]
+    pub fn first(&mut self) -> Ptr<f32> {
+        Ptr(self.0.as_mut_ptr().cast())
+    }
+
     pub fn starts(&mut self) -> [Ptr<f32>; N] {
-        let first = Ptr(self.0.as_mut_ptr().cast::<f32>());
+        let first = self.first();
         std::array::from_fn(|index| first.at(index * RUN))
     }
 }
@@ -36,7 +41,7 @@ pub fn evaluate(formula: &Formula, out: View, inputs: &[View]) {
     let cost =
         |part: &Part| if let Part::Map(function, _) = part { unary::cost(*function) } else { 1 };
     let cost = formula.0.iter().map(cost).sum();
-    if lookup::pays_off(inputs, cost) {
+    if lookup::pays_off(out, inputs, cost) {
         return lookup::evaluate(whole, out, inputs[0]);
     }
     let gate = Gate::of(formula);
@@ -59,16 +64,19 @@ pub fn evaluate_run(formula: &Formula, inputs: &[&[f32]], start: usize, out: &mu
     let (parts, len) = (&formula.0, out.len());
     assert!(len <= RUN && parts.len() <= Formula::MAX_PARTS);
     let (mut results, mut numbers) = (Runs::<{ Formula::MAX_PARTS }>::new(), Runs::<3>::new());
-    let (results, numbers) = (results.starts(), numbers.starts());
+    let (results, numbers) = (results.first(), numbers.first());
     for (index, &part) in parts.iter().enumerate() {
         // SAFETY: an earlier part has been written, and each operand has a run of numbers to itself.
         let values = |operand, position: usize| unsafe {
             match operand {
                 Operand::Input(i) => &inputs[i][start..start + len],
-                Operand::Part(i) => results[..index][i].slice(len),
+                Operand::Part(i) => {
+                    assert!(i < index);
+                    results.at(i * RUN).slice(len)
+                }
                 Operand::Number(value) => {
-                    fill(numbers[position].slice_mut(len), value as f32);
-                    numbers[position].slice(len)
+                    fill(numbers.at(position * RUN).slice_mut(len), value as f32);
+                    numbers.at(position * RUN).slice(len)
                 }
             }
         };
@@ -76,7 +84,7 @@ pub fn evaluate_run(formula: &Formula, inputs: &[&[f32]], start: usize, out: &mu
             &mut *out
         } else {
             // SAFETY: no operand is this part.
-            unsafe { results[index].slice_mut(len) }
+            unsafe { results.at(index * RUN).slice_mut(len) }
         };
         match part {
             Part::Copy(x) => to.copy_from_slice(values(x, 0)),

@@ -11,10 +11,13 @@ use std::sync::Arc;
 #[derive(Clone, Copy)]
 pub(super) enum Form {
     Panels,
+    /// Panels in which each line of a kernel is whole words.
+    PaddedLines,
     Winograd,
     /// For the tiles that Winograd's method leaves out.
     WinogradPanels,
     Depthwise,
+    DepthwiseWords,
     Planar,
     BytePairs,
     SignedPairs,

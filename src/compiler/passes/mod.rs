@@ -67,8 +67,8 @@ impl Pipeline<'_, '_> {
             self.run("primitives", program, primitives::run);
             self.fuse(program);
             let cache = self.target.cache_bytes.filter(|_| only_infers);
-            if cache.is_some() {
-                self.run("borders", program, borders::run);
+            if cache.is_some() && self.run("borders", program, borders::run) > 0 {
+                self.run("chains", program, chains::run);
             }
             self.lay_out(program);
             self.run("hoist", program, hoist::run);

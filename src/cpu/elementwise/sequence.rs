@@ -73,7 +73,8 @@ impl Sequence {
     /// Calls `visit` for each of the patches that `start..start + len` is made of.
     #[inline(always)]
     fn for_each_patch(&self, start: usize, len: usize, mut visit: impl FnMut(Patch)) {
-        let (mut index, mut position) = self.locate(start);
+        let mut index = Shape::new();
+        let mut position = self.locate(start, |at| index.push(at));
         let (axes, index) = (&self.axes[..], &mut index[..]);
         let ((width, stride), (height, row_stride)) =
             (axes[0], axes.get(1).copied().unwrap_or((1, 0)));
@@ -99,15 +100,18 @@ impl Sequence {
         }
     }
 
-    fn locate(&self, mut number: usize) -> (Shape, isize) {
-        let (mut index, mut position) = (Shape::new(), 0);
+    /// The position of an element. `each` is given its index along every axis, from the inside out.
+    /// To return those would make the processor wait for all the stores of the block before.
+    #[inline(always)]
+    fn locate(&self, mut number: usize, mut each: impl FnMut(usize)) -> isize {
+        let mut position = 0;
         for &(extent, stride) in &self.axes {
             let (outer, at) =
                 if number < extent { (0, number) } else { (number / extent, number % extent) };
-            index.push(at);
+            each(at);
             (number, position) = (outer, position + at as isize * stride);
         }
-        (index, position)
+        position
     }
 
     /// Where the block lies, if it is one plain run of `T`.
@@ -116,8 +120,9 @@ impl Sequence {
         if self.dtype != T::DTYPE || self.axes[0].1 != 1 {
             return None;
         }
-        let (index, position) = self.locate(start);
-        (index[0] + len <= self.axes[0].0)
+        let mut column = None;
+        let position = self.locate(start, |at| _ = column.get_or_insert(at));
+        (column? + len <= self.axes[0].0)
             .then(|| Ptr(self.first.get().cast::<T>()).offset(position))
     }
 

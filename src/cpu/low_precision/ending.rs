@@ -121,7 +121,7 @@ pub enum Ending<'a> {
 
 /// An ending that is bound to the memory of one output.
 #[derive(Clone, Copy)]
-pub(super) enum Sink<'a> {
+pub enum Sink<'a> {
     Exact,
     Floats(Finisher<'a>),
     Bytes(Requantizer),
@@ -129,7 +129,7 @@ pub(super) enum Sink<'a> {
 
 /// Where results go: evenly spaced rows of channels.
 #[derive(Clone, Copy)]
-pub(super) struct Output<'a> {
+pub struct Output<'a> {
     pub start: Ptr<u8>,
     /// In bytes, as is the next.
     pub row_stride: usize,

@@ -4,21 +4,39 @@
 use super::Panels;
 use super::ending::Output;
 use super::spills::{self, Spill};
-use crate::cpu::gemm::{MR, Prefetcher, UNROLL, panel_vectors};
+use crate::cpu::gemm::{MR, Prefetcher, Run, UNROLL, panel_vectors};
 use crate::cpu::simd::dot::{Dot, DotKernel};
 use crate::cpu::simd::{self, Math, Vector};
 use crate::cpu::view::Ptr;
 use std::ops::Range;
 
-/// Some rows of the output, in some whole panels of one group.
-pub(super) struct MacroTile<'a> {
-    /// The words of the first row.
-    pub a: Ptr<f32>,
-    pub a_stride: usize,
-    /// Their rows count from the first of `a`.
+/// Some rows of `A`, as words. These need not be aligned.
+#[derive(Clone, Copy)]
+pub(super) struct Words<'a> {
+    /// Where each row starts.
+    pub starts: &'a [*const u8],
+    /// The parts of a row. Their offsets are in bytes, and their lengths in words.
+    pub runs: &'a [Run],
+    /// Their rows count from the first here.
     pub spills: &'a [Spill],
     /// If there are any, one for each row, which is added to all its sums.
     pub row_corrections: &'a [i32],
+}
+
+impl<'a> Words<'a> {
+    pub fn new(starts: &'a [*const u8], runs: &'a [Run]) -> Self {
+        Self { starts, runs, spills: &[], row_corrections: &[] }
+    }
+}
+
+/// The starts of so many rows that are `stride` words apart.
+pub(super) fn evenly_spaced(first: Ptr<f32>, count: usize, stride: usize) -> Vec<*const u8> {
+    (0..count).map(|row| first.at(row * stride).get().cast_const().cast()).collect()
+}
+
+/// Some rows of the output, in some whole panels of one group.
+pub(super) struct MacroTile<'a> {
+    pub a: Words<'a>,
     pub b: &'a Panels,
     pub group: usize,
     pub columns: Range<usize>,
@@ -52,23 +70,23 @@ impl<const ROWS: usize, const VECTORS: usize> DotKernel for Shaped<'_, ROWS, VEC
             unreachable!("no panel of this instruction set is so wide");
         }
         let Part { tile, rows, columns, ahead: prefetcher } = self.0;
-        let (width, steps, output, mut ahead) =
-            (VECTORS * lanes, tile.b.steps(), *tile.output, *prefetcher);
+        let (width, runs, output, mut ahead) =
+            (VECTORS * lanes, tile.a.runs, *tile.output, *prefetcher);
         let panels = tile.b.panel(tile.group, tile.columns.start + columns.start);
         // SAFETY: by the contract above.
         unsafe {
             for first in rows.clone().step_by(ROWS) {
                 // Rows past the end repeat the last, and store its results again.
-                let (mut a, mut c) =
-                    ([std::ptr::null::<f32>(); ROWS], [std::ptr::null_mut(); ROWS]);
+                let (mut a, mut c) = ([std::ptr::null::<u8>(); ROWS], [std::ptr::null_mut(); ROWS]);
                 for r in 0..ROWS {
                     let row = (first + r).min(rows.end - 1);
                     (a[r], c[r]) =
-                        (tile.a.at(row * tile.a_stride).get(), output.row(tile.rows.start + row));
+                        (*tile.a.starts.get_unchecked(row), output.row(tile.rows.start + row));
                 }
                 let (mut own_spills, mut has_spills) = ([&[][..]; ROWS], false);
                 if D::CAN_SATURATE {
-                    let of_strip = spills::of_rows(tile.spills, first..rows.end.min(first + ROWS));
+                    let of_strip =
+                        spills::of_rows(tile.a.spills, first..rows.end.min(first + ROWS));
                     has_spills = !of_strip.is_empty();
                     for r in 0..if has_spills { ROWS } else { 0 } {
                         let row = (first + r).min(rows.end - 1);
@@ -86,10 +104,10 @@ impl<const ROWS: usize, const VECTORS: usize> DotKernel for Shaped<'_, ROWS, VEC
                                     ROWS];
                         }
                     }
-                    if D::CAN_SATURATE && !tile.row_corrections.is_empty() {
+                    if D::CAN_SATURATE && !tile.a.row_corrections.is_empty() {
                         for r in 0..ROWS {
                             let at =
-                                tile.row_corrections.as_ptr().add((first + r).min(rows.end - 1));
+                                tile.a.row_corrections.as_ptr().add((first + r).min(rows.end - 1));
                             for v in 0..VECTORS {
                                 sums[v][r] = sums[v][r].add_as_integers(D::V::splat(*at.cast()));
                             }
@@ -115,7 +133,7 @@ impl<const ROWS: usize, const VECTORS: usize> DotKernel for Shaped<'_, ROWS, VEC
                                 weights[v] = D::arrange(D::V::load(b.add(v * lanes)));
                             }
                             for r in 0..ROWS {
-                                let x = *a[r].add($k);
+                                let x = a[r].offset($k).cast::<f32>().read_unaligned();
                                 for v in (0..VECTORS / 2).map(|pair| 2 * pair) {
                                     let (two, weights) = (
                                         [sums[v][r], sums[v + 1][r]],
@@ -131,18 +149,20 @@ impl<const ROWS: usize, const VECTORS: usize> DotKernel for Shaped<'_, ROWS, VEC
                             b = b.add(width);
                         }};
                     }
-                    let mut k = 0;
-                    while D::V::IS_NATIVE && k + UNROLL <= steps {
-                        ahead.turn();
-                        step!(k);
-                        step!(k + 1);
-                        step!(k + 2);
-                        step!(k + 3);
-                        k += UNROLL;
-                    }
-                    while k < steps {
-                        step!(k);
-                        k += 1;
+                    for run in runs {
+                        let (mut at, end) = (run.offset, run.offset + 4 * run.len as isize);
+                        while D::V::IS_NATIVE && at + 4 * UNROLL as isize <= end {
+                            ahead.turn();
+                            step!(at);
+                            step!(at + 4);
+                            step!(at + 8);
+                            step!(at + 12);
+                            at += 4 * UNROLL as isize;
+                        }
+                        while at < end {
+                            step!(at);
+                            at += 4;
+                        }
                     }
                     macro_rules! store {
                         ($($v:literal)*) => {$(
@@ -186,7 +206,8 @@ impl MacroTile<'_> {
     pub unsafe fn compute(&self, next: Ptr<f32>) {
         let (lanes, rows, columns) = (simd::isa().lanes(), self.rows.len(), self.columns.len());
         let (width, len) = (panel_vectors(lanes) * lanes, columns * self.b.steps());
-        let turns = rows.div_ceil(MR) * columns.div_ceil(width) * (self.b.steps() / UNROLL);
+        let turns_in_row: usize = self.a.runs.iter().map(|run| run.len / UNROLL).sum();
+        let turns = rows.div_ceil(MR) * columns.div_ceil(width) * turns_in_row;
         let ahead = &mut Prefetcher::new(next.get(), [1, len, len], turns);
         // The last panel goes with the others if it has as many vectors.
         let wide =

@@ -1,10 +1,11 @@
 //! Products and convolutions of 8-bit integers and of bfloat16, in the terms of `gemm`.
 //!
 //! A *word* is the 32 bits of consecutive numbers that one lane multiplies at once, and a *step* is
-//! one word of depth. Unlike the float32 product, this one packs `A` too: each piece copies its rows
-//! into words, unless they are such, which also widens them and gathers the taps of a convolution. So one micro-kernel
-//! serves every shape, and it goes through the whole depth with its sums in registers.
+//! one word of depth. Unlike the float32 product, this one may have to copy `A`, to widen it or to change
+//! its sign. Each piece copies its own rows, or for an image the `bands` that they lie in. One
+//! micro-kernel serves every shape, and it goes through the whole depth with its sums in registers.
 
+pub mod bands;
 mod ending;
 mod micro_kernel;
 mod panels;
@@ -15,10 +16,11 @@ mod spills;
 mod tests;
 pub mod winograd;
 
+pub(super) use ending::Output;
 pub use ending::{Ending, Requantization, Requantizer};
 pub use panels::Panels;
 pub use product::multiply;
-pub use spills::word_for;
+pub use spills::{has_alternative, word_for};
 
 /// The most products of bytes whose sum always fits 32 bits.
 pub const MAX_DEPTH: usize = i32::MAX as usize / (255 * 128);

@@ -2,12 +2,12 @@
 
 use super::Panels;
 use super::ending::{Ending, Output};
-use super::micro_kernel::MacroTile;
+use super::micro_kernel::{MacroTile, Words, evenly_spaced};
 use super::rows::Rows;
 use super::spills;
 use crate::base::Result;
 use crate::cpu::View;
-use crate::cpu::gemm::{BLOCK_LEN, MR, Packed, pieces_for};
+use crate::cpu::gemm::{BLOCK_LEN, MR, Packed, Run, pieces_for};
 use crate::cpu::memory::Block;
 use crate::cpu::simd::dot::Word;
 use crate::cpu::view::Ptr;
@@ -27,19 +27,24 @@ pub(super) fn stride_for(words: usize) -> usize {
     if words.is_multiple_of(256) { words + 16 } else { words }
 }
 
-/// Calls `piece(group, rows, columns)` all over a product whose packed rows have so many words.
+/// The most rows for a piece that packs so many words for each. They take up to half of the
+/// second-level cache.
+pub(super) fn most_packed_rows(row_words: usize) -> usize {
+    (*BLOCK_LEN * 2 / row_words / MR).clamp(2, 32) * MR
+}
+
+/// Calls `piece(group, rows, columns)` all over a product whose rows have so many words.
 pub(super) fn in_pieces(
     [groups, rows, columns]: [usize; 3],
     row_words: usize,
+    most_rows: usize,
     piece: &(dyn Fn(usize, Range<usize>, Range<usize>) -> Result<()> + Sync),
 ) -> Result<()> {
     let (width, threads) = (Packed::panel_width(), threads_at_hand());
     let (strips, panels) = (rows.div_ceil(MR), columns.div_ceil(width));
     let work = (groups * rows.max(4) * columns).saturating_mul(row_words + 8);
     let wanted = pieces_for(work).div_ceil(groups);
-    // The packed rows take up to half of the second-level cache.
-    let most_strips = (*BLOCK_LEN * 2 / row_words / MR).clamp(2, 32);
-    let mut chunks = strips.div_ceil(most_strips).max(wanted.min(rows / MIN_ROWS));
+    let mut chunks = strips.div_ceil(most_rows.div_ceil(MR)).max(wanted.min(rows / MIN_ROWS));
     // A thread with rows of its own has them in its cache from the layer before.
     let by_rows = rows >= MIN_ROWS * threads;
     if by_rows {
@@ -82,56 +87,62 @@ pub fn multiply(
     assert!(
         out.shape().last() == Some(&(groups * columns)) && out.len() == rows * groups * columns
     );
-    let (stride, width) = (stride_for(weights.steps()), Packed::panel_width());
-    // A block of weights stays in the first-level cache, if one panel can.
-    let block = (5 * 1024 / weights.steps() / width).max(1) * width;
-    let can_spill = weights.word.has_pairs();
-    let first_sums = weights.first_sums(windows.dtype());
-    in_pieces(extents, stride, &|group, rows, own| {
-        let in_place = source
-            .as_words(weights.word, group, rows.start)
-            .filter(|&(_, own)| own == stride_for(own) && !can_spill);
-        let room =
-            Block::floats(if in_place.is_some() { 0 } else { rows.len() * stride + Rows::SLACK })?;
-        let ((a, stride), first) =
-            (in_place.unwrap_or((Ptr(room.as_ptr()), stride)), group * columns);
+    let (steps, word) = (weights.steps(), weights.word);
+    let (stride, runs) = (stride_for(steps), [Run { offset: 0, len: steps }]);
+    let product = Product { weights, output, first_sums: weights.first_sums(windows.dtype()) };
+    in_pieces(extents, stride, most_packed_rows(stride), &|group, rows, columns| {
         // SAFETY: the shapes were checked, the room is this piece's, and pieces do not overlap.
         unsafe {
-            if in_place.is_none() {
-                source.pack(weights.word, group, rows.clone(), a, stride);
+            if let Some(starts) = source.as_words(word, group, rows.clone()) {
+                product.compute(Words::new(&starts, &runs), group, rows, columns);
+                return Ok(());
             }
-            let row_corrections = match weights.word {
-                Word::SignedPairs => {
-                    spills::row_corrections(a, [rows.len(), weights.steps()], stride)
-                }
+            let room = Block::floats(rows.len() * stride + Rows::SLACK)?;
+            let (a, extents) = (Ptr(room.as_ptr()), [rows.len(), steps]);
+            source.pack(word, group, rows.clone(), a, stride);
+            let row_corrections = &match word {
+                Word::SignedPairs => spills::row_corrections(a, extents, stride),
                 _ => Vec::new(),
             };
-            let spills = match can_spill {
-                true => spills::take_out(weights.word, a, [rows.len(), weights.steps()], stride),
+            let spills = &match word.has_pairs() {
+                true => spills::take_out(word, a, extents, stride),
                 false => Vec::new(),
             };
-            for some in parts_of(own, TAIL_COLUMNS.next_multiple_of(block)) {
-                for columns in parts_of(some.clone(), block) {
-                    let (channel, next) =
-                        (first + columns.start, weights.panel(group, columns.end));
-                    MacroTile {
-                        a,
-                        a_stride: stride,
-                        spills: &spills,
-                        row_corrections: &row_corrections,
-                        b: weights,
-                        group,
-                        columns,
-                        first_sums,
-                        output: &output,
-                        rows: rows.clone(),
-                        channel,
-                    }
-                    .compute(next);
-                }
-                output.complete(rows.clone(), first + some.start..first + some.end);
-            }
+            let starts = &evenly_spaced(a, rows.len(), stride);
+            let words = Words { starts, runs: &runs, spills, row_corrections };
+            product.compute(words, group, rows, columns);
         }
         Ok(())
     })
+}
+
+/// What the pieces of a product share.
+pub(super) struct Product<'a> {
+    pub weights: &'a Panels,
+    pub output: Output<'a>,
+    pub first_sums: Option<&'a [i32]>,
+}
+
+impl Product<'_> {
+    /// # Safety
+    /// `a` must have these rows, as deep as the weights. The piece must lie inside the output, and be
+    /// this thread's alone.
+    pub unsafe fn compute(&self, a: Words, group: usize, rows: Range<usize>, own: Range<usize>) {
+        let (&Self { weights, first_sums, .. }, output) = (self, &self.output);
+        let (width, first) = (Packed::panel_width(), group * weights.columns);
+        // A block of weights stays in the first-level cache, if one panel can.
+        let block = (5 * 1024 / weights.steps() / width).max(1) * width;
+        for some in parts_of(own, TAIL_COLUMNS.next_multiple_of(block)) {
+            for columns in parts_of(some.clone(), block) {
+                let (channel, next) = (first + columns.start, weights.panel(group, columns.end));
+                let rows = rows.clone();
+                let tile =
+                    MacroTile { a, b: weights, group, columns, first_sums, output, rows, channel };
+                // SAFETY: by the contract above.
+                unsafe { tile.compute(next) };
+            }
+            // SAFETY: they were just stored.
+            unsafe { output.complete(rows.clone(), first + some.start..first + some.end) };
+        }
+    }
 }

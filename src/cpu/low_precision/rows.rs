@@ -1,5 +1,6 @@
 //! Packs rows of `A` into words.
 
+use super::product::stride_for;
 use crate::base::{DType, Layout, room};
 use crate::cpu::View;
 use crate::cpu::gemm::Run;
@@ -84,12 +85,20 @@ impl Rows {
         stride.try_into().ok()
     }
 
-    /// The first word of a row and the words to the next, if the rows are whole words as they lie.
-    pub fn as_words(&self, word: Word, group: usize, row: usize) -> Option<(Ptr<f32>, usize)> {
-        let spacing = self.spacing().filter(|_| word.byte_type() == Some(self.dtype))?;
-        let first = self.start.offset(group as isize * self.group_stride).at(row * spacing).get();
-        let are_whole = [first.addr(), spacing, self.depth()].iter().all(|bytes| bytes % 4 == 0);
-        are_whole.then_some((Ptr(first.cast()), spacing / 4))
+    /// Where each of these rows starts, if the micro-kernel can take them as they lie.
+    pub fn as_words(&self, word: Word, group: usize, rows: Range<usize>) -> Option<Vec<*const u8>> {
+        let (&[Run { offset, len }], false) = (&self.runs[..], word.has_pairs()) else {
+            return None;
+        };
+        let spacing = self.starts.strides[self.starts.strides.len() - 1].unsigned_abs() / 4;
+        let suits =
+            word.byte_type() == Some(self.dtype) && len % 4 == 0 && spacing == stride_for(spacing);
+        suits.then(|| {
+            let first = self.start.offset(group as isize * self.group_stride + offset);
+            let mut starts = vec![std::ptr::null(); rows.len()];
+            self.starts.visit(rows, |row, at| starts[row] = first.offset(at).get().cast_const());
+            starts
+        })
     }
 
     /// # Safety

@@ -34,13 +34,18 @@ fn overflows(word: u32, is_signed: bool) -> u32 {
     (if is_signed { above(256 + 128) | !above(256 - 129) } else { above(256) }) & 0x8000_8000
 }
 
-/// The fastest word for these windows of bytes, which are as `multiply` takes them.
-pub fn word_for(windows: View, tap_axes: usize, columns: usize) -> Word {
+/// Whether `word_for` can give another word than this.
+pub fn has_alternative(word: Word) -> bool {
+    word == Word::Shorts && Word::BytePairs.is_supported()
+}
+
+/// The fastest word for these windows, which are as `multiply` takes them. `any` suits all data.
+pub fn word_for(any: Word, windows: View, tap_axes: usize, columns: usize) -> Word {
     /// A spill costs as much as what this many words gain.
     const WORDS_PER_SPILL: usize = 8;
-    let (any, is_signed) = (Word::for_bytes(), windows.dtype() == DType::I8);
+    let is_signed = windows.dtype() == DType::I8;
     let pairs = if is_signed { Word::SignedPairs } else { Word::BytePairs };
-    if any != Word::Shorts || !pairs.is_supported() {
+    if !has_alternative(any) {
         return any;
     }
     let rows = Rows::new(windows, tap_axes);

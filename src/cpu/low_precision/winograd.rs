@@ -4,12 +4,13 @@
 //! times over, so that every number is whole and the result is exact.
 
 use super::ending::{Ending, Output, Sink};
-use super::micro_kernel::MacroTile;
-use super::product::{in_pieces, parts_of, stride_for};
+use super::micro_kernel::{MacroTile, Words, evenly_spaced};
+use super::product::{in_pieces, most_packed_rows, parts_of, stride_for};
 use super::rows::{sign_of, widen};
 use super::{MAX_DEPTH, Panels};
 use crate::base::Result;
 use crate::cpu::View;
+use crate::cpu::gemm::Run;
 use crate::cpu::memory::Block;
 use crate::cpu::simd::dot::{Dot, DotKernel, Word};
 use crate::cpu::simd::{Math, Vector, with_vector_instructions};
@@ -61,77 +62,84 @@ pub fn convolve(out: View, patches: View, filters: &Panels, ending: Ending) -> R
     let (stride, pixel_steps) =
         (stride_for(filters.steps()), [layout.strides[4], layout.strides[5]]);
     // The sums of a tile take room in the cache too.
-    in_pieces([1, corners.len(), columns], POSITIONS * (stride + COLUMNS), &|_, tiles, own| {
-        let [a_plane, sums_plane] = [stride, COLUMNS].map(|len| tiles.len() * len + 16);
-        let room = Block::floats(POSITIONS * (a_plane + sums_plane))?;
-        let a = Ptr(room.as_ptr::<f32>());
-        let sums = a.at(POSITIONS * a_plane);
-        // SAFETY: the shapes were checked, the room is this piece's, and pieces do not overlap.
-        unsafe {
-            with_vector_instructions(
-                #[inline(always)]
-                || {
-                    corners.visit(
-                        tiles.clone(),
-                        #[inline(always)]
-                        |tile, at| {
-                            transform_patch(
-                                (a.at(tile * stride), a_plane),
-                                (image.offset(at), pixel_steps),
-                                channels,
-                                sign,
-                            )
-                        },
-                    )
-                },
-            );
-            for columns in parts_of(own.clone(), COLUMNS) {
-                for position in 0..POSITIONS {
-                    let start = Ptr(sums.at(position * sums_plane).get().cast());
-                    let output = &Output {
-                        start,
-                        row_stride: 4 * COLUMNS,
-                        element_size: 4,
-                        sink: Sink::Exact,
-                    };
-                    let next = match position + 1 {
-                        POSITIONS => filters.panel(0, columns.end),
-                        following => filters.panel(following, columns.start),
-                    };
-                    MacroTile {
-                        a: a.at(position * a_plane),
-                        a_stride: stride,
-                        spills: &[],
-                        row_corrections: &[],
-                        b: filters,
-                        group: position,
-                        columns: columns.clone(),
-                        first_sums: None,
-                        output,
-                        rows: 0..tiles.len(),
-                        channel: 0,
+    let tile_words = POSITIONS * (stride + COLUMNS);
+    in_pieces(
+        [1, corners.len(), columns],
+        tile_words,
+        most_packed_rows(tile_words),
+        &|_, tiles, own| {
+            let [a_plane, sums_plane] = [stride, COLUMNS].map(|len| tiles.len() * len + 16);
+            let room = Block::floats(POSITIONS * (a_plane + sums_plane))?;
+            let a = Ptr(room.as_ptr::<f32>());
+            let sums = a.at(POSITIONS * a_plane);
+            // SAFETY: the shapes were checked, the room is this piece's, and pieces do not overlap.
+            unsafe {
+                with_vector_instructions(
+                    #[inline(always)]
+                    || {
+                        corners.visit(
+                            tiles.clone(),
+                            #[inline(always)]
+                            |tile, at| {
+                                transform_patch(
+                                    (a.at(tile * stride), a_plane),
+                                    (image.offset(at), pixel_steps),
+                                    channels,
+                                    sign,
+                                )
+                            },
+                        )
+                    },
+                );
+                for columns in parts_of(own.clone(), COLUMNS) {
+                    for position in 0..POSITIONS {
+                        let start = Ptr(sums.at(position * sums_plane).get().cast());
+                        let output = &Output {
+                            start,
+                            row_stride: 4 * COLUMNS,
+                            element_size: 4,
+                            sink: Sink::Exact,
+                        };
+                        let next = match position + 1 {
+                            POSITIONS => filters.panel(0, columns.end),
+                            following => filters.panel(following, columns.start),
+                        };
+                        MacroTile {
+                            a: Words::new(
+                                &evenly_spaced(a.at(position * a_plane), tiles.len(), stride),
+                                &[Run { offset: 0, len: filters.steps() }],
+                            ),
+                            b: filters,
+                            group: position,
+                            columns: columns.clone(),
+                            first_sums: None,
+                            output,
+                            rows: 0..tiles.len(),
+                            channel: 0,
+                        }
+                        .compute(next);
                     }
-                    .compute(next);
+                    Word::Shorts.run(Results {
+                        sums,
+                        sums_plane,
+                        tiles: tiles.clone(),
+                        columns,
+                        image: [height, width],
+                        output: &output,
+                    });
                 }
-                Word::Shorts.run(Results {
-                    sums,
-                    sums_plane,
-                    tiles: tiles.clone(),
-                    columns,
-                    image: [height, width],
-                    output: &output,
-                });
-            }
-            if let Sink::Floats(_) = output.sink {
-                for (first, [rows, count]) in tiles.map(|tile| pixels_of(tile, [height, width])) {
-                    for start in (0..rows).map(|row| first + row * width) {
-                        output.complete(start..start + count, own.clone());
+                if let Sink::Floats(_) = output.sink {
+                    for (first, [rows, count]) in tiles.map(|tile| pixels_of(tile, [height, width]))
+                    {
+                        for start in (0..rows).map(|row| first + row * width) {
+                            output.complete(start..start + count, own.clone());
+                        }
                     }
                 }
             }
-        }
-        Ok(())
-    })
+            Ok(())
+        },
+    )
 }
 
 /// A tile's first pixel, counted over all images, and how many rows and columns it has.

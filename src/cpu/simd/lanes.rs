@@ -114,7 +114,7 @@ impl Real for f64 {
 impl Real for f32 {
     fn run<B: Body<Self, A>, A>(arguments: A) {
         #[cfg(target_arch = "x86_64")]
-        #[target_feature(enable = "avx512f,avx2,fma")]
+        #[target_feature(enable = "avx512f,avx512bw,avx512vl,avx2,fma")]
         fn avx512<B: Body<f32, A>, A>(arguments: A) {
             B::run::<super::x86::Avx512>(arguments)
         }

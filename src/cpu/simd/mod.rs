@@ -7,6 +7,7 @@ pub mod lanes;
 pub mod neon;
 pub mod portable;
 pub mod several;
+pub mod table;
 #[cfg(target_arch = "x86_64")]
 pub mod x86;
 
@@ -56,7 +57,11 @@ impl Isa {
     fn is_supported(self) -> bool {
         match self {
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512 => is_x86_feature_detected!("avx512bw") && Self::Avx2.is_supported(),
+            Self::Avx512 => {
+                is_x86_feature_detected!("avx512bw")
+                    && is_x86_feature_detected!("avx512vl")
+                    && Self::Avx2.is_supported()
+            }
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
             Self::Neon => cfg!(target_arch = "aarch64"),
@@ -184,17 +189,49 @@ pub trait Vector: Math {
     }
 
     /// # Safety
-    /// So many bytes, or `LANES` if that is less, must be readable at `from`.
+    /// `count < LANES` bytes must be readable at `from`.
     #[inline(always)]
-    unsafe fn load_bytes_up_to(mut from: *const u8, count: usize, are_signed: bool) -> Self {
+    unsafe fn load_first_bytes(from: *const u8, count: usize, are_signed: bool) -> Self {
         let mut room = [0; MAX_LANES];
         // SAFETY: by the contract above, and the room holds any vector.
         unsafe {
-            if count < Self::LANES {
-                copy_few(room.as_mut_ptr(), from, count);
-                from = room.as_ptr();
-            }
+            copy_few(room.as_mut_ptr(), from, count);
+            Self::load_bytes(room.as_ptr(), are_signed)
+        }
+    }
+
+    /// # Safety
+    /// `count < LANES` bytes must be writable at `to`.
+    #[inline(always)]
+    unsafe fn store_first_bytes(self, to: *mut u8, count: usize) {
+        let mut room = [0; MAX_LANES];
+        // SAFETY: by the contract above, and the room holds any vector.
+        unsafe {
+            self.store_bytes(room.as_mut_ptr());
+            copy_few(to, room.as_ptr(), count);
+        }
+    }
+
+    /// # Safety
+    /// `LANES` bytes must be readable at `from`.
+    #[inline(always)]
+    unsafe fn load_bytes(from: *const u8, are_signed: bool) -> Self {
+        // SAFETY: by the contract above.
+        unsafe {
             if are_signed { Self::load_signed(from.cast()) } else { Self::load_unsigned(from) }
+        }
+    }
+
+    /// # Safety
+    /// So many bytes, or `LANES` if that is less, must be readable at `from`.
+    #[inline(always)]
+    unsafe fn load_bytes_up_to(from: *const u8, count: usize, are_signed: bool) -> Self {
+        // SAFETY: by the contract above.
+        unsafe {
+            match count >= Self::LANES {
+                true => Self::load_bytes(from, are_signed),
+                false => Self::load_first_bytes(from, count, are_signed),
+            }
         }
     }
 
@@ -202,14 +239,13 @@ pub trait Vector: Math {
     /// So many bytes, or `LANES` if that is less, must be writable at `to`.
     #[inline(always)]
     unsafe fn store_bytes_up_to(self, to: *mut u8, count: usize) {
-        // SAFETY: by the contract above, and the room holds any vector.
+        // SAFETY: by the contract above.
         unsafe {
             if count >= Self::LANES {
-                return self.store_bytes(to);
+                self.store_bytes(to)
+            } else {
+                self.store_first_bytes(to, count)
             }
-            let mut room = [0; MAX_LANES];
-            self.store_bytes(room.as_mut_ptr());
-            copy_few(to, room.as_ptr(), count);
         }
     }
 
@@ -269,7 +305,7 @@ macro_rules! vectorized {
             fn generic<$V: simd::Vector $(, $T: $bound)?>($($arg: $type),*) $(-> $result)? $body
 
             #[cfg(target_arch = "x86_64")]
-            #[target_feature(enable = "avx512f,avx2,fma")]
+            #[target_feature(enable = "avx512f,avx512bw,avx512vl,avx2,fma")]
             fn avx512<$($T: $bound)?>($($arg: $type),*) $(-> $result)? {
                 generic::<simd::x86::Avx512 $(, $T)?>($($arg),*)
             }

@@ -224,6 +224,12 @@ impl Vector for Avx512 {
             Self(_mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(from.cast()))));
         unsafe fn store_bytes(self, to: *mut u8) =>
             _mm_storeu_si128(to.cast(), _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(self.0)));
+        unsafe fn load_first_bytes(from: *const u8, count: usize, are_signed: bool) -> Self => {
+            let bytes = _mm_maskz_loadu_epi8(Self::first(count), from.cast());
+            Self(_mm512_cvtepi32_ps(if are_signed { _mm512_cvtepi8_epi32(bytes) } else { _mm512_cvtepu8_epi32(bytes) }))
+        };
+        unsafe fn store_first_bytes(self, to: *mut u8, count: usize) =>
+            _mm_mask_storeu_epi8(to.cast(), Self::first(count), _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(self.0)));
         fn add_as_integers(self, other: Self) -> Self =>
             Self(_mm512_castsi512_ps(_mm512_add_epi32(_mm512_castps_si512(self.0), _mm512_castps_si512(other.0))));
         fn sub_as_integers(self, other: Self) -> Self =>

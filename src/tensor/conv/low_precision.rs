@@ -4,8 +4,11 @@
 use super::ONE_ROW;
 use crate::base::math::LONG_SUM;
 use crate::base::{DType, Result};
-use crate::cpu::conv::{Slide, depthwise};
-use crate::cpu::low_precision::{self, Ending, MAX_DEPTH, MAX_FLOAT_DEPTH, Panels, winograd};
+use crate::cpu::conv::Slide;
+use crate::cpu::conv::depthwise::{self, words};
+use crate::cpu::low_precision::{
+    self, Ending, MAX_DEPTH, MAX_FLOAT_DEPTH, Panels, bands, winograd,
+};
 use crate::cpu::simd::dot::Word;
 use crate::tensor::matmul::Form;
 use crate::tensor::quantized::InRegisters;
@@ -17,21 +20,73 @@ fn depth_of(weights: &Tensor) -> usize {
     weights.shape()[2..].iter().product()
 }
 
-fn panels_of(weights: &Tensor, word: Word, life: Weights) -> Result<Arc<Panels>> {
-    // The data chooses between this word and another.
+/// Each `run` of numbers along the depth is filled up to whole words.
+fn panels_of(weights: &Tensor, word: Word, run: usize, life: Weights) -> Result<Arc<Panels>> {
+    let (depth, padded_run) = (depth_of(weights), run.next_multiple_of(word.len()));
+    // The data and its shape choose between these.
     let form = match word {
         Word::BytePairs => Form::BytePairs,
         Word::SignedPairs => Form::SignedPairs,
+        _ if run < depth && run < padded_run => Form::PaddedLines,
         _ => Form::Panels,
     };
     life.in_form(weights, form, || {
-        let taps_then_channels =
-            weights.move_axis(2, weights.rank() - 1).to_plain(weights.dtype)?;
-        let shape = [weights.shape()[0], weights.shape()[1], depth_of(weights)];
-        let panels = Panels::new(taps_then_channels.reshape(&shape)?.view(), word)?;
+        let ([groups, columns], runs) = ([0, 1].map(|axis| weights.shape()[axis]), depth / run);
+        let mut all = weights.move_axis(2, weights.rank() - 1).to_plain(weights.dtype)?;
+        if matches!(form, Form::PaddedLines) {
+            let padded = all.scratch(&[groups, columns, runs, padded_run], all.dtype)?;
+            padded.fill(0.0)?;
+            padded.narrow(3, 0, run).assign(&all.reshape(&[groups, columns, runs, run])?)?;
+            all = padded;
+        }
+        let matrices = all.reshape(&[groups, columns, all.len() / (groups * columns)])?;
+        let panels = Panels::new(matrices.view(), word)?;
         let bytes = panels.byte_len();
         Ok((panels, bytes))
     })
+}
+
+/// The data and the weights of a convolution, as a kernel takes them.
+struct Operands {
+    /// An image if there are slides, and else its windows, with so many axes of taps.
+    data: Tensor,
+    slides: Option<[Slide; 2]>,
+    tap_axes: usize,
+    panels: Arc<Panels>,
+}
+
+impl Operands {
+    /// Bytes may get a faster word than this one.
+    fn new(
+        out: &[usize],
+        x: &Tensor,
+        weights: &Tensor,
+        slides: &[Slide],
+        word: Word,
+        life: Weights,
+    ) -> Result<Self> {
+        let (tap_axes, channels) = (slides.len(), weights.shape()[2]);
+        if let &[down, across] = slides
+            && !low_precision::has_alternative(word)
+            && bands::suit(word, out, [down, across], channels)
+        {
+            let data = if x.has_contiguous_rows() { x.clone() } else { x.to_plain(x.dtype)? };
+            let panels = panels_of(weights, word, bands::run_len(across, channels), life)?;
+            return Ok(Self { data, slides: Some([down, across]), tap_axes, panels });
+        }
+        let data = x.windows_as(x.dtype, out, slides, weights.shape()[0])?;
+        let word = low_precision::word_for(word, data.view(), tap_axes, weights.shape()[1]);
+        let panels = panels_of(weights, word, depth_of(weights), life)?;
+        Ok(Self { data, slides: None, tap_axes, panels })
+    }
+
+    fn multiply(&self, out: &Tensor, ending: Ending) -> Result<()> {
+        let (out, data) = (out.view(), self.data.view());
+        match self.slides {
+            Some(slides) => bands::convolve(out, data, slides, &self.panels, ending),
+            None => low_precision::multiply(out, data, self.tap_axes, &self.panels, ending),
+        }
+    }
 }
 
 impl Tensor {
@@ -72,17 +127,8 @@ impl Tensor {
         life: Weights,
         post: &[PostOp],
     ) -> Result<()> {
-        let panels = panels_of(weights, Word::Halves, life)?;
-        let windows = x.windows_as(x.dtype, self.shape(), slides, weights.shape()[0])?;
-        self.write_fused(post, |out, epilogue| {
-            low_precision::multiply(
-                out.view(),
-                windows.view(),
-                slides.len(),
-                &panels,
-                Ending::Floats(epilogue),
-            )
-        })
+        let operands = Operands::new(self.shape(), x, weights, slides, Word::Halves, life)?;
+        self.write_fused(post, |out, epilogue| operands.multiply(out, Ending::Floats(epilogue)))
     }
 
     /// The weights are int8. The sums are exact, and this tensor is int32, float32 or bytes.
@@ -102,6 +148,19 @@ impl Tensor {
             && let Some((filters, copies)) =
                 weights.as_depthwise().filter(|_| depth <= MAX_FLOAT_DEPTH)
         {
+            if let Some(method) =
+                words::Method::of(self.shape(), x.view(), filters.shape(), [down, across])
+            {
+                let filters = life.in_form(&filters, Form::DepthwiseWords, || {
+                    let filters = words::Filters::new(filters.to_plain(DType::I8)?.view())?;
+                    let bytes = filters.byte_len();
+                    Ok((filters, bytes))
+                })?;
+                return self.write_sums(post, &|out, ending| {
+                    method.convolve(out.view(), x.view(), &filters, [down, across], ending);
+                    Ok(())
+                });
+            }
             let reads_bytes = copies == 1 && x.has_contiguous_rows();
             let Some(steps) = InRegisters::of(self, post)?.filter(|_| reads_bytes) else {
                 return self.write_through_floats(post, |floats, post| {
@@ -137,15 +196,8 @@ impl Tensor {
                 winograd::convolve(out.view(), patches.view(), &filters, ending)
             });
         }
-        let windows = x.windows_as(x.dtype, self.shape(), slides, groups)?;
-        let panels = panels_of(
-            weights,
-            low_precision::word_for(windows.view(), slides.len(), weights.shape()[1]),
-            life,
-        )?;
-        self.write_sums(post, &|out, ending| {
-            low_precision::multiply(out.view(), windows.view(), slides.len(), &panels, ending)
-        })
+        let operands = Operands::new(self.shape(), x, weights, slides, word, life)?;
+        self.write_sums(post, &|out, ending| operands.multiply(out, ending))
     }
 
     /// Float64 holds every such sum exactly, on any device.

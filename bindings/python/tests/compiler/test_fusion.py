@@ -90,6 +90,25 @@ def test_a_border_of_zeros_joins_its_convolution(stride, widths, value, is_fused
     assert (both.instructions() == ["Pad+Convolution"]) == is_fused
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+@pytest.mark.parametrize("groups", [1, 32])
+def test_a_border_of_zeros_joins_a_quantized_convolution(groups, dtype):
+    def network(F, data, weight):
+        def codes(x, dtype):
+            return F.contrib.quantize_v2(x, out_type=dtype, min_calib_range=0, max_calib_range=1)
+
+        x, *x_range = codes(F.pad(data, "constant", (0, 0, 0, 0, 0, 1, 1, 2)), dtype)
+        weight, *weight_range = codes(weight, "int8")
+        ranges = ["min_data", "max_data", "min_weight", "max_weight"]
+        ranges = dict(zip(ranges, x_range + weight_range, strict=True))
+        params = dict(kernel=(3, 3), num_filter=32, num_group=groups, no_bias=True)
+        return F.contrib.quantized_conv(x, weight, **params, **ranges)[0]
+
+    both = BothWays(network, data=(2, 32, 17, 14), weight=(32, 32 // groups, 3, 3))
+    both.check()
+    assert "Pad+_contrib_quantized_conv" in both.instructions()
+
+
 @pytest.mark.parametrize("batch", [1, 3])
 @pytest.mark.parametrize(
     ("size", "stride", "dilation"), [(3, 1, 1), (5, 2, 1), (3, 1, 4), (1, 2, 1)]

@@ -29,12 +29,13 @@ def codes(rng, shape, dtype, kind):
     return rng.choice(choices[kind], shape).astype(dtype)
 
 
-def convolve(x, weight, groups, stride, dilation, pad):
-    """In float64, which holds each of these sums exactly."""
-    x = np.pad(x.astype("float64"), [(0, 0), (0, 0), (pad, pad), (pad, pad)])
-    reach = (weight.shape[2] - 1) * dilation + 1
-    windows = np.lib.stride_tricks.sliding_window_view(x, (reach, reach), (2, 3))
-    windows = windows[:, :, ::stride, ::stride, ::dilation, ::dilation]
+def convolve(x, weight, groups, *window):
+    """In float64, which holds each of these sums exactly. A number stands for both axes."""
+    stride, dilation, pad = (np.broadcast_to(sizes, 2) for sizes in window)
+    x = np.pad(x.astype("float64"), [(0, 0), (0, 0), *zip(pad, pad, strict=True)])
+    reach = (np.array(weight.shape[2:]) - 1) * dilation + 1
+    windows = np.lib.stride_tricks.sliding_window_view(x, reach, (2, 3))
+    windows = windows[(..., *(slice(None, None, step) for step in (*stride, *dilation)))]
     parts = zip(np.split(windows, groups, 1), np.split(weight, groups), strict=True)
     sums = [np.tensordot(a, b.astype("float64"), ([1, 4, 5], [1, 2, 3])) for a, b in parts]
     return np.concatenate(sums, -1).transpose(0, 3, 1, 2)
@@ -61,6 +62,13 @@ def sums_of(name, x, weight, **params):
     return both_ways(sums, x, weight, np.float32([-1]), np.float32([1]))
 
 
+def exact_convolutions(x, weight, groups, **window):
+    """What remx gives, and what it should."""
+    params = {"kernel": weight.shape[2:], "num_filter": len(weight), "num_group": groups}
+    got = sums_of("quantized_conv", x, weight, **params, **window)
+    return got, convolve(x, weight, groups, *(window[name] for name in ["stride", "dilate", "pad"]))
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_convolution_is_exact(kind, dtype):
@@ -79,12 +87,42 @@ def test_a_convolution_is_exact(kind, dtype):
             "ends" if values == "few large" else values,
         )
         pad = pick(0, kernel // 2)
-        sizes = {"kernel": kernel, "stride": stride, "dilate": dilation, "pad": pad}
-        params = {name: (size, size) for name, size in sizes.items()}
-        for got in sums_of(
-            "quantized_conv", x, weight, num_filter=filters, num_group=groups, **params
-        ):
-            np.testing.assert_array_equal(got, convolve(x, weight, groups, stride, dilation, pad))
+        sizes = {"stride": stride, "dilate": dilation, "pad": pad}
+        window = {name: (size, size) for name, size in sizes.items()}
+        results, want = exact_convolutions(x, weight, groups, **window)
+        for got in results:
+            np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_each_axis_has_a_window_of_its_own(seed):
+    rng = np.random.default_rng(seed)
+    kernel, stride, dilate, pad = rng.integers([[1], [1], [1], [0]], [[6], [4], [3], [5]], (4, 2))
+    groups, (channels, filters) = rng.choice([1, 1, 2, 3]), rng.integers(1, [24, 80])
+    extents = (kernel - 1) * dilate + rng.integers(1, 70, 2)
+    shape = (rng.integers(1, 6), groups * channels, *extents)
+    x = codes(rng, shape, ["uint8", "int8"][seed % 2], "any")
+    weight = codes(rng, (groups * filters, channels, *kernel), "int8", "any")
+    window = {"stride": stride, "dilate": dilate, "pad": pad}
+    window = {name: tuple(sizes.tolist()) for name, sizes in window.items()}
+    results, want = exact_convolutions(x, weight, int(groups), **window)
+    for got in results:
+        np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+@pytest.mark.parametrize("kernel", [(3, 3), (5, 5), (2, 3), (6, 5), (4, 3)], ids=str)
+@pytest.mark.parametrize("stride", [1, 2])
+def test_depthwise_rows_of_any_length_are_exact(stride, kernel, dtype):
+    rng = np.random.default_rng([stride, *kernel])
+    for width, channels in [(5, 16), (7, 40), (8, 8), (14, 33), (16, 96), (31, 17)]:
+        x = codes(rng, (2, channels, 11, width), dtype, "any")
+        weight = codes(rng, (channels, 1, *kernel), "int8", "any")
+        pad = (int(rng.integers(0, 4)), int(rng.integers(0, kernel[1] // 2 + 1)))
+        window = {"stride": (stride, stride), "dilate": (1 + width % 2, 1), "pad": pad}
+        results, want = exact_convolutions(x, weight, channels, **window)
+        for got in results:
+            np.testing.assert_array_equal(got, want)
 
 
 @pytest.mark.parametrize("depth", [1, 64, 333, 40_000])

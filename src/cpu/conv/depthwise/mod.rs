@@ -7,6 +7,7 @@
 mod filters;
 mod gradient;
 mod rows;
+pub mod words;
 
 pub use filters::Filters;
 pub use gradient::weight_gradient;

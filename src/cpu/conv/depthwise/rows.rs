@@ -13,14 +13,13 @@ type Kernel<F> = unsafe fn(&Row<F>);
 pub(super) fn kernel_for<F: Finish>(
     order: Order,
     across: Slide,
-    [width, out_width]: [usize; 2],
+    widths: [usize; 2],
     at_once: usize,
 ) -> Kernel<F> {
-    let overhang = across.reach(out_width.max(1)) as isize - across.padding - width as isize;
-    let has_thin_margins = across.padding.max(overhang) <= (across.kernel / 2) as isize;
-    // Each comes with the pixels that it takes at a time.
     let kernels: &[(usize, Kernel<F>)] = match (across.kernel, across.stride, order.group > 1) {
-        _ if across.dilation > 1 || !order.fills_vectors() || !has_thin_margins => &[],
+        _ if across.dilation > 1 || !order.fills_vectors() || !has_thin_margins(across, widths) => {
+            &[]
+        }
         // These two are phases of a transposed convolution.
         (1, 1, false) => &[(7, one_by_7)],
         (2, 1, false) => &[(7, two_by_7)],
@@ -38,10 +37,21 @@ pub(super) fn kernel_for<F: Finish>(
         (3, 2, true) => &[(7, grouped_strided)],
         _ => &[],
     };
+    cheapest(kernels, at_once).unwrap_or(any_window)
+}
+
+/// Whether the padding on each side of a row is at most half the kernel.
+pub(super) fn has_thin_margins(across: Slide, [width, out_width]: [usize; 2]) -> bool {
+    let overhang = across.reach(out_width.max(1)) as isize - across.padding - width as isize;
+    across.padding.max(overhang) <= (across.kernel / 2) as isize
+}
+
+/// Each kernel comes with the pixels that it takes at a time, which may not be more than `at_once`.
+pub(super) fn cheapest<K: Copy>(kernels: &[(usize, K)], at_once: usize) -> Option<K> {
     // Loading the weights and the margins costs as much as two more pixels.
     let cost = |&&(pixels, _): &&(usize, _)| at_once.div_ceil(pixels) * (pixels + 2);
     let fitting = kernels.iter().filter(|(pixels, _)| *pixels <= at_once);
-    fitting.min_by_key(cost).map_or(any_window, |&(_, kernel)| kernel)
+    fitting.min_by_key(cost).map(|&(_, kernel)| kernel)
 }
 
 macro_rules! kernels {

@@ -2,6 +2,7 @@
 //!
 //! A `Vector` here only carries bits. Integer sums are exact, under the terms of their `Word`.
 
+pub mod lanewise;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 #[cfg(target_arch = "x86_64")]
@@ -179,6 +180,12 @@ struct PortableBytes;
 struct PortableSignedBytes;
 struct PortableHalves;
 
+#[inline(always)]
+fn add_bytes(sum: u32, a: u32, b: u32) -> u32 {
+    let product = |shift: u32| i32::from((a >> shift) as u8) * i32::from((b >> shift) as i8);
+    sum.wrapping_add_signed(product(0) + product(8) + product(16) + product(24))
+}
+
 portable!(
     PortableShorts<LANES> where LANES, LANES,
     |sum, a, b| {
@@ -187,15 +194,7 @@ portable!(
     },
     |sum| sum as i32 as f32
 );
-portable!(
-    PortableBytes,
-    16,
-    |sum, a, b| {
-        let product = |shift: u32| i32::from((a >> shift) as u8) * i32::from((b >> shift) as i8);
-        sum.wrapping_add_signed(product(0) + product(8) + product(16) + product(24))
-    },
-    |sum| sum as i32 as f32
-);
+portable!(PortableBytes, 16, add_bytes, |sum| sum as i32 as f32);
 portable!(
     PortableSignedBytes,
     16,

@@ -48,15 +48,17 @@ macro_rules! dot {
 
             #[target_feature(enable = $features)]
             #[inline]
-            fn add(mut sums: $register, a: $register, b: $register) -> $register {
+            pub(super) fn add(mut sums: $register, a: $register, b: $register) -> $register {
                 // SAFETY: it reads only the ones, and changes only the registers that it names.
                 unsafe {
                     $(asm!(concat!($add, " {}, {}, {}"), inout($class) sums, in($class) a, in($class) b,
                         options(pure, nomem, nostack, preserves_flags));)?
-                    $(asm!(concat!($multiply, " {product}, ", $order!("{a}", "{b}")),
+                    // With no type, LLVM gives the product a register that does not exist.
+                    $(let _product: $register;
+                    asm!(concat!($multiply, " {product}, ", $order!("{a}", "{b}")),
                         $(concat!($widen, " {product}, {product}, [{ones}]"),)?
                         "vpaddd {sums}, {sums}, {product}",
-                        sums = inout($class) sums, a = in($class) a, b = in($class) b, product = lateout($class) _,
+                        sums = inout($class) sums, a = in($class) a, b = in($class) b, product = lateout($class) _product,
                         $(ones = in(reg) { let _ = $widen; &ONES },)? options(pure, readonly, nostack, preserves_flags));)?
                 };
                 sums
@@ -66,6 +68,7 @@ macro_rules! dot {
                 #[target_feature(enable = $features)]
                 #[inline]
                 fn add_to_two([mut first, mut second]: [$register; 2], a: $register, b: [$register; 2]) -> [$register; 2] {
+                    let _product: $register;
                     // SAFETY: as above.
                     unsafe {
                         asm!(concat!($multiply, " {product}, ", $order!("{a}", "{b0}")),
@@ -73,7 +76,7 @@ macro_rules! dot {
                             $(concat!($widen, " {product}, {product}, [{ones}]"), concat!($widen, " {a}, {a}, [{ones}]"),)?
                             "vpaddd {first}, {first}, {product}", "vpaddd {second}, {second}, {a}",
                             first = inout($class) first, second = inout($class) second, a = inout($class) a => _,
-                            b0 = in($class) b[0], b1 = in($class) b[1], product = out($class) _,
+                            b0 = in($class) b[0], b1 = in($class) b[1], product = out($class) _product,
                             $(ones = in(reg) { let _ = $widen; &ONES },)? options(pure, readonly, nostack, preserves_flags))
                     };
                     [first, second]
@@ -129,13 +132,13 @@ dot!(Avx2BytePairs: Avx2(__m256, ymm_reg), "avx2,fma", floats_256,
 dot!(Avx2SignedPairs: Avx2(__m256, ymm_reg), "avx2,fma", floats_256,
     in steps: "vpmaddubsw" exchanged then "vpmaddwd");
 dot!(Avx2Bytes: Avx2(__m256, ymm_reg), "avx2,fma,avxvnni", floats_256, in one: "{{vex}} vpdpbusd");
-dot!(Avx512Shorts: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx2,fma", floats_512,
+dot!(Avx512Shorts: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx512vl,avx2,fma", floats_512,
     in steps: "vpmaddwd" in_order);
-dot!(Avx512BytePairs: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx2,fma", floats_512,
+dot!(Avx512BytePairs: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx512vl,avx2,fma", floats_512,
     in steps: "vpmaddubsw" in_order then "vpmaddwd");
-dot!(Avx512SignedPairs: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx2,fma", floats_512,
+dot!(Avx512SignedPairs: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx512vl,avx2,fma", floats_512,
     in steps: "vpmaddubsw" exchanged then "vpmaddwd");
-dot!(Avx512Bytes: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx512vnni,avx2,fma", floats_512,
+dot!(Avx512Bytes: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx512vl,avx512vnni,avx2,fma", floats_512,
     in one: "vpdpbusd");
-dot!(Avx512Halves: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx512bf16,avx2,fma",
+dot!(Avx512Halves: Avx512(__m512, zmm_reg), "avx512f,avx512bw,avx512vl,avx512bf16,avx2,fma",
     std::convert::identity, in one: "vdpbf16ps");
