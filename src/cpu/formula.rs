@@ -1,6 +1,7 @@
 //! Evaluates a formula a short run at a time, so that its parts never leave the first-level cache.
 
 use super::gate::Gate;
+use super::low_precision::round_if_linear;
 use super::rounding::Rounding;
 use super::simd::vectorized;
 use super::view::Ptr;
@@ -43,6 +44,9 @@ pub fn evaluate(formula: &Formula, out: View, inputs: &[View]) {
     let cost = formula.0.iter().map(cost).sum();
     if lookup::pays_off(out, inputs, cost) {
         return lookup::evaluate(whole, out, inputs[0]);
+    }
+    if rounding.and_then(|ending| round_if_linear(out, ending, whole, inputs)).is_some() {
+        return;
     }
     let gate = Gate::of(formula);
     let kernel = |inputs: &[&[f32]], out: &mut [f32]| {

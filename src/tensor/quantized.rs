@@ -78,6 +78,7 @@ fn split_rounding(post: &[PostOp]) -> Option<(Rounding, &[PostOp])> {
 pub(super) struct InRegisters {
     vectors: [Option<Tensor>; 2],
     residual: Option<(Tensor, f32)>,
+    slope: Option<f32>,
     rounding: Rounding,
 }
 
@@ -96,6 +97,10 @@ impl InRegisters {
         {
             (residual, rest) = (Some((operands[0].clone(), step)), later);
         }
+        let mut slope = None;
+        if let Some(Unary::LeakyRelu(own)) = rest.first().and_then(PostOp::as_unary) {
+            (slope, rest) = (Some(own), &rest[1..]);
+        }
         if let Some((min, max)) = rest.first().and_then(PostOp::as_clamp) {
             let [lowest, highest] = rounding.bounds;
             rounding.bounds =
@@ -103,14 +108,14 @@ impl InRegisters {
             rest = &rest[1..];
         }
         let keeps_order = rounding.factor > 0.0 && rounding.factor.is_finite();
-        Ok((rest.is_empty() && keeps_order).then_some(Self { vectors, residual, rounding }))
+        Ok((rest.is_empty() && keeps_order).then_some(Self { vectors, residual, slope, rounding }))
     }
 
     pub fn requantization(&self) -> Requantization<'_> {
         let [scale, shift] =
             self.vectors.each_ref().map(|vector| vector.as_ref().map(Tensor::view));
         let residual = self.residual.as_ref().map(|(bytes, step)| (bytes.view(), *step));
-        Requantization { scale, shift, residual, rounding: self.rounding }
+        Requantization { scale, shift, residual, slope: self.slope, rounding: self.rounding }
     }
 }
 

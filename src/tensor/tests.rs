@@ -77,6 +77,57 @@ fn formulas_of_bytes_agree_with_their_parts() {
     }
 }
 
+/// The factors are powers of two, so that no order of the arithmetic rounds.
+#[test]
+fn linear_formulas_of_bytes_agree_with_their_parts() {
+    use Binary::{Add, Mul};
+    use Operand::{Input, Number, Part as Earlier};
+    use Part::{Map, Zip};
+    let starts = [
+        vec![Zip(Mul, Input(0), Input(2)), Zip(Add, Earlier(0), Input(3))],
+        vec![
+            Zip(Mul, Input(0), Number(0.5)),
+            Zip(Mul, Earlier(0), Input(2)),
+            Map(Unary::Relu, Earlier(1)),
+        ],
+        vec![
+            Zip(Mul, Input(0), Number(-2.0)),
+            Zip(Mul, Input(1), Number(0.25)),
+            Zip(Add, Earlier(0), Earlier(1)),
+        ],
+        vec![Zip(Mul, Input(0), Number(-2.0)), Map(Unary::Relu, Earlier(0))],
+        vec![Zip(Mul, Input(0), Number(2.0)), Zip(Add, Earlier(0), Input(3))],
+    ];
+    let numbers = |shape: &[usize], dtype, step: i64| {
+        let all = Tensor::empty(shape, dtype, Context::CPU).unwrap();
+        all.tabulate(|index| index as i64 * step % 251 - if dtype == DType::U8 { 0 } else { 120 })
+            .unwrap();
+        all
+    };
+    for (channels, to, other) in
+        [(8, DType::I8, DType::U8), (37, DType::U8, DType::I8), (64, DType::I8, DType::I8)]
+    {
+        let image = |dtype, step| numbers(&[2, 3, 5, channels], dtype, step).move_axis(3, 1);
+        for (start, vector_shape) in starts.iter().flat_map(|start| {
+            [[1, channels, 1, 1], [2, channels, 1, 1], [1, 1, 1, 5]].map(|shape| (start, shape))
+        }) {
+            let mut formula = Formula(start.clone());
+            let bounds = if to == DType::U8 { [0.0, 255.0] } else { [-128.0, 127.0] };
+            let operands = [Earlier(start.len() - 1), Number(0.125)];
+            formula.append(&Formula::rounding(bounds), |input| operands[input]);
+            let vectors = [3, 11].map(|step| numbers(&vector_shape, DType::F32, step));
+            let inputs = [[image(to, 7), image(other, 13)], vectors].concat();
+            let want = inputs[0].scratch(inputs[0].shape(), DType::F32).unwrap();
+            want.evaluate(&formula, &inputs).unwrap();
+            let slice = numbers(&[2, 3, 5, 99], to, 1).narrow(3, 2, channels).move_axis(3, 1);
+            for out in [image(to, 1), slice, inputs[0].clone()] {
+                out.evaluate(&formula, &inputs).unwrap();
+                assert_eq!(*out.read::<f32>().unwrap(), *want.read::<f32>().unwrap(), "{formula}");
+            }
+        }
+    }
+}
+
 proptest! {
     #[test]
     fn copies_and_sums_follow_any_strides(

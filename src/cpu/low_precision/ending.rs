@@ -17,6 +17,8 @@ pub struct Requantization<'a> {
     pub shift: Option<View<'a>>,
     /// Bytes that are spaced as the output's are, and what one unit of them adds.
     pub residual: Option<(View<'a>, f32)>,
+    /// The factor of negative numbers.
+    pub slope: Option<f32>,
     pub rounding: Rounding,
 }
 
@@ -44,6 +46,7 @@ impl Requantization<'_> {
             scale: self.scale.map(vector),
             shift: self.shift.map(vector),
             residual: self.residual.map(residual),
+            slope: self.slope,
             rounding: self.rounding,
         }
     }
@@ -63,6 +66,7 @@ pub struct Requantizer {
     scale: Option<Ptr<f32>>,
     shift: Option<Ptr<f32>>,
     residual: Option<Residual>,
+    slope: Option<f32>,
     rounding: Rounding,
 }
 
@@ -100,6 +104,11 @@ impl Requantizer {
                         std::ptr::with_exposed_provenance(place.addr().wrapping_add(distance));
                     *sum = V::load_bytes_up_to(residual, count, is_signed)
                         .mul_add(V::splat(factor), *sum);
+                }
+            }
+            if let Some(slope) = self.slope {
+                for sum in &mut sums {
+                    *sum = V::zero().if_less(*sum, *sum, *sum * V::splat(slope));
                 }
             }
             for (i, (sum, place)) in sums.into_iter().zip(places).enumerate() {

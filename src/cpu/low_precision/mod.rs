@@ -7,6 +7,7 @@
 
 pub mod bands;
 mod ending;
+mod linear;
 mod micro_kernel;
 mod panels;
 mod product;
@@ -18,6 +19,7 @@ pub mod winograd;
 
 pub(super) use ending::Output;
 pub use ending::{Ending, Requantization, Requantizer};
+pub use linear::round_if_linear;
 pub use panels::Panels;
 pub use product::multiply;
 pub use spills::{has_alternative, word_for};

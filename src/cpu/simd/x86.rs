@@ -214,10 +214,15 @@ impl Vector for Avx512 {
     intrinsics! {
         unsafe fn load(from: *const f32) -> Self => Self(_mm512_loadu_ps(from));
         unsafe fn store(self, to: *mut f32) => _mm512_storeu_ps(to, self.0);
-        unsafe fn load_first(from: *const f32, count: usize) -> Self =>
-            Self(_mm512_maskz_loadu_ps(Self::first(count), from));
-        unsafe fn store_first(self, to: *mut f32, count: usize) =>
-            _mm512_mask_storeu_ps(to, Self::first(count), self.0);
+        // Half a vector is common, and a masked load of it waits for a masked store to its neighbour.
+        unsafe fn load_first(from: *const f32, count: usize) -> Self => match count {
+            8 => Self(_mm512_zextps256_ps512(_mm256_loadu_ps(from))),
+            _ => Self(_mm512_maskz_loadu_ps(Self::first(count), from)),
+        };
+        unsafe fn store_first(self, to: *mut f32, count: usize) => match count {
+            8 => _mm256_storeu_ps(to, _mm512_castps512_ps256(self.0)),
+            _ => _mm512_mask_storeu_ps(to, Self::first(count), self.0),
+        };
         unsafe fn load_unsigned(from: *const u8) -> Self =>
             Self(_mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast()))));
         unsafe fn load_signed(from: *const i8) -> Self =>

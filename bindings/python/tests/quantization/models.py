@@ -26,6 +26,16 @@ def convolutional():
     return mx.sym.FullyConnected(mx.sym.flatten(x, name="flat"), num_hidden=10, name="fc")
 
 
+def preactivated():
+    """BatchNorm comes before the convolutions, and the activations leak."""
+    x = conv(mx.sym.var("data"), "stem", 24, 3, relu=False)
+    body = mx.sym.Activation(mx.sym.BatchNorm(x, fix_gamma=False, name="before"), "relu", name="on")
+    for name, groups in [("depthwise", 24), ("pointwise", 1)]:
+        body = conv(body, name, 24, 1 if groups == 1 else 3, relu=False, num_group=groups)
+        body = mx.sym.LeakyReLU(body, slope=0.5, name=f"{name}_leaky")
+    return conv(body + x, "last", 10, 3, relu=False)
+
+
 def transformer():
     def dense(x, name, width):
         return mx.sym.FullyConnected(x, num_hidden=width, flatten=False, name=name)
@@ -38,7 +48,11 @@ def transformer():
     return dense(mx.sym.LeakyReLU(dense(x, "wide", 64), act_type="gelu"), "narrow", 32)
 
 
-MODELS = {"convolutional": (convolutional, IMAGES), "transformer": (transformer, WORDS)}
+MODELS = {
+    "convolutional": (convolutional, IMAGES),
+    "preactivated": (preactivated, IMAGES),
+    "transformer": (transformer, WORDS),
+}
 
 
 def checkpoint(name):

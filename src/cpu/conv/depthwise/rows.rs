@@ -17,9 +17,10 @@ pub(super) fn kernel_for<F: Finish>(
     at_once: usize,
 ) -> Kernel<F> {
     let kernels: &[(usize, Kernel<F>)] = match (across.kernel, across.stride, order.group > 1) {
-        _ if across.dilation > 1 || !order.fills_vectors() || !has_thin_margins(across, widths) => {
-            &[]
-        }
+        _ if across.dilation > 1 || !has_thin_margins(across, widths) => &[],
+        (3, 1, false) if !order.fills_vectors() => &[(8, narrow_three)],
+        (3, 2, false) if !order.fills_vectors() => &[(8, narrow_three_strided)],
+        _ if !order.fills_vectors() => &[],
         // These two are phases of a transposed convolution.
         (1, 1, false) => &[(7, one_by_7)],
         (2, 1, false) => &[(7, two_by_7)],
@@ -54,8 +55,14 @@ pub(super) fn cheapest<K: Copy>(kernels: &[(usize, K)], at_once: usize) -> Optio
     fitting.min_by_key(cost).map(|&(_, kernel)| kernel)
 }
 
+/// The channels that a kernel takes. A plain one needs groups of one, and enough for a whole vector.
+const PLAIN: u8 = 0;
+const GROUPED: u8 = 1;
+const NARROW: u8 = 2;
+const ANY: u8 = GROUPED | NARROW;
+
 macro_rules! kernels {
-    ($($name:ident: $pixels:literal, $kernel:literal, $stride:literal, $grouped:literal;)*) => {$(
+    ($($name:ident: $pixels:literal, $kernel:literal, $stride:literal, $channels:ident;)*) => {$(
         vectorized! {
             /// # Safety
             /// As for `convolve_row`.
@@ -64,7 +71,7 @@ macro_rules! kernels {
                 unsafe {
                     // Unrolling gains nothing without vector registers.
                     match V::IS_NATIVE || $kernel == 0 {
-                        true => convolve_row::<V, F, $pixels, $kernel, $stride, $grouped>(row),
+                        true => convolve_row::<V, F, $pixels, $kernel, $stride, $channels>(row),
                         false => any_window(row),
                     }
                 }
@@ -74,28 +81,30 @@ macro_rules! kernels {
 }
 
 kernels! {
-    any_window: 8, 0, 0, true;
-    one_by_7: 7, 1, 1, false;
-    two_by_7: 7, 2, 1, false;
-    three_by_4: 4, 3, 1, false;
-    three_by_5: 5, 3, 1, false;
-    three_by_7: 7, 3, 1, false;
-    three_by_8: 8, 3, 1, false;
-    three_strided_by_4: 4, 3, 2, false;
-    three_strided_by_7: 7, 3, 2, false;
-    three_strided_by_8: 8, 3, 2, false;
-    five_by_5: 5, 5, 1, false;
-    five_by_7: 7, 5, 1, false;
-    five_by_8: 8, 5, 1, false;
-    five_strided: 7, 5, 2, false;
-    seven_by_5: 5, 7, 1, false;
-    seven_strided: 5, 7, 2, false;
-    grouped_one_by_7: 7, 1, 1, true;
-    grouped_two_by_7: 7, 2, 1, true;
-    grouped_by_5: 5, 3, 1, true;
-    grouped_by_7: 7, 3, 1, true;
-    grouped_by_8: 8, 3, 1, true;
-    grouped_strided: 7, 3, 2, true;
+    any_window: 8, 0, 0, ANY;
+    narrow_three: 8, 3, 1, NARROW;
+    narrow_three_strided: 8, 3, 2, NARROW;
+    one_by_7: 7, 1, 1, PLAIN;
+    two_by_7: 7, 2, 1, PLAIN;
+    three_by_4: 4, 3, 1, PLAIN;
+    three_by_5: 5, 3, 1, PLAIN;
+    three_by_7: 7, 3, 1, PLAIN;
+    three_by_8: 8, 3, 1, PLAIN;
+    three_strided_by_4: 4, 3, 2, PLAIN;
+    three_strided_by_7: 7, 3, 2, PLAIN;
+    three_strided_by_8: 8, 3, 2, PLAIN;
+    five_by_5: 5, 5, 1, PLAIN;
+    five_by_7: 7, 5, 1, PLAIN;
+    five_by_8: 8, 5, 1, PLAIN;
+    five_strided: 7, 5, 2, PLAIN;
+    seven_by_5: 5, 7, 1, PLAIN;
+    seven_strided: 5, 7, 2, PLAIN;
+    grouped_one_by_7: 7, 1, 1, GROUPED;
+    grouped_two_by_7: 7, 2, 1, GROUPED;
+    grouped_by_5: 5, 3, 1, GROUPED;
+    grouped_by_7: 7, 3, 1, GROUPED;
+    grouped_by_8: 8, 3, 1, GROUPED;
+    grouped_strided: 7, 3, 2, GROUPED;
 }
 
 /// Takes `N` pixels at a time through all the channels, so that memory is read in order. A `KERNEL`
@@ -111,12 +120,12 @@ unsafe fn convolve_row<
     const N: usize,
     const KERNEL: usize,
     const STRIDE: usize,
-    const GROUPED: bool,
+    const CHANNELS: u8,
 >(
     row: &Row<F>,
 ) {
     let (windows, order, finisher) = (&row.windows, row.filters.order, *row.finisher);
-    let count = if KERNEL == 0 { order.channels.min(V::LANES) } else { V::LANES };
+    let count = if CHANNELS & NARROW != 0 { order.channels.min(V::LANES) } else { V::LANES };
     let (line_len, step, lines) = (
         if KERNEL == 0 { order.kernel[1] } else { KERNEL } * V::LANES,
         windows.pixel_stride,
@@ -143,7 +152,7 @@ unsafe fn convolve_row<
                     }
                 }
             }
-            for pattern in 0..if GROUPED { order.group } else { 1 } {
+            for pattern in 0..if CHANNELS & GROUPED != 0 { order.group } else { 1 } {
                 let (mut sums, mut line) = ([V::zero(); N], corner);
                 for taps in (0..lines).map(|y| weights.at(y * line_len)) {
                     // SAFETY: only columns inside the image are read.
@@ -161,6 +170,7 @@ unsafe fn convolve_row<
                                 (line, step),
                                 [-first, overhang],
                                 taps,
+                                count,
                             ),
                         }
                     }
@@ -187,7 +197,7 @@ unsafe fn convolve_row<
 ///
 /// # Safety
 /// The columns from `line` must lie in the image, but for so many on the left and on the right. Each
-/// margin is at most half the kernel.
+/// margin is at most half the kernel. Each column must have `count` more channels.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)] // As above.
 unsafe fn add_line<
@@ -201,6 +211,7 @@ unsafe fn add_line<
     (mut line, step): (Ptr<F::Element>, isize),
     [left, right]: [isize; 2],
     taps: Ptr<f32>,
+    count: usize,
 ) {
     let (mut weights, last) = ([V::zero(); KERNEL], ((N - 1) * STRIDE + KERNEL) as isize - 1);
     let is_inside =
@@ -213,7 +224,7 @@ unsafe fn add_line<
         macro_rules! columns {
             ($($column:literal)*) => {$(
                 if last >= $column && is_inside($column, left) && is_inside(last - $column, right) {
-                    let value = F::load::<V>(line, V::LANES);
+                    let value = F::load::<V>(line, count);
                     for i in 0..N {
                         if let Some(&weight) = weights.get(usize::wrapping_sub($column, i * STRIDE)) {
                             sums[i] = value.mul_add(weight, sums[i]);
