@@ -15,9 +15,12 @@ use crate::cpu::gemm::{BLOCK_LEN, Run};
 use crate::cpu::memory::Block;
 use crate::cpu::simd::dot::Word;
 use crate::cpu::view::Ptr;
+use crate::engine::threads_at_hand;
 use std::ops::Range;
 
 const WORD_BYTES: usize = size_of::<f32>();
+/// The most pixels of the output in one piece.
+const MOST_ROWS: usize = 4096;
 
 /// The numbers of a window that lie side by side in a band, where a group has so many channels.
 pub fn run_len(across: Slide, channels: usize) -> usize {
@@ -28,13 +31,16 @@ pub fn run_len(across: Slide, channels: usize) -> usize {
 pub fn suit(word: Word, out: &[usize], [down, across]: [Slide; 2], channels: usize) -> bool {
     // What a word reads past its run meets zero weights, which a NaN would not.
     let can_overrun = word != Word::Halves && across.dilation == 1;
-    let lines = out[0] * out[1];
+    // A piece copies whole lines, so there must be enough of them for all threads, or short ones.
+    let (lines, width) = (out[0] * out[1], out[2]);
+    let has_lines = lines * down.kernel >= 24 * threads_at_hand() || width <= 2 * lines;
     !word.has_pairs()
         && (can_overrun || run_len(across, channels).is_multiple_of(word.len()))
         && down.kernel * across.kernel > down.stride * across.stride
         && down.dilation <= 4
         && down.padding.min(across.padding) >= 0
-        && (lines >= 16 || out[2] <= 2 * lines)
+        && has_lines
+        && 2 * width <= MOST_ROWS
 }
 
 /// How an image lies in a band. The lines are numbered through all the samples, padding included.
@@ -171,7 +177,9 @@ pub fn convolve(
         Geometry::new(out.shape(), image.shape(), slides, channels * WORD_BYTES / word.len());
     let run_words = run_len(slides[1], channels).div_ceil(word.len());
     let (runs, rows) = (geometry.runs(run_words), out.shape()[..3].iter().product::<usize>());
-    assert!(suit(word, out.shape(), slides, channels) && runs.len() * run_words == weights.steps());
+    assert!(
+        slides.iter().all(|slide| slide.padding >= 0) && runs.len() * run_words == weights.steps()
+    );
     assert!(out.shape()[0] == count && out.shape()[3..] == [groups * weights.columns]);
     let by_groups = Layout {
         offset: image.layout().offset,
@@ -187,7 +195,7 @@ pub fn convolve(
     };
     // A band takes up to a quarter of the second-level cache, but has some lines to pay for its edges.
     let out_lines = (*BLOCK_LEN * WORD_BYTES / geometry.line_stride / slides[0].stride).max(4);
-    let most_rows = (out_lines * out.shape()[2]).min(4096);
+    let most_rows = (out_lines * out.shape()[2]).min(MOST_ROWS);
     in_pieces(
         [groups, rows, weights.columns],
         weights.steps(),

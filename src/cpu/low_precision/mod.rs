@@ -22,7 +22,7 @@ pub use ending::{Ending, Requantization, Requantizer};
 pub use linear::round_if_linear;
 pub use panels::Panels;
 pub use product::multiply;
-pub use spills::{has_alternative, word_for};
+pub use spills::word_for;
 
 /// The most products of bytes whose sum always fits 32 bits.
 pub const MAX_DEPTH: usize = i32::MAX as usize / (255 * 128);

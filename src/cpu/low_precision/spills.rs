@@ -34,28 +34,24 @@ fn overflows(word: u32, is_signed: bool) -> u32 {
     (if is_signed { above(256 + 128) | !above(256 - 129) } else { above(256) }) & 0x8000_8000
 }
 
-/// Whether `word_for` can give another word than this.
-pub fn has_alternative(word: Word) -> bool {
-    word == Word::Shorts && Word::BytePairs.is_supported()
-}
-
-/// The fastest word for these windows, which are as `multiply` takes them. `any` suits all data.
-pub fn word_for(any: Word, windows: View, tap_axes: usize, columns: usize) -> Word {
+/// The fastest word for these bytes, which meet so many weights. They are `[1, lines..., channels]`.
+pub fn word_for(data: View, weights: usize) -> Word {
     /// A spill costs as much as what this many words gain.
     const WORDS_PER_SPILL: usize = 8;
-    let is_signed = windows.dtype() == DType::I8;
+    let (any, is_signed) = (Word::for_bytes(), data.dtype() == DType::I8);
     let pairs = if is_signed { Word::SignedPairs } else { Word::BytePairs };
-    if !has_alternative(any) {
+    if any != Word::Shorts || !pairs.is_supported() {
         return any;
     }
-    let rows = Rows::new(windows, tap_axes);
+    // A pixel can have less than a word, so the samples come from whole lines of an image.
+    let rows = Rows::new(data, usize::from(data.shape().len() > 4));
     let words =
         rows.samples().flat_map(|bytes| bytes.as_chunks().0).map(|&word| u32::from_le_bytes(word));
     let (count, spills) = words.fold((0, 0), |(count, spills), word| {
         (count + 1, spills + usize::from(overflows(word, is_signed) != 0))
     });
     // Signed rows must be added up too.
-    let is_large = !is_signed || columns * rows.depth() >= 3000;
+    let is_large = !is_signed || weights >= 3000;
     if is_large && spills * WORDS_PER_SPILL < count { pairs } else { any }
 }
 

@@ -56,28 +56,28 @@ struct Operands {
 }
 
 impl Operands {
-    /// Bytes may get a faster word than this one.
     fn new(
         out: &[usize],
         x: &Tensor,
         weights: &Tensor,
         slides: &[Slide],
-        word: Word,
         life: Weights,
     ) -> Result<Self> {
-        let (tap_axes, channels) = (slides.len(), weights.shape()[2]);
-        if let &[down, across] = slides
-            && !low_precision::has_alternative(word)
-            && bands::suit(word, out, [down, across], channels)
-        {
-            let data = if x.has_contiguous_rows() { x.clone() } else { x.to_plain(x.dtype)? };
-            let panels = panels_of(weights, word, bands::run_len(across, channels), life)?;
-            return Ok(Self { data, slides: Some([down, across]), tap_axes, panels });
-        }
-        let data = x.windows_as(x.dtype, out, slides, weights.shape()[0])?;
-        let word = low_precision::word_for(word, data.view(), tap_axes, weights.shape()[1]);
-        let panels = panels_of(weights, word, depth_of(weights), life)?;
-        Ok(Self { data, slides: None, tap_axes, panels })
+        let (tap_axes, &[groups, filters, channels, ..]) = (slides.len(), weights.shape()) else {
+            unreachable!("weights have three axes or more")
+        };
+        let x = if x.has_contiguous_rows() { x.clone() } else { x.to_plain(x.dtype)? };
+        let word = match x.dtype {
+            DType::BF16 => Word::Halves,
+            _ => low_precision::word_for(x.insert_axis(0).view(), filters * depth_of(weights)),
+        };
+        let (data, slides, run) = match *slides {
+            [down, across] if bands::suit(word, out, [down, across], channels) => {
+                (x, Some([down, across]), bands::run_len(across, channels))
+            }
+            _ => (x.windows_as(x.dtype, out, slides, groups)?, None, depth_of(weights)),
+        };
+        Ok(Self { data, slides, tap_axes, panels: panels_of(weights, word, run, life)? })
     }
 
     fn multiply(&self, out: &Tensor, ending: Ending) -> Result<()> {
@@ -127,7 +127,7 @@ impl Tensor {
         life: Weights,
         post: &[PostOp],
     ) -> Result<()> {
-        let operands = Operands::new(self.shape(), x, weights, slides, Word::Halves, life)?;
+        let operands = Operands::new(self.shape(), x, weights, slides, life)?;
         self.write_fused(post, |out, epilogue| operands.multiply(out, Ending::Floats(epilogue)))
     }
 
@@ -196,7 +196,7 @@ impl Tensor {
                 winograd::convolve(out.view(), patches.view(), &filters, ending)
             });
         }
-        let operands = Operands::new(self.shape(), x, weights, slides, word, life)?;
+        let operands = Operands::new(self.shape(), x, weights, slides, life)?;
         self.write_sums(post, &|out, ending| operands.multiply(out, ending))
     }
 
