@@ -69,8 +69,8 @@ pub fn round_if_linear(
     formula: &Formula,
     inputs: &[View],
 ) -> Option<()> {
-    /// Rows of one number each would use one lane.
-    const LEAST_CHANNELS: usize = 8;
+    /// Shorter rows would leave lanes idle, and a few longer ones threads.
+    const ROW_LENGTHS: Range<usize> = 8..1 << 13;
     if let Operand::Part(at) = value
         && let Part::Map(Unary::Relu, before) = formula.0[at]
         && rounding.factor > 0.0
@@ -86,7 +86,7 @@ pub fn round_if_linear(
     let channels = order
         .last()
         .map(|&axis| out.shape()[axis])
-        .filter(|&len| len >= LEAST_CHANNELS && out.len() > 0)?;
+        .filter(|len| ROW_LENGTHS.contains(len) && out.len() > 0)?;
     let in_order = |view: View| view.layout().permute(&order);
     let vector = |index: usize| {
         let rows = in_order(inputs[index]).reshape(&[out.len() / channels, channels])?;
