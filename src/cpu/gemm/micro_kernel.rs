@@ -37,11 +37,18 @@ impl Prefetcher {
         Self::new(at, [0; 3], 1)
     }
 
+    /// It is all that a single run needs, and takes fewer registers than `turn`.
     #[inline(always)]
-    pub fn turn(&mut self) {
+    pub fn turn_within_run(&mut self) {
         prefetch(self.at);
         prefetch(self.at.wrapping_byte_offset(self.pace >> 1));
-        (self.at, self.left) = (self.at.wrapping_byte_offset(self.pace), self.left - self.pace);
+        self.at = self.at.wrapping_byte_offset(self.pace);
+    }
+
+    #[inline(always)]
+    pub fn turn(&mut self) {
+        self.turn_within_run();
+        self.left -= self.pace;
         if self.left <= 0 {
             (self.at, self.left) = (self.at.wrapping_byte_offset(self.gap + self.left), self.run);
         }

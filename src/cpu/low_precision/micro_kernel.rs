@@ -151,8 +151,9 @@ impl<const ROWS: usize, const VECTORS: usize> DotKernel for Shaped<'_, ROWS, VEC
                     }
                     for run in runs {
                         let (mut at, end) = (run.offset, run.offset + 4 * run.len as isize);
-                        while D::V::IS_NATIVE && at + 4 * UNROLL as isize <= end {
-                            ahead.turn();
+                        let unrolled_end = end - 4 * (run.len % UNROLL) as isize;
+                        while D::V::IS_NATIVE && at < unrolled_end {
+                            ahead.turn_within_run();
                             step!(at);
                             step!(at + 4);
                             step!(at + 8);
