@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -61,6 +62,11 @@ class TwoHosts:
             ip("-n", name, "address", "add", f"{address}/24", "dev", "cable")
             for device in ["lo", "cable"]:
                 ip("-n", name, "link", "set", device, "up")
+        # Linux takes up to a second to see the carrier, and until then MPICH passes the cable over.
+        deadline = time.monotonic() + TIME_LIMIT
+        while any("state UP" not in ip("-n", name, "link", "show", "cable") for name in self.names):
+            assert time.monotonic() < deadline, "the cable did not come up"
+            time.sleep(0.05)
         # Stands in for ssh. A name of its own keeps MPI from taking the second host for the first.
         self.shell = folder / "remote_shell"
         self.shell.write_text(
