@@ -57,8 +57,6 @@ cpu_has = $(shell grep -qsw $(1) /proc/cpuinfo && echo yes)
 ISAS := $(if $(call cpu_has,avx512f),avx512) \
 	$(if $(and $(call cpu_has,avx2),$(call cpu_has,fma)),avx2) \
 	$(if $(call cpu_has,asimd),neon) portable portable16
-# Through Python, portable16 only stands in for an AVX-512 that the machine lacks.
-PYTHON_ISAS := $(filter-out $(if $(filter avx512,$(ISAS)),portable16),$(ISAS))
 KERNEL_TESTS := $(patsubst %,bindings/python/tests/ops/test_%.py, \
 	elementwise convolution reduce normalization softmax pooling) \
 	$(patsubst %,bindings/python/tests/cpu/test_%.py,shortcuts outliers products convolution_methods \
@@ -121,7 +119,7 @@ mpi:
 
 test-python: build venv mpi
 	REMX_ISA=$(firstword $(ISAS)) $(PYTEST) -n 2 --dist loadfile
-	set -e; for isa in $(filter-out $(firstword $(ISAS)),$(PYTHON_ISAS)); do \
+	set -e; for isa in $(filter-out $(firstword $(ISAS)),$(ISAS)); do \
 		echo "REMX_ISA=$$isa"; REMX_ISA=$$isa $(PYTEST) -n 2 $(KERNEL_TESTS); done
 
 stand-in: venv
